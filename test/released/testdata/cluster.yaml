@@ -1,0 +1,141 @@
+# A cluster for the plugin. Each pod uses the ConfigMap of its own name, and only the node "one" has an agent.
+anchors:
+  - &time "2026-01-02T03:04:05Z"
+  - &process {pid: 569, name: app}
+  - &running {phase: Running, containerStatuses: [{name: app, state: {running: {startedAt: *time}}}]}
+  - &ok {state: ok}
+  - &pending {state: pending, reason: the kubelet has not synced yet, since: *time, waitedSeconds: 1.5}
+  - &missed {state: failed, reason: app has not opened it, finding: ReloadMissed, since: *time, waitedSeconds: 1.5}
+
+nodes:
+  items: [{metadata: {name: one}}, {metadata: {name: two}}]
+
+configMaps:
+  - {metadata: {namespace: shop, name: healthy, uid: healthy, resourceVersion: "7"}, data: {app.yaml: new}}
+  - {metadata: {namespace: shop, name: deaf, uid: deaf, resourceVersion: "7"}, data: {app.yaml: new}}
+  - {metadata: {namespace: shop, name: late, uid: late, resourceVersion: "7"}, data: {app.yaml: new}}
+  - {metadata: {namespace: shop, name: unwatched, uid: unwatched, resourceVersion: "7"}, data: {app.yaml: new}}
+  - {metadata: {namespace: shop, name: variables, uid: variables, resourceVersion: "7"}, data: {app.yaml: new}}
+  - {metadata: {namespace: shop, name: leaving, uid: leaving, resourceVersion: "7"}, data: {app.yaml: new}}
+  - {metadata: {namespace: shop, name: unused, uid: unused, resourceVersion: "7"}, data: {app.yaml: new}}
+
+pods:
+  - metadata: {namespace: mountsight, name: agent, labels: {app.kubernetes.io/name: mountsight}}
+    spec: {nodeName: one, containers: [{name: agent, ports: [{name: api, containerPort: 9754}]}]}
+    status: {phase: Running}
+  - metadata: {namespace: shop, name: healthy, uid: pod-healthy}
+    spec:
+      nodeName: one
+      containers: [{name: app, volumeMounts: [{name: config, mountPath: /config}]}]
+      volumes: [{name: config, configMap: {name: healthy}}]
+    status: *running
+  - metadata: {namespace: shop, name: deaf, uid: pod-deaf}
+    spec:
+      nodeName: one
+      containers: [{name: app, volumeMounts: [{name: config, mountPath: /config}]}]
+      volumes: [{name: config, configMap: {name: deaf}}]
+    status: *running
+  - metadata: {namespace: shop, name: late, uid: pod-late}
+    spec:
+      nodeName: one
+      containers: [{name: app, volumeMounts: [{name: config, mountPath: /config}]}]
+      volumes: [{name: config, configMap: {name: late}}]
+    status: *running
+  - metadata: {namespace: shop, name: unwatched, uid: pod-unwatched}
+    spec:
+      nodeName: two
+      containers: [{name: app, volumeMounts: [{name: config, mountPath: /config}]}]
+      volumes: [{name: config, configMap: {name: unwatched}}]
+    status: *running
+  - metadata: {namespace: shop, name: variables, uid: pod-variables}
+    spec:
+      nodeName: one
+      containers: [{name: app, envFrom: [{configMapRef: {name: variables}}]}]
+    status: *running
+  - metadata: {namespace: shop, name: leaving, uid: pod-leaving, deletionTimestamp: *time}
+    spec:
+      nodeName: one
+      containers: [{name: app, envFrom: [{configMapRef: {name: leaving}}]}]
+    status: *running
+
+agent:
+  /api/v1/findings:
+    node: one
+    items:
+      - reason: ReloadMissed
+        cause: Notified
+        severity: warning
+        since: *time
+        message: Key app.yaml changed, and app has not opened the new file.
+        remedy: Tell the application to reload.
+        namespace: shop
+        pod: deaf
+        podUID: pod-deaf
+        container: app
+        volume: config
+        key: app.yaml
+        object: configmap/deaf
+        path: /config/app.yaml
+        process: *process
+  /api/v1/volumes:
+    node: one
+    items:
+      - namespace: shop
+        pod: healthy
+        podUID: pod-healthy
+        volume: config
+        type: configmap
+        path: /var/lib/kubelet/pods/pod-healthy/volumes/kubernetes.io~configmap/config
+        generation: ..2026_01_02_03_04_05.6
+        lastSync: *time
+        objects: [{object: configmap/healthy, uid: healthy, resourceVersion: "7", disk: *ok}]
+        hops: {disk: *ok, container: *ok, read: *ok}
+        keys:
+          - key: app.yaml
+            object: configmap/healthy
+            disk: *ok
+            changedAt: *time
+            containers: [{name: app, container: *ok, read: *ok, readAt: *time, process: *process}]
+        rollouts: []
+      - namespace: shop
+        pod: late
+        podUID: pod-late
+        volume: config
+        type: configmap
+        path: /var/lib/kubelet/pods/pod-late/volumes/kubernetes.io~configmap/config
+        generation: ..2026_01_02_03_04_05.6
+        lastSync: *time
+        objects: [{object: configmap/late, uid: late, resourceVersion: "7", disk: *pending}]
+        hops: {disk: *pending, container: *ok, read: *ok}
+        keys:
+          - key: app.yaml
+            object: configmap/late
+            disk: *pending
+            changedAt: *time
+            containers: [{name: app, container: *ok, read: *ok, readAt: *time, process: *process}]
+        rollouts: []
+      - namespace: shop
+        pod: deaf
+        podUID: pod-deaf
+        volume: config
+        type: configmap
+        path: /var/lib/kubelet/pods/pod-deaf/volumes/kubernetes.io~configmap/config
+        generation: ..2026_01_02_03_04_05.6
+        lastSync: *time
+        objects: [{object: configmap/deaf, uid: deaf, resourceVersion: "7", disk: *ok}]
+        hops: {disk: *ok, container: *ok, read: *missed}
+        keys:
+          - key: app.yaml
+            object: configmap/deaf
+            disk: *ok
+            changedAt: *time
+            containers: [{name: app, container: *ok, read: *missed, readAt: *time, process: *process}]
+        rollouts:
+          - generation: ..2026_01_02_03_04_05.6
+            traceID: 0af7651916cd43dd8448eb211c80319c
+            objects: [{object: configmap/deaf, uid: deaf, resourceVersion: "7"}]
+            requestedAt: *time
+            startedAt: *time
+            swappedAt: *time
+            changedKeys: [app.yaml]
+            rearms: [{at: *time, container: app, process: *process}]
