@@ -73,8 +73,9 @@ func BenchmarkThroughput(b *testing.B) {
 	}
 	time.Sleep(5 * time.Second) // Time for a late event to be counted twice.
 	metrics := agent.Metrics(b)
-	counted, reached := metrics.Sum("mountsight_swaps_total"), swaps/elapsed.Seconds()
+	counted, reached := metrics.Sum(b, "mountsight_swaps_total"), swaps/elapsed.Seconds()
+	lost := metrics.Sum(b, "mountsight_events_dropped_total")
 	report(fmt.Sprintf("%.0f swaps a second for %.0f s", reached, elapsed.Seconds()),
-		fmt.Sprintf("%.0f of %d counted, %.0f events lost, %.0f%% of a core", counted, swaps, metrics.Sum("mountsight_events_dropped_total"), percent),
+		fmt.Sprintf("%.0f of %d counted, %.0f events lost, %.0f%% of a core", counted, swaps, lost, percent),
 		"2,000 a second, each once", counted == swaps && reached >= 0.99*rate)
 }

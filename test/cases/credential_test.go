@@ -66,9 +66,8 @@ func TestCredentials(t *testing.T) {
 			const metric = "mountsight_credential_expiry_timestamp_seconds"
 			s.agent.WaitMetric(s, float64(read.Unix()), metric, "pod="+s.pod.Name, "copy=read")
 			s.agent.WaitMetric(s, float64(disk.Unix()), metric, "pod="+s.pod.Name, "copy=disk")
-			c.Reload(s)
+			s.agent.RequireSeriesEnd(s, func() { c.Reload(s) }, metric, "pod="+s.pod.Name)
 			s.clears(api.CredentialExpiring)
-			s.agent.WaitMetric(s, 0, metric, "pod="+s.pod.Name)
 		})
 	}
 	n.each(t, "a token is not renewed", func(s *scene) {

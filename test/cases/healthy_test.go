@@ -187,7 +187,7 @@ func TestPodsComeAndGoWithoutTrace(t *testing.T) {
 	// Events of containers that were gone before it looked expire on a slow timer.
 	agenttest.Eventually(t, func() error {
 		metrics := n.agent.Metrics(t)
-		if metrics.Sum("mountsight_tracked") > metrics.Sum("mountsight_tracked", "kind=held_events") {
+		if metrics.Sum(t, "mountsight_tracked") > metrics.Sum(t, "mountsight_tracked", "kind=held_events") {
 			return fmt.Errorf("state is left: %v", metrics["mountsight_tracked"])
 		}
 		return nil

@@ -40,7 +40,7 @@ func play(t agenttest.T) {
 	}
 	config.Env = collector.Env
 	d.agent = agenttest.Start(t, config)
-	d.traced = d.agent.Metric(t, "mountsight_tracer_info", "tracer=none") == 0
+	d.traced = d.agent.Traced(t)
 	d.introduce()
 
 	heading("1. Pod healthy re-adds its file watch after each update. Its ConfigMap changes.")

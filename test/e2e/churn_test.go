@@ -35,9 +35,12 @@ func TestChurn(t *testing.T) {
 	start := time.Now()
 	report := func(podsMade int) {
 		m := s.agent.Metrics(t)
-		fmt.Fprintf(table, "%v\t%d\t%.0f\t%.1f\t%.1f\t%.0f\t%.0f\t%d\t%d\t%.0f\t\n", time.Since(start).Round(time.Second), podsMade,
-			m.Sum("mountsight_swaps_total"), m.Sum("process_resident_memory_bytes")/(1<<20), m.Sum("go_memstats_heap_inuse_bytes")/(1<<20),
-			m.Sum("go_goroutines"), m.Sum("process_open_fds"), s.agent.inotifyWatches(t), seriesCount(m), m.Sum("mountsight_tracked"))
+		const mib = 1 << 20
+		fmt.Fprintf(table, "%v\t%d\t%.0f\t%.1f\t%.1f\t%.0f\t%.0f\t%d\t%d\t%.0f\t\n",
+			time.Since(start).Round(time.Second), podsMade, m.Sum(t, "mountsight_swaps_total"),
+			m.Sum(t, "process_resident_memory_bytes")/mib, m.Sum(t, "go_memstats_heap_inuse_bytes")/mib,
+			m.Sum(t, "go_goroutines"), m.Sum(t, "process_open_fds"), s.agent.inotifyWatches(t), seriesCount(m),
+			m.Sum(t, "mountsight_tracked"))
 	}
 	report(0)
 

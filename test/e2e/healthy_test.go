@@ -54,9 +54,6 @@ func (s *scene) requireNoState() {
 	s.t.Helper()
 	awaitNoPodDirs(s.t, s.Node)
 	for _, gauge := range []string{"pods", "volumes", "hops", "findings", "tracked"} {
-		if s.agent.Metrics(s.t)["mountsight_"+gauge] == nil {
-			s.t.Errorf("the agent has no gauge mountsight_%s", gauge)
-		}
 		s.agent.WaitMetric(s.t, 0, "mountsight_"+gauge)
 	}
 	if volumes := s.agent.Volumes(s.t, ""); len(volumes) > 0 {

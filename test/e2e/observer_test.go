@@ -81,7 +81,7 @@ func observe(t *testing.T, node *lab.Node, config agenttest.Config) *observer {
 	t.Helper()
 	o := &observer{Agent: agenttest.Start(t, config), node: node}
 	o.Patience = lab.Patience
-	if o.Metric(t, "mountsight_tracer_info", "tracer=none") != 0 {
+	if !o.Traced(t) {
 		t.Fatalf("the agent runs without BPF:\n%s", o.Tail())
 	}
 	t.Cleanup(func() {
