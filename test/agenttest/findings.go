@@ -106,10 +106,3 @@ func (a *Agent) WaitCleared(t T, m Match) {
 		return nil
 	})
 }
-
-// Alarms returns the log line of every finding above info that has ever opened,
-// however briefly, and that contains every part.
-func (a *Agent) Alarms(parts ...string) []string {
-	lines := a.Lines(append([]string{`msg="finding opened"`}, parts...)...)
-	return slices.DeleteFunc(lines, func(line string) bool { return strings.Contains(line, "severity=info") })
-}

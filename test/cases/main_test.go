@@ -36,6 +36,8 @@ func k(content string) sim.Files { return sim.Files{"k": content} }
 type node struct {
 	*sim.Node
 	agent *agenttest.Agent
+	// agents are all that have run on the node, the current one last.
+	agents []*agenttest.Agent
 }
 
 func newNode(t *testing.T) *node {
@@ -63,11 +65,13 @@ func (n *node) start(t *testing.T, flags ...string) {
 
 func (n *node) startWith(t *testing.T, config agenttest.Config) {
 	t.Helper()
-	n.agent = agenttest.Start(t, config)
+	n.use(agenttest.Start(t, config))
 	if n.agent.Metric(t, "mountsight_tracer_degraded") == 1 {
 		agenttest.Unavailable(t, "needs BPF:\n%s", n.agent.Tail())
 	}
 }
+
+func (n *node) use(agent *agenttest.Agent) { n.agent, n.agents = agent, append(n.agents, agent) }
 
 // each runs a case in parallel with others on the same node.
 func (n *node) each(t *testing.T, name string, play func(*scene)) {
@@ -86,6 +90,8 @@ type scene struct {
 	*node
 	pod      *sim.Pod
 	expected []api.Reason
+	// checked is the number of the node's agents whose alarms are dealt with.
+	checked int
 }
 
 func (n *node) scene(t *testing.T) *scene { return n.sceneWith(t, sim.PodSpec{}) }
@@ -102,14 +108,29 @@ func (n *node) sceneWith(t *testing.T, spec sim.PodSpec) *scene {
 func (s *scene) beside() *scene { return s.scene(s.T) }
 
 func (s *scene) checkAlarms() {
-	if s.agent == nil {
-		return
-	}
-	for _, line := range s.agent.Alarms(s.pod.Name) {
-		if !slices.ContainsFunc(s.expected, func(r api.Reason) bool { return strings.Contains(line, "reason="+string(r)) }) {
-			s.Errorf("false alarm: %s", line)
+	for _, agent := range s.agents[s.checked:] {
+		for _, line := range agent.Alarms() {
+			f := agenttest.LoggedFinding(line)
+			if s.owns(f) && !slices.Contains(s.expected, f.Reason) {
+				s.Errorf("false alarm: %s", line)
+			}
 		}
 	}
+}
+
+// owns reports whether a finding is about the scene's pod. One about another
+// pod may mention this one, and is for that pod's scene to check.
+func (s *scene) owns(f api.Finding) bool {
+	if f.Pod == "" && f.PodUID == "" {
+		return strings.Contains(f.Message+f.Remedy+f.Path, s.pod.Name)
+	}
+	return f.Pod == s.pod.Name || f.PodUID == s.pod.UID
+}
+
+// expectNothingMore makes any alarm of the node's next agent a false one.
+func (s *scene) expectNothingMore() {
+	s.checkAlarms()
+	s.expected, s.checked = nil, len(s.agents)
 }
 
 // end deletes the pod, which must take its findings with it.
@@ -220,6 +241,7 @@ func (s *scene) outwait() {
 	v, _ := twin.run("watch-dir-key")
 	twin.swap(v, k("two"))
 	twin.opens(api.ReloadMissed, api.Notified, api.Warning)
+	s.agent.WaitAlarm(s, agenttest.Match{Pod: twin.pod.Name, PodUID: twin.pod.UID, Reason: api.ReloadMissed})
 	twin.end()
 }
 

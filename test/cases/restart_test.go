@@ -107,7 +107,8 @@ func TestTheGapIsUnknown(t *testing.T) {
 	watcher.WaitRead(t, "two")
 	mendedContainer.Mend(t)
 	replacedContainer.Restart(t)
-	mended.expected, replaced.expected = nil, nil
+	mended.expectNothingMore()
+	replaced.expectNothingMore()
 
 	n.start(t, state.flag())
 	watching.outwait()

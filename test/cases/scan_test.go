@@ -158,7 +158,7 @@ func TestMistakesGetOneLine(t *testing.T) {
 func TestAutoFallsBackWithoutBPF(t *testing.T) {
 	t.Parallel()
 	n := newNode(t)
-	n.agent = agenttest.Start(t, dropping(t, n.runConfig("--tracer=auto"), "-bpf,-perfmon,-sys_admin"))
+	n.use(agenttest.Start(t, dropping(t, n.runConfig("--tracer=auto"), "-bpf,-perfmon,-sys_admin")))
 	n.agent.WaitLine(t, "tracepoint", "BPF")
 	n.agent.WaitMetric(t, 1, "mountsight_tracer_info", "tracer=none")
 	n.agent.WaitMetric(t, 1, "mountsight_tracer_degraded")
@@ -183,7 +183,7 @@ func TestRootAppearsLate(t *testing.T) {
 	t.Parallel()
 	n := newNode(t)
 	agenttest.Must(t, os.RemoveAll(n.Root))
-	n.agent = agenttest.Launch(t, n.runConfig())
+	n.use(agenttest.Launch(t, n.runConfig()))
 	n.agent.WaitLine(t, n.Root, "--kubelet.root")
 	if _, err := n.agent.Get(n.agent.WebAddress, "/healthz"); err != nil {
 		t.Errorf("it is not alive: %v", err)

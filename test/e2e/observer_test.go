@@ -86,26 +86,12 @@ func observe(t *testing.T, node *lab.Node, config agenttest.Config) *observer {
 	}
 	t.Cleanup(func() {
 		for _, line := range o.Alarms() {
-			if !slices.ContainsFunc(o.announced, func(m match) bool { return logs(line, m) }) {
+			if !slices.ContainsFunc(o.announced, func(m match) bool { return m.MatchesLog(line) }) {
 				t.Errorf("false alarm: %s", line)
 			}
 		}
 	})
 	return o
-}
-
-// logs reports whether a log line is about a finding that m selects.
-func logs(line string, m match) bool {
-	fields := strings.Fields(line)
-	for name, want := range map[string]string{
-		"reason": string(m.Reason), "cause": string(m.Cause), "severity": string(m.Severity),
-		"namespace": m.Namespace, "pod": m.Pod, "container": m.Container, "volume": m.Volume,
-	} {
-		if want != "" && !slices.Contains(fields, name+"="+want) {
-			return false
-		}
-	}
-	return true
 }
 
 // announce permits findings that a case causes on purpose.
@@ -125,6 +111,10 @@ func (o *observer) expect(t *testing.T, scope match, want ...match) agenttest.Fi
 		found, err = exactly(o.Findings(t).Matching(scope), want...)
 		return err
 	})
+	// The check for false alarms reads the log, so the true ones must show there.
+	for _, f := range found.AboveInfo() {
+		o.WaitAlarm(t, match{Reason: f.Reason, PodUID: f.PodUID})
+	}
 	return found
 }
 
