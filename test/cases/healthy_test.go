@@ -3,11 +3,14 @@
 package cases
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -92,7 +95,14 @@ func TestHealthy(t *testing.T) {
 	healthy("a sync changes nothing", func(s *scene) {
 		v, _ := s.run("watch-writes")
 		before := len(s.seen(v).Rollouts)
+		synced := time.Now()
 		v.Update(s, k("one"))
+		s.agent.WaitVolume(s, s.pod.Name, v.Name, func(seen api.Volume) error {
+			if !seen.LastSync.After(synced) {
+				return fmt.Errorf("want a sync after %v", synced)
+			}
+			return nil
+		})
 		s.outwait()
 		if after := s.seen(v).Rollouts; len(after) != before {
 			s.Errorf("it counted as a rollout: %+v", after)
@@ -111,7 +121,17 @@ func TestHealthy(t *testing.T) {
 	})
 	healthy("an optional source never existed", func(s *scene) {
 		v := s.volume(sim.ConfigMap, sim.Files{})
-		s.pod.Run(s, "watch-dir", v).WaitLine(s, "read-failed", "ENOENT")
+		c := s.pod.Run(s, "watch-dir", v)
+		c.WaitLine(s, "read-failed", "ENOENT")
+		s.outwait()
+		if found := s.agent.Findings(s).Matching(agenttest.Match{PodUID: s.pod.UID}); len(found) > 0 {
+			s.Errorf("want no finding of any severity, have:\n%v", found)
+		}
+		if keys := s.hop(api.HopRead, api.Unused).Keys; len(keys) > 0 {
+			s.Errorf("an empty volume has the keys %+v", keys)
+		}
+		// The source appears, which shows that the agent was following this container.
+		s.follows(v, c)
 	})
 	healthy("the documented reloader rejects a change", func(s *scene) {
 		v := s.volume(sim.ConfigMap, k(`{"greeting": "one"}`))
@@ -122,9 +142,15 @@ func TestHealthy(t *testing.T) {
 		c.WaitLine(s, `using "one"`)
 		s.swap(v, k("not JSON"))
 		c.WaitLine(s, "keeping the old configuration")
-		if reason := s.hop(api.HopRead, api.OK).Hops.Read.Reason; strings.Contains(reason, "appl") {
-			s.Errorf("the agent claims more than a read: %s", reason)
-		}
+		// The hop means read, not applied: the open of the rejected file crosses it.
+		s.hop(api.HopRead, api.OK)
+		s.agent.WaitVolume(s, s.pod.Name, v.Name, func(seen api.Volume) error {
+			byReloader := func(r api.Reaction) bool { return r.Key == "k" && r.Process.PID == c.PID() }
+			if len(seen.Rollouts) != 1 || !slices.ContainsFunc(seen.Rollouts[0].Reads, byReloader) {
+				return errors.New("want one rollout, with the reloader's read of the rejected file")
+			}
+			return nil
+		})
 		s.swap(v, k(`{"greeting": "two"}`))
 		c.WaitLine(s, `using "two"`)
 		s.hop(api.HopRead, api.OK)
@@ -149,12 +175,19 @@ func TestLogShipperIsNoConsumer(t *testing.T) {
 	v, c := owner.run("watch-dir")
 	file := filepath.Join("/host", strings.TrimPrefix(v.Dir, n.Root), "k")
 	mounts := []sim.Mount{{HostPath: n.Root, Path: "/host"}}
-	shipper.pod.Start(t, sim.ContainerSpec{Name: "watcher", Command: sim.App("watch-writes", file), Mounts: mounts})
+	ship := func(name, mode, content string) {
+		spec := sim.ContainerSpec{Name: name, Command: sim.App(mode, file), Mounts: mounts}
+		shipper.pod.Start(t, spec).WaitRead(t, content)
+	}
+	ship("watcher", "watch-writes", "one")
 	owner.follows(v, c)
-	shipper.pod.Start(t, sim.ContainerSpec{Name: "holder", Command: sim.App("hold", file), Mounts: mounts})
+	ship("holder", "hold", "three")
 	owner.swap(v, k("four"))
 	owner.outwait()
-	owner.hop(api.HopRead, api.OK)
+	keys := owner.hop(api.HopRead, api.OK).Keys
+	if len(keys) != 1 || len(keys[0].Containers) != 1 || keys[0].Containers[0].Name != c.Name {
+		t.Errorf("want one key, with the owner's container alone: %+v", keys)
+	}
 }
 
 func TestPodsComeAndGoWithoutTrace(t *testing.T) {
@@ -176,6 +209,7 @@ func TestPodsComeAndGoWithoutTrace(t *testing.T) {
 		}
 		s.pod.Delete(t)
 	}
+	n.agent.WaitMetricAbove(t, 0, "mountsight_swaps_total", "volume_type=secret") // Only those pods make one.
 	creating.outwait()
 	creating.end()
 	finished.end()

@@ -51,17 +51,28 @@ func TestOddNamesStayText(t *testing.T) {
 	}
 }
 
-// opensOf reports whether anything has opened the path since the call.
-func opensOf(t *testing.T, path string) (opened func() bool) {
+// forbidOpens returns a check that nothing has opened the path since the call.
+func forbidOpens(t *testing.T, path string) (check func()) {
 	t.Helper()
 	fd, err := unix.InotifyInit1(unix.IN_CLOEXEC | unix.IN_NONBLOCK)
 	agenttest.Must(t, err)
 	t.Cleanup(func() { unix.Close(fd) })
 	_, err = unix.InotifyAddWatch(fd, path, unix.IN_OPEN)
 	agenttest.Must(t, err)
-	return func() bool {
+	opened := func() bool {
 		length, _ := unix.Read(fd, make([]byte, 4096)) // EAGAIN means no event.
 		return length > 0
+	}
+	return func() {
+		t.Helper()
+		if opened() {
+			t.Errorf("the agent opened %s", path)
+		}
+		_, err := os.ReadDir(path)
+		agenttest.Must(t, err)
+		if !opened() {
+			t.Errorf("the watch on %s misses even the test's own open", path)
+		}
 	}
 }
 
@@ -70,7 +81,7 @@ func TestOddFilesInCSIVolumes(t *testing.T) {
 	n := startNode(t)
 	outside := sim.TempDir(t)
 	sim.Touch(t, outside+"/k")
-	openedOutside := opensOf(t, outside)
+	requireNoLinkFollowed := forbidOpens(t, outside)
 
 	s := n.scene(t)
 	v := s.volume(sim.CSI, k("one"))
@@ -104,9 +115,7 @@ func TestOddFilesInCSIVolumes(t *testing.T) {
 	agenttest.Must(t, os.Symlink(outside, escaping.pod.AddEmptyVolume(t, sim.CSI, "config").Dir+"/..data"))
 	s.outwait()
 	agenttest.Scan(t, n.Config())
-	if openedOutside() {
-		t.Error("the agent followed a link out of a volume")
-	}
+	requireNoLinkFollowed()
 }
 
 func TestAgentStaysOutOfOtherVolumes(t *testing.T) {
@@ -115,20 +124,18 @@ func TestAgentStaysOutOfOtherVolumes(t *testing.T) {
 	s := n.scene(t)
 	v := s.volume(sim.ConfigMap, k("one"))
 	c := s.pod.Run(t, "watch-dir", v)
-	var opened []func() bool
+	var checks []func()
 	for _, dir := range []string{"kubernetes.io~empty-dir/cache", "kubernetes.io~csi/pvc-1/mount", "kubernetes.io~nfs/share"} {
 		// It even looks like a volume that the agent follows.
 		writer := sim.Writer{Dir: filepath.Join(s.pod.Dir, "volumes", dir)}
 		agenttest.Must(t, os.MkdirAll(writer.Dir, 0o755))
 		agenttest.Must(t, writer.Write(k("one")))
-		opened = append(opened, opensOf(t, writer.Dir+"/..data"))
+		checks = append(checks, forbidOpens(t, writer.Dir+"/..data"))
 	}
 	n.start(t)
 	s.follows(v, c)
-	for i, wasOpened := range opened {
-		if wasOpened() {
-			t.Errorf("the agent entered volume %d", i)
-		}
+	for _, requireUnopened := range checks {
+		requireUnopened()
 	}
 }
 

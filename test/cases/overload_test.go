@@ -73,7 +73,8 @@ func TestFloodsDoNotBlindTheAgent(t *testing.T) {
 	}
 	// Each cat is a new process, which no cache of one process's opens absorbs.
 	forks := n.scene(t)
-	forks.start("app", forks.volume(sim.ConfigMap, k("one")), sim.Shell("while :; do cat /config/k >/dev/null; done")...)
+	loop := sim.Shell("cat /config/k; while :; do cat /config/k >/dev/null; done")
+	forks.start("app", forks.volume(sim.ConfigMap, k("one\n")), loop...).WaitLine(t, "one")
 
 	healthy := n.scene(t)
 	healthy.follows(healthy.run("rearm"))
@@ -87,7 +88,11 @@ func TestRepeatedOpensStayInTheKernel(t *testing.T) {
 	v, c := s.run("open-loop")
 	v.Stall() // Heartbeats are events too.
 	before := n.agent.Metric(t, "mountsight_events_total", "source=bpf")
-	c.WaitLine(t, "calls 200000")
+	if before == 0 {
+		t.Fatal("the first open was not counted, so the counter shows nothing")
+	}
+	// It prints a line for each 100,000 opens, and is somewhere between two lines now.
+	c.WaitLines(t, len(c.Lines("calls "))+3, "calls ")
 	if events := n.agent.Metric(t, "mountsight_events_total", "source=bpf") - before; events > 20 {
 		t.Errorf("200,000 opens made %v events", events)
 	}
@@ -133,8 +138,17 @@ func TestPodsVanishDuringScans(t *testing.T) {
 	}
 	n.start(t)
 	n.scene(t).outwait()
-	if alarms := n.agent.Alarms("churn-"); len(alarms) > 0 {
-		t.Errorf("false alarms: %q", alarms)
+	n.requireQuietChurn(t)
+}
+
+// requireQuietChurn requires that the current agent has seen the churn, and that none raised an alarm about it.
+func (n *node) requireQuietChurn(t *testing.T) {
+	t.Helper()
+	n.agent.WaitMetricAbove(t, 0, "mountsight_swaps_total", "volume_type=secret") // No other pod has a Secret.
+	for _, agent := range n.agents {
+		if alarms := agent.Alarms("churn-"); len(alarms) > 0 {
+			t.Errorf("false alarms: %q", alarms)
+		}
 	}
 }
 
@@ -153,9 +167,7 @@ func TestTerminationUnderLoad(t *testing.T) {
 	deaf.opens(api.WatchLost, api.NotRearmed, api.Warning)
 	n.agent.WaitMetric(t, 0, "mountsight_checkpoint_errors_total")
 	deaf.outwait()
-	if alarms := n.agent.Alarms("churn-"); len(alarms) > 0 {
-		t.Errorf("false alarms: %q", alarms)
-	}
+	n.requireQuietChurn(t)
 }
 
 func TestStuckCollectorAndScrapers(t *testing.T) {

@@ -175,6 +175,7 @@ func TestRebootDiscardsProcessState(t *testing.T) {
 	s := n.scene(t)
 	s.losesWatch(sim.ConfigMap)
 	n.agent.Stop(t)
+	s.expectNothingMore()
 
 	// Even the same PID, start time and container are not believed after a boot.
 	bootID := filepath.Join(sim.TempDir(t), "boot_id")
@@ -186,5 +187,6 @@ func TestRebootDiscardsProcessState(t *testing.T) {
 	}
 	n.startWith(t, config)
 	s.hop(api.HopRead, api.Unknown)
+	s.outwait() // A restored finding would have opened by now.
 	s.lacks(api.WatchLost)
 }

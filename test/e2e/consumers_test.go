@@ -58,7 +58,8 @@ func watchNeverRearmed(s *scene) {
 func slowTermination(s *scene) {
 	witness := s.deploy(configMapPod("witness", app("watch-dir")))
 	pod := s.drainingPod("slow")
-	s.outlast(witness, graceSync)
+	s.requireUnsynced(pod, graceSync)
+	s.outlast(witness, 0)
 	s.requireSees(pod, "cat "+keyFile, "old")
 	s.expect()
 	s.signal(pod, "SIGKILL")

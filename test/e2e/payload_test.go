@@ -56,7 +56,7 @@ func TestRandomVolumesAgreeWithTheKubelet(t *testing.T) {
 		var predicted map[string]api.Volume
 		s.whileKubeletPaused(func() {
 			editAll()
-			predicted = s.awaitAnswers(versions, func(api.Volume) bool { return true })
+			predicted = s.awaitAnswers(all, versions, func(api.Volume) bool { return true })
 		})
 		after := s.awaitAgreement(all, versions)
 		for dir := range after {
@@ -78,12 +78,15 @@ func TestRandomVolumesAgreeWithTheKubelet(t *testing.T) {
 	s.expect()
 }
 
-// awaitAnswers waits until every volume's answer is about the given versions of
-// its objects and is accepted. It returns them by directory.
-func (s *scene) awaitAnswers(versions map[string]string, accept func(api.Volume) bool) map[string]api.Volume {
+// awaitAnswers waits until the agent answers for every volume of the pods, about
+// the given versions of its objects, and is accepted. It returns them by directory.
+func (s *scene) awaitAnswers(
+	pods []*corev1.Pod, versions map[string]string, accept func(api.Volume) bool,
+) map[string]api.Volume {
 	s.t.Helper()
-	answers := map[string]api.Volume{}
+	var answers map[string]api.Volume
 	agenttest.Eventually(s.t, func() error {
+		answers = map[string]api.Volume{}
 		for _, v := range s.agent.Volumes(s.t, "") {
 			outdated := slices.ContainsFunc(v.Objects, func(o api.Object) bool {
 				version, edited := versions[o.Object]
@@ -93,6 +96,13 @@ func (s *scene) awaitAnswers(versions map[string]string, accept func(api.Volume)
 				return fmt.Errorf("with the versions %v, the agent says %+v", versions, v)
 			}
 			answers[v.Path] = v
+		}
+		for _, pod := range pods {
+			for _, volume := range pod.Spec.Volumes {
+				if _, known := answers[volumeDir(pod, volume.Name)]; !known {
+					return fmt.Errorf("the agent knows no volume %s of pod %s", volume.Name, pod.Name)
+				}
+			}
 		}
 		return nil
 	})
@@ -106,7 +116,8 @@ func (s *scene) awaitAgreement(pods []*corev1.Pod, versions map[string]string) m
 	// The first sync after a pause may come before the kubelet's cache has the edits.
 	for range 2 {
 		now := time.Now()
-		s.awaitAnswers(versions, func(v api.Volume) bool { return v.LastSync.After(now) && v.Hops.Disk.State == api.OK })
+		synced := func(v api.Volume) bool { return v.LastSync.After(now) && v.Hops.Disk.State == api.OK }
+		s.awaitAnswers(pods, versions, synced)
 	}
 	volumes := map[string]data{}
 	for _, pod := range pods {

@@ -185,6 +185,13 @@ func ordinaryPluginRestart(s *scene) {
 	p.restartDriver(10)
 	p.startRegistrar()
 	p.awaitLimit(10)
+	// The kubelet makes one call. A second shows that the agent noticed the restart.
+	agenttest.Eventually(s.t, func() error {
+		if log := p.Logs(p.driver.Name, "app"); strings.Count(log, "NodeGetInfo") < 2 {
+			return fmt.Errorf("the agent has not probed the new driver:\n%s", log)
+		}
+		return nil
+	})
 	s.outlast(clock, pluginGrace)
 	if opened := s.agent.Lines(`msg="finding opened"`, p.name); len(opened) > 0 {
 		s.t.Errorf("an ordinary restart was flagged:\n%s", strings.Join(opened, "\n"))

@@ -153,6 +153,18 @@ func (s *scene) outlast(pod *corev1.Pod, grace time.Duration) api.Volume {
 	return s.agent.awaitSyncAfter(s.t, pod.Name, "config", time.Now().Add(grace+secondLook))
 }
 
+// requireUnsynced checks that the agent follows a pod that the kubelet has not
+// synced for a period. Only then does its silence about a stall mean anything.
+func (s *scene) requireUnsynced(pod *corev1.Pod, period time.Duration) {
+	s.t.Helper()
+	s.agent.WaitVolume(s.t, pod.Name, "config", func(v api.Volume) error {
+		if v.LastSync.IsZero() || time.Since(v.LastSync) < period {
+			return fmt.Errorf("want the last sync to be %v ago", period)
+		}
+		return nil
+	})
+}
+
 // requireQuiet checks that a pod reads two successive updates and gets no
 // finding of any severity.
 func (s *scene) requireQuiet(pod *corev1.Pod) {

@@ -72,7 +72,8 @@ func drainAfterFailedProbe(s *scene) {
 		InitialDelaySeconds: 5, PeriodSeconds: 1, FailureThreshold: 1,
 	}
 	s.awaitLog(s.deploy(pod), "draining")
-	s.outlast(witness, graceSync)
+	s.requireUnsynced(pod, graceSync)
+	s.outlast(witness, 0)
 	s.expect()
 	s.Node.Run(s.t, "kubectl", "-n", s.Name, "delete", "pod", pod.Name, "--wait=false", "--grace-period=1")
 	s.signal(pod, "SIGKILL")
