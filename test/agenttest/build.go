@@ -16,10 +16,13 @@ import (
 // cannot build them.
 const PrebuiltEnv = "MOUNTSIGHT_TEST_BIN"
 
-var built = struct {
+// builds holds each command's build. Its lock is not held while one compiles:
+// starting a container asks for App, and a test must not stall there, with grace
+// periods running, while another test compiles something else.
+var builds = struct {
 	sync.Mutex
-	paths map[string]string
-}{paths: map[string]string{}}
+	byPackage map[string]func() (string, error)
+}{byPackage: map[string]func() (string, error){}}
 
 // Binary returns the path of the mountsight binary.
 func Binary(t T) string {
@@ -40,27 +43,39 @@ func Build(t T, pkg string) string {
 	if dir := os.Getenv(PrebuiltEnv); dir != "" {
 		return filepath.Join(dir, path.Base(pkg))
 	}
-	built.Lock()
-	defer built.Unlock()
-	if built.paths[pkg] == "" {
-		binary, err := build(ModuleRoot(t), pkg)
-		Must(t, err)
-		built.paths[pkg] = binary
+	builds.Lock()
+	if builds.byPackage[pkg] == nil {
+		builds.byPackage[pkg] = sync.OnceValues(func() (string, error) { return build(pkg) })
 	}
-	return built.paths[pkg]
+	once := builds.byPackage[pkg]
+	builds.Unlock()
+	binary, err := once()
+	Must(t, err)
+	return binary
 }
 
 // ModuleRoot returns the top of the source tree.
 func ModuleRoot(t T) string {
 	t.Helper()
-	out, err := exec.Command("go", "list", "-m", "-f", "{{.Dir}}", "github.com/mountsight/mountsight").CombinedOutput()
-	if err != nil {
-		t.Fatalf("find the source tree: %v: %s", err, out)
-	}
-	return strings.TrimSpace(string(out))
+	root, err := moduleRoot()
+	Must(t, err)
+	return root
 }
 
-func build(root, pkg string) (string, error) {
+func moduleRoot() (string, error) {
+	list := exec.Command("go", "list", "-m", "-f", "{{.Dir}}", "github.com/mountsight/mountsight")
+	out, err := list.CombinedOutput()
+	if err != nil {
+		return "", fmt.Errorf("find the source tree: %w: %s", err, out)
+	}
+	return strings.TrimSpace(string(out)), nil
+}
+
+func build(pkg string) (string, error) {
+	root, err := moduleRoot()
+	if err != nil {
+		return "", err
+	}
 	dir := filepath.Join(root, "bin", "test")
 	if err := os.MkdirAll(dir, 0o755); err != nil {
 		return "", err

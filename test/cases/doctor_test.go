@@ -3,11 +3,13 @@
 package cases
 
 import (
-	"net"
+	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
 	"testing"
+
+	"golang.org/x/sys/unix"
 
 	"github.com/mountsight/mountsight/test/agenttest"
 	"github.com/mountsight/mountsight/test/sim"
@@ -56,10 +58,15 @@ func TestDoctor(t *testing.T) {
 	}
 }
 
+// closedPort returns an address that refuses connections. Its socket stays bound
+// without listening, or a parallel test's agent could be given the same port.
 func closedPort(t *testing.T) string {
 	t.Helper()
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	fd, err := unix.Socket(unix.AF_INET, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
 	agenttest.Must(t, err)
-	defer listener.Close()
-	return listener.Addr().String()
+	t.Cleanup(func() { unix.Close(fd) })
+	agenttest.Must(t, unix.Bind(fd, &unix.SockaddrInet4{Addr: [4]byte{127, 0, 0, 1}}))
+	bound, err := unix.Getsockname(fd)
+	agenttest.Must(t, err)
+	return fmt.Sprint("127.0.0.1:", bound.(*unix.SockaddrInet4).Port)
 }

@@ -46,8 +46,8 @@ func TestAPIOutage(t *testing.T) {
 
 	// The kubelet's own watches back off, so it may deliver this edit late.
 	late := match{Reason: api.VolumeStale, Cause: api.CauseUnknown, Pod: pod.Name}
+	edited := time.Now() // An agent can hear of the edit before Apply returns.
 	edit := s.Apply(configMap(pod.Name, data{"key": "new"}))
-	edited := time.Now()
 	s.awaitDisk(pod, "key", "new")
 	wasLate := time.Since(edited) > graceSync
 	for _, s.agent = range agents {

@@ -101,6 +101,7 @@ func immutableDirectory(s *scene) {
 
 func TestFaultsOlderThanTheAgent(t *testing.T) {
 	node := sharedNode(t)
+	awaitNoPodDirs(t, node) // A scan would also report on what the last test's pods left.
 	s := &scene{Namespace: node.Namespace(t), t: t}
 	healthy := s.deploy(configMapPod("healthy", app("watch-dir")))
 	deaf := s.deploy(configMapPod("deaf", app("watch-once")))

@@ -44,8 +44,11 @@ func (s *scene) deploy(pod *corev1.Pod) *corev1.Pod {
 	s.t.Helper()
 	s.Apply(configMap(pod.Name, data{"key": "old"}))
 	s.Start(pod)
-	if pod.Spec.Containers[0].Command[0] == "app" {
-		s.awaitLog(pod, "ready")
+	// A pod is Ready before its programs have set their watches, and a sidecar would miss an update.
+	for _, c := range pod.Spec.Containers {
+		if c.Command[0] == "app" {
+			s.awaitLogOf(pod, c.Name, "ready")
+		}
 	}
 	return pod
 }
@@ -72,9 +75,14 @@ func (s *scene) awaitDisk(pod *corev1.Pod, key, want string) {
 // awaitLog waits until the pod's "app" container has printed text.
 func (s *scene) awaitLog(pod *corev1.Pod, text string) {
 	s.t.Helper()
+	s.awaitLogOf(pod, "app", text)
+}
+
+func (s *scene) awaitLogOf(pod *corev1.Pod, container, text string) {
+	s.t.Helper()
 	agenttest.Within(s.t, lab.Patience, func() error {
-		if log := s.Logs(pod.Name, "app"); !strings.Contains(log, text) {
-			return fmt.Errorf("pod %s has not printed %q:\n%s", pod.Name, text, log)
+		if log := s.Logs(pod.Name, container); !strings.Contains(log, text) {
+			return fmt.Errorf("%s/%s has not printed %q:\n%s", pod.Name, container, text, log)
 		}
 		return nil
 	})
