@@ -131,6 +131,9 @@ func TestHealthy(t *testing.T) {
 			s.Errorf("an empty volume has the keys %+v", keys)
 		}
 		// The source appears, which shows that the agent was following this container.
+		// A new key is linked only after ..data, so the application's own read may come too early.
+		s.swap(v, k("one"))
+		c.Reload(s)
 		s.follows(v, c)
 	})
 	healthy("the documented reloader rejects a change", func(s *scene) {
