@@ -146,9 +146,13 @@ func TestHungMountsDoNotHangTheAgent(t *testing.T) {
 	mountHungFUSE(t, live.pod.Dir+"/volumes/kubernetes.io~nfs/share")
 	n.start(t)
 
-	// These come while the agent runs.
-	mountHungFUSE(t, live.pod.Dir+"/volumes/kubernetes.io~csi/bucket/mount")
-	mountHungFUSE(t, live.pod.Dir+"/volumes/kubernetes.io~empty-dir/shared")
+	// These come while the agent runs. Each new directory starts a scan, so among
+	// many some are mounted after that scan has read the mount table.
+	for i := range 200 {
+		mountHungFUSE(t, fmt.Sprint(live.pod.Dir, "/volumes/kubernetes.io~csi/bucket-", i, "/mount"))
+		mountHungFUSE(t, fmt.Sprint(live.pod.Dir, "/volumes/kubernetes.io~empty-dir/shared-", i))
+		live.seen(v) // A request paces the mounts, so that they span many scans.
+	}
 	dead.opens(api.OrphanedPod, api.StillMounted, "")
 	live.follows(v, c)
 	live.outwait()

@@ -2,6 +2,7 @@ package disk
 
 import (
 	"path"
+	"strings"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
@@ -29,8 +30,9 @@ func (p *Pods) project(relative string) fact.Project {
 	if mount.FSType != "xfs" && mount.FSType != "ext4" || !p.Reachable(relative) {
 		return project
 	}
-	if project.ID, project.Readable = projectID(dir); project.ID != 0 && mount.Point != dir {
-		project.Inherited, _ = projectID(path.Dir(dir))
+	project.ID, project.Readable = projectID(mount.Point, dir)
+	if project.ID != 0 && mount.Point != dir {
+		project.Inherited, _ = projectID(mount.Point, path.Dir(dir))
 	}
 	return project
 }
@@ -43,8 +45,21 @@ type fsxattr struct {
 
 const fsIOCFSGetXattr = 0x801c581f
 
-func projectID(dir string) (uint32, bool) {
-	fd, err := unix.Open(dir, unix.O_RDONLY|unix.O_DIRECTORY|unix.O_NOFOLLOW|unix.O_CLOEXEC, 0)
+// openWithin opens a directory without leaving the mount at point. The mount
+// table may be out of date, and a mount that was made since could hang the open.
+func openWithin(point, dir string) (int, error) {
+	top, err := unix.Open(point, unix.O_PATH|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return -1, err
+	}
+	defer unix.Close(top)
+	return unix.Openat2(top, path.Join(".", strings.TrimPrefix(dir, point)), &unix.OpenHow{
+		Flags: unix.O_RDONLY | unix.O_DIRECTORY | unix.O_NOFOLLOW | unix.O_CLOEXEC, Resolve: unix.RESOLVE_NO_XDEV,
+	})
+}
+
+func projectID(point, dir string) (uint32, bool) {
+	fd, err := openWithin(point, dir)
 	if err != nil {
 		return 0, false
 	}
