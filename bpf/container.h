@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
-// What opens and watches share: recognising a volume file, naming the container,
-// and rationing its events.
+// What all of a container's events share: recognising a volume file, naming the
+// caller, rationing the events, and owning up to those that are lost.
 #pragma once
 #include "task.h"
 
@@ -9,8 +9,11 @@
 #define KEY_DEPTH 6
 
 #define BUDGET_WINDOW (4 * SECOND)
-#define OPEN_BUDGET 4096
-#define WATCH_BUDGET 1024
+#define OPEN_BUDGET 8192
+#define OTHER_BUDGET 1024
+
+// The most names that lead from the root of a filesystem to a copy.
+#define MOST_NAMES 20
 
 struct budget {
 	u64 window_start;
@@ -23,6 +26,45 @@ struct {
 	__type(key, u64); // container
 	__type(value, struct budget);
 } budgets SEC(".maps");
+
+struct loss_key {
+	u64 container;
+	u64 class;
+};
+
+// Containers that have lost events, with the name of their cgroup. User space
+// takes the entries out.
+struct {
+	__uint(type, BPF_MAP_TYPE_HASH);
+	__uint(map_flags, BPF_F_NO_PREALLOC);
+	__uint(max_entries, 2048);
+	__type(key, struct loss_key);
+	__uint(value_size, NAME_BYTES);
+} losses SEC(".maps");
+
+// Lost events that losses accounts for.
+u64 dropped_in_containers;
+
+struct inode_key {
+	u64 inode;
+	u64 dev;
+};
+
+// The volume directories that user space knows.
+struct {
+	__uint(type, BPF_MAP_TYPE_LRU_HASH);
+	__uint(max_entries, 8192);
+	__type(key, struct inode_key);
+	__type(value, u8);
+} volumes SEC(".maps");
+
+static __always_inline bool is_volume(struct dentry *dentry)
+{
+	struct inode *inode = BPF_CORE_READ(dentry, d_inode);
+	struct inode_key key = { BPF_CORE_READ(inode, i_ino), BPF_CORE_READ(inode, i_sb, s_dev) };
+
+	return bpf_map_lookup_elem(&volumes, &key);
+}
 
 // A generation is named like ..2026_12_25_08_50_19.4265479449.
 static __always_inline bool has_generation_length(u32 length)
@@ -59,13 +101,17 @@ __noinline u64 generation_of(u64 start)
 	return 0;
 }
 
-static __always_inline bool identify_in(struct event *e, u64 container)
+// identify_in fills in who in a container is calling, and says whether it is ours to report.
+static __always_inline bool identify_in(struct event *e)
 {
-	struct task_struct *top = (void *)topmost(container);
+	struct task_struct *task = current_task();
 
-	e->header.file.top_pid = visible_pid((u64)top);
-	e->header.file.top_start = BPF_CORE_READ(top, start_boottime);
-	return identify(e) && e->header.pid != agent_pid;
+	if (!identify(e) || e->header.pid == agent_pid)
+		return false;
+	e->header.file.pid = e->header.pid;
+	e->header.file.start = BPF_CORE_READ(task, group_leader, start_boottime);
+	e->header.file.exec_id = BPF_CORE_READ(task, self_exec_id);
+	return true;
 }
 
 static __always_inline void note_inode(struct event *e, struct inode *inode)
@@ -75,46 +121,89 @@ static __always_inline void note_inode(struct event *e, struct inode *inode)
 	e->header.file.inode_generation = BPF_CORE_READ(inode, i_generation);
 }
 
-// send completes the text of the event in slot, with the names from leaf up to
-// last, and submits it if the container has any budget left.
+// note_loss spends the event in slot on saying that the container has lost one.
+__noinline int note_loss(u32 slot, u64 container, u32 class)
+{
+	struct event *e = bpf_map_lookup_elem(&scratch, &slot);
+	struct loss_key key = { container, class };
+	struct cgroup *cgroup = (void *)container;
+
+	if (!e || class >= CLASS_COUNT)
+		return 0;
+	if (!bpf_map_lookup_elem(&losses, &key)) {
+		bpf_probe_read_kernel_str(e->text, NAME_BYTES, BPF_CORE_READ(cgroup, kn, name));
+		if (bpf_map_update_elem(&losses, &key, e->text, BPF_ANY)) {
+			__sync_fetch_and_add(&dropped[class], 1);
+			return 0;
+		}
+	}
+	__sync_fetch_and_add(&dropped_in_containers, 1);
+	return 0;
+}
+
+__noinline int within_budget(u64 container, u32 class)
+{
+	struct budget *budget = bpf_map_lookup_elem(&budgets, &container);
+	struct budget fresh = { .window_start = bpf_ktime_get_ns() };
+
+	if (!budget || fresh.window_start - budget->window_start > BUDGET_WINDOW) {
+		bpf_map_update_elem(&budgets, &container, &fresh, BPF_ANY);
+		return true;
+	}
+	return budget->spent[class & (CLASS_COUNT - 1)]++ < (class == CLASS_OPEN ? OPEN_BUDGET : OTHER_BUDGET);
+}
+
+static __always_inline enum class class_of(enum op op)
+{
+	if (op == OP_COPY)
+		return CLASS_COPY;
+	return (op > OP_OPEN && op <= OP_INSTANCE) || op == OP_STOP ? CLASS_WATCH : CLASS_OPEN;
+}
+
+// append_ancestor returns the dentry's parent, or 0 at the root of its filesystem.
+__noinline u64 append_ancestor(u32 slot, u64 start)
+{
+	struct event *e = bpf_map_lookup_elem(&scratch, &slot);
+	struct dentry *dentry = (void *)start, *parent = BPF_CORE_READ(dentry, d_parent);
+
+	if (!e || !append_name(e, BPF_CORE_READ(dentry, d_name.name)) || parent == dentry)
+		return 0;
+	return (u64)parent;
+}
+
+// send completes the event in slot, with the caller's ancestors and the names
+// from leaf up to last, and submits it if the container has any budget left.
 __noinline int send(u32 slot, u64 container, u64 path, u64 leaf, u64 last)
 {
 	struct event *e = bpf_map_lookup_elem(&scratch, &slot);
-	struct budget *budget = bpf_map_lookup_elem(&budgets, &container);
-	struct cgroup *cgroup = (void *)container;
-	struct dentry *dentry = (void *)leaf;
-	u64 now = bpf_ktime_get_ns();
-	u32 spent = 0, limit;
+	struct task_struct *task = current_task(), *top, *parent;
 	enum class class;
 
 	if (!e)
 		return false;
-	class = e->header.op == OP_OPEN ? CLASS_OPEN : CLASS_WATCH;
-	limit = class == CLASS_OPEN ? OPEN_BUDGET : WATCH_BUDGET;
-	if (!budget || now - budget->window_start > BUDGET_WINDOW) {
-		struct budget fresh = { .window_start = now };
-
-		bpf_map_update_elem(&budgets, &container, &fresh, BPF_ANY);
-	} else {
-		spent = class == CLASS_OPEN ? budget->spent[CLASS_OPEN]++ : budget->spent[CLASS_WATCH]++;
-	}
-	if (spent > limit)
+	class = class_of(e->header.op);
+	if (!within_budget(container, class)) {
+		note_loss(slot, container, class);
 		return false;
-
+	}
+	if (e->header.op != OP_STOP) {
+		top = (void *)topmost(container);
+		parent = BPF_CORE_READ(task, real_parent, group_leader);
+		e->header.top_pid = visible_pid((u64)top);
+		e->header.top_start = BPF_CORE_READ(top, start_boottime);
+		e->header.parent_pid = visible_pid((u64)parent);
+		e->header.parent_start = BPF_CORE_READ(parent, start_boottime);
+	}
 	append_user(e, path, PATH_BYTES);
-	append_name(e, BPF_CORE_READ(cgroup, kn, name));
-	if (spent == limit) {
-		e->header.op = OP_THROTTLED;
-		e->header.argument = class;
-		submit(e, class, true);
-		return false;
+	advance(e, 0);
+	for (int i = 0; i < MOST_NAMES && leaf; i++) {
+		u64 above = append_ancestor(slot, leaf);
+
+		leaf = leaf == last ? 0 : above;
 	}
-	for (int i = 0; i <= KEY_DEPTH && dentry; i++) {
-		if (!append_name(e, BPF_CORE_READ(dentry, d_name.name)))
-			return false;
-		if ((u64)dentry == last)
-			break;
-		dentry = BPF_CORE_READ(dentry, d_parent);
-	}
-	return submit(e, class, true);
+	append_cgroup(e, container);
+	if (!leaf && submit(e, true))
+		return true;
+	note_loss(slot, container, class);
+	return false;
 }

@@ -22,7 +22,11 @@ enum op : u8 {
 	OP_WATCH_REMOVE,
 	OP_WATCH_GRANTED,
 	OP_INSTANCE,
-	OP_THROTTLED,
+	OP_LIST,
+	OP_EXEC,
+	OP_EXIT,
+	OP_COPY,
+	OP_COPY_OPEN,
 	OP_STOP,
 };
 
@@ -31,33 +35,37 @@ enum target : u8 { TARGET_NONE, TARGET_ROOT, TARGET_LINK, TARGET_IN_GENERATION }
 
 // Events are lost and rationed by class, so that one kind of flood does not
 // put the others in doubt.
-enum class : u8 { CLASS_KUBELET, CLASS_OPEN, CLASS_WATCH, CLASS_COUNT };
+enum class : u8 { CLASS_KUBELET, CLASS_OPEN, CLASS_WATCH, CLASS_COPY, CLASS_COUNT };
 
-// One version of one file, opened under one topmost process.
+// One version of one file or listing, opened by one program in one process.
 struct open_key {
 	u64 inode;
-	u64 top_start; // ns since boot
+	u64 version; // tells apart what the inode does not
+	u64 start; // of the process, in ns since boot
 	u32 dev;
 	u32 inode_generation;
-	u32 top_pid;
-	u32 zero;
+	u32 pid;
+	u32 exec_id;
 };
 
 struct header {
 	u64 time; // CLOCK_MONOTONIC
 	struct open_key file;
-	u64 volume_inode;
+	u64 directory_inode; // of the volume, or of a copy's directory
+	u64 top_start, parent_start;
+	u32 top_pid, parent_pid;
+	u32 mount_namespace;
 	s32 result;
 	u32 pid;
 	s32 fd;
-	u32 argument; // inotify mask, project ID, or the class that was throttled
+	u32 argument; // inotify mask, project ID, or whether an exiting process leaves children
 	u32 command; // of quotactl
 	u16 prefix; // bytes of the path that name the pods directory
 	u16 length; // of the text
 	u8 comm[16];
 	enum op op;
 	enum target target;
-	u8 padding[2];
+	u8 padding[6];
 	// Must come last: with the text it forms a key of the roots trie.
 	u32 prefix_bits;
 };
@@ -66,8 +74,8 @@ struct header {
 #define NAME_BYTES 256
 #define TEXT_BYTES 2048
 
-// The text is NUL-terminated strings: the path argument; a link's target or the
-// container's cgroup; then the names of a dentry and its ancestors, leaf first.
+// The text is NUL-terminated strings: the path argument; a link's target; the
+// names of a dentry and its ancestors, leaf first; and last the caller's cgroup.
 struct event {
 	struct header header;
 	char text[TEXT_BYTES + PATH_BYTES];
@@ -78,14 +86,18 @@ struct {
 	__uint(max_entries, 2 << 20);
 } events SEC(".maps");
 
-// One slot for each system call: fexit programs can preempt each other.
+// One slot for each system call, since fexit programs can preempt each other,
+// and one for each of the other hooks.
+enum { SLOT_SIGNAL, SLOT_EXEC = 29, SLOT_EXIT, SLOT_RING, SLOT_COUNT };
+
 struct {
 	__uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
-	__uint(max_entries, 32);
+	__uint(max_entries, SLOT_COUNT);
 	__type(key, u32);
 	__uint(value_size, sizeof(struct event));
 } scratch SEC(".maps");
 
+// Lost events that cannot be put down to one container.
 u64 dropped[CLASS_COUNT];
 
 // These keep the types in BTF for bpf2go.
@@ -129,14 +141,12 @@ static __always_inline bool append_name(struct event *e, const void *name)
 
 // An event that is not urgent waits for the next one that is, or for the
 // reader's timer, which spares an idle agent its wake-ups.
-static __always_inline bool submit(struct event *e, enum class class, bool urgent)
+static __always_inline bool submit(struct event *e, bool urgent)
 {
 	u64 size = sizeof(e->header) + (*(volatile u16 *)&e->header.length & (TEXT_BYTES - 1));
 
 	urgent |= bpf_ringbuf_query(&events, BPF_RB_AVAIL_DATA) > 64 << 10;
 	e->header.time = bpf_ktime_get_ns();
-	if (!bpf_ringbuf_output(&events, e, size, urgent ? BPF_RB_FORCE_WAKEUP : BPF_RB_NO_WAKEUP))
-		return true;
-	__sync_fetch_and_add(&dropped[class], 1);
-	return false;
+	return e->header.length < TEXT_BYTES &&
+	       !bpf_ringbuf_output(&events, e, size, urgent ? BPF_RB_FORCE_WAKEUP : BPF_RB_NO_WAKEUP);
 }

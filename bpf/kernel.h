@@ -16,6 +16,8 @@ enum { false, true };
 #include <bpf/bpf_helpers.h>
 #include <bpf/bpf_core_read.h>
 
+#define BPF_MAP_TYPE_HASH 1
+#define BPF_MAP_TYPE_ARRAY 2
 #define BPF_MAP_TYPE_PERCPU_ARRAY 6
 #define BPF_MAP_TYPE_LRU_HASH 9
 #define BPF_MAP_TYPE_LPM_TRIE 11
@@ -44,8 +46,10 @@ enum { false, true };
 #define AT_FDCWD -100
 #define AT_REMOVEDIR 0x200
 #define O_WRONLY 01
+#define O_ACCMODE 03
 #define O_CREAT 0100
 #define O_TRUNC 01000
+#define O_APPEND 02000
 #define O_PATH 010000000
 #define S_IFMT 0170000
 #define S_IFREG 0100000
@@ -53,6 +57,9 @@ enum { false, true };
 #define FS_IOC_FSGETXATTR 0x801c581f
 #define FS_IOC_FSSETXATTR 0x401c5820
 #define PRJQUOTA 2
+#define OVERLAYFS_SUPER_MAGIC 0x794c7630
+#define IORING_OP_OPENAT 18
+#define IORING_OP_OPENAT2 28
 
 #define SECOND 1000000000ULL
 
@@ -80,19 +87,25 @@ struct hlist_node {
 struct hlist_head {
 	struct hlist_node *first;
 };
+typedef struct {
+	int counter;
+} atomic_t;
 struct super_block {
 	u32 s_dev;
+	unsigned long s_magic;
 };
 struct inode {
 	u16 i_mode;
 	struct super_block *i_sb;
 	unsigned long i_ino;
 	u32 i_generation;
+	unsigned int i_nlink;
+	atomic_t i_writecount;
 	struct hlist_head i_dentry;
 	struct fsnotify_mark_connector *i_fsnotify_marks;
 };
 struct qstr {
-	u32 len;
+	u32 hash, len;
 	const unsigned char *name;
 };
 struct dentry {
@@ -121,6 +134,7 @@ struct path {
 };
 struct file {
 	struct path f_path;
+	unsigned int f_flags;
 	void *private_data;
 };
 struct fdtable {
@@ -167,6 +181,12 @@ struct ns_common {
 struct pid_namespace {
 	struct ns_common ns;
 };
+struct mnt_namespace {
+	struct ns_common ns;
+};
+struct nsproxy {
+	struct mnt_namespace *mnt_ns;
+};
 struct upid {
 	int nr;
 	struct pid_namespace *ns;
@@ -178,10 +198,26 @@ struct pid {
 struct kernel_siginfo {
 	int si_code;
 };
+struct signal_struct {
+	atomic_t live;
+};
+struct io_cqe {
+	s32 res;
+};
+struct io_kiocb {
+	u8 opcode;
+	struct io_cqe cqe;
+};
+struct io_open {
+	u32 file_slot;
+};
 struct task_struct {
 	struct task_struct *real_parent, *group_leader;
 	struct pid *thread_pid;
-	u64 start_boottime;
+	struct list_head children;
+	struct signal_struct *signal;
+	struct nsproxy *nsproxy;
+	u64 start_boottime, self_exec_id;
 	char comm[16];
 	struct fs_struct *fs;
 	struct files_struct *files;

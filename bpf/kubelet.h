@@ -19,6 +19,8 @@ struct {
 
 u64 pods_inode;
 u32 pods_dev;
+// layout_changes grows whenever a volume may have gained or lost an entry.
+u64 layout_changes;
 
 #define WALK_STEPS 20
 #define VOLUME_DEPTH 4 // UID/volumes/PLUGIN/NAME
@@ -27,6 +29,22 @@ u32 pods_dev;
 static __always_inline bool is_dot_dot(const char *name)
 {
 	return name[0] == '.' && name[1] == '.';
+}
+
+// submit_call adds what user space needs to tell the kubelet from a process
+// that only uses the same paths.
+__noinline int submit_call(u32 slot, bool urgent)
+{
+	struct event *e = bpf_map_lookup_elem(&scratch, &slot);
+	struct task_struct *task = current_task();
+
+	if (!e)
+		return 0;
+	e->header.mount_namespace = BPF_CORE_READ(task, nsproxy, mnt_ns, ns.inum);
+	append_cgroup(e, container_cgroup((u64)task));
+	if (!submit(e, urgent))
+		__sync_fetch_and_add(&dropped[CLASS_KUBELET], 1);
+	return 0;
 }
 
 static __always_inline bool under_root(struct event *e)
@@ -131,8 +149,10 @@ __noinline int on_path(u32 slot_and_op, int dirfd, u64 path, u64 target, long re
 		if (walk >= VOLUME_DEPTH && walk < WALK_HIDDEN && !is_dot_dot(e->text) && (result >= 0 || op > OP_RMDIR))
 			return 0;
 	}
+	if (e->text[0] == '/' && result == 0)
+		layout_changes++;
 	if (identify(e) && e->header.pid != agent_pid)
-		submit(e, CLASS_KUBELET, op == OP_RENAME || (result < 0 && op != OP_RMDIR));
+		submit_call(slot, op == OP_RENAME || (result < 0 && op != OP_RMDIR));
 	return 1;
 }
 
@@ -150,8 +170,10 @@ __noinline int on_readlink(u32 slot, u64 path, long result)
 	for (int i = 0; i < sizeof(link); i++)
 		if (tail[i] != link[i])
 			return 0;
-	if (under_root(e) && identify(e))
-		submit(e, CLASS_KUBELET, false);
+	if (!under_root(e) || !identify(e))
+		return 0;
+	advance(e, 0);
+	submit_call(slot, false);
 	return 0;
 }
 
@@ -172,7 +194,7 @@ __noinline int on_project_ioctl(u32 slot, u32 op, int fd, u64 attributes, long r
 	if (op == OP_SET_PROJECT) // fsxattr.fsx_projid
 		bpf_probe_read_user(&e->header.argument, sizeof(u32), (void *)attributes + 12);
 	if (identify(e) && e->header.pid != agent_pid)
-		submit(e, CLASS_KUBELET, true);
+		submit_call(slot, true);
 	return 0;
 }
 
@@ -186,12 +208,13 @@ __noinline int on_quotactl(u32 slot_and_fd, u32 command, u64 device, u32 id, lon
 	e->header.command = command >> 8;
 	e->header.argument = id;
 	append_user(e, device, NAME_BYTES);
+	advance(e, 0);
 	if (!device) {
 		struct file *file = file_of(slot_and_fd >> 8);
 
 		e->header.file.dev = BPF_CORE_READ(file, f_path.dentry, d_inode, i_sb, s_dev);
 	}
 	if (identify(e))
-		submit(e, CLASS_KUBELET, false);
+		submit_call(slot_and_fd & 0xff, false);
 	return 0;
 }

@@ -29,8 +29,8 @@ static __always_inline void on_signal(u32 slot, int signal, struct kernel_siginf
 	e = new_event(slot, OP_STOP, 0);
 	if (!container || !e)
 		return;
-	e->header.file.top_pid = visible_pid((u64)target);
-	e->header.file.top_start = BPF_CORE_READ(target, group_leader, start_boottime);
+	e->header.top_pid = visible_pid((u64)target);
+	e->header.top_start = BPF_CORE_READ(target, group_leader, start_boottime);
 	if (identify(e))
 		send(slot, container, 0, 0, 0);
 }

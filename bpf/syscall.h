@@ -14,6 +14,7 @@
 	X(inotify_init1, 294, 332, 26, 360) \
 	X(inotify_add_watch, 254, 292, 27, 317) \
 	X(inotify_rm_watch, 255, 293, 28, 318) \
+	X(getdents64, 217, 220, 61, 217) \
 	X(rename, 82, 38, NONE(rename), 38) \
 	X(renameat, 264, 302, 38, 329) \
 	X(renameat2, 316, 353, 276, 382) \

@@ -99,6 +99,17 @@ __noinline u64 container_cgroup(u64 task)
 	return found;
 }
 
+// append_cgroup ends the text with "POD/CONTAINER", the names of a container's
+// cgroup and of its parent, or with nothing for a host process.
+static __always_inline void append_cgroup(struct event *e, u64 container)
+{
+	struct cgroup *cgroup = (void *)container;
+
+	if (cgroup && append_name(e, BPF_CORE_READ(cgroup, self.parent, cgroup, kn, name)))
+		e->text[(*(volatile u16 *)&e->header.length - 1) & (TEXT_BYTES - 1)] = '/';
+	append_name(e, BPF_CORE_READ(cgroup, kn, name));
+}
+
 // topmost is the container's first process for its descendants, and something
 // else for what kubectl exec or a probe started.
 __noinline u64 topmost(u64 container)

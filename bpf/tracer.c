@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 // One handler for the return of a system call, attached in either of two ways,
-// and one for signals. They only observe.
+// and one each for signals, execs, exits and io_uring. They only observe.
 #include "kubelet.h"
 #include "open.h"
 #include "stop.h"
@@ -19,6 +19,8 @@ static __always_inline void open_call(enum call call, int dirfd, u64 path, u64 f
 	if (result >= 0) {
 		if (!(flags & (O_WRONLY | O_TRUNC | O_PATH)))
 			on_opened(call, result, path);
+		if (flags & O_ACCMODE && flags & (O_CREAT | O_TRUNC) && !(flags & O_APPEND))
+			on_created(call, result);
 	} else if (flags & O_CREAT) {
 		path_call(call, OP_CREATE, dirfd, path, result);
 	} else if (result == -EACCES) {
@@ -32,6 +34,8 @@ static __always_inline void rename_call(enum call call, int from_fd, u64 from, i
 {
 	if (!path_call(call, OP_RENAME, to_fd, to, result))
 		path_call(call, OP_RENAME, from_fd, from, result);
+	if (result == 0)
+		on_renamed(call);
 }
 
 static __always_inline bool is_storage_error(long result)
@@ -72,6 +76,10 @@ static __always_inline int handle(enum call call, struct pt_regs *regs, long res
 	case CALL_inotify_rm_watch:
 		if (result == 0)
 			on_watch_removed(call, x.a, x.b);
+		break;
+	case CALL_getdents64:
+		if (result > 0)
+			on_listed(call, x.a);
 		break;
 	case CALL_rename:
 		rename_call(call, AT_FDCWD, x.a, AT_FDCWD, x.b, result);
@@ -155,7 +163,49 @@ SEC("tp_btf/signal_generate")
 int signal_generate(u64 *context)
 {
 	// Copied, the pointers are plain numbers, which shared functions can take.
-	on_signal(CALL_none, context[0], pointer_at(&context[1]), pointer_at(&context[2]));
+	on_signal(SLOT_SIGNAL, context[0], pointer_at(&context[1]), pointer_at(&context[2]));
+	return 0;
+}
+
+SEC("tp_btf/sched_process_exec")
+int process_exec(u64 *context)
+{
+	return on_exec(SLOT_EXEC);
+}
+
+SEC("tp_btf/sched_process_exit")
+int process_exit(u64 *context)
+{
+	return on_exit(SLOT_EXIT);
+}
+
+// The loader leaves this out before Linux 5.19, where the request is not passed.
+SEC("tp_btf/io_uring_complete")
+int ring_complete(u64 *context)
+{
+	struct io_kiocb *request = pointer_at(&context[1]);
+	u8 opcode = BPF_CORE_READ(request, opcode);
+	struct file *file;
+	u64 container;
+	u32 flags;
+	int fd;
+
+	if (opcode != IORING_OP_OPENAT && opcode != IORING_OP_OPENAT2)
+		return 0;
+	fd = BPF_CORE_READ(request, cqe.res);
+	if (fd < 0)
+		return 0;
+	// A direct descriptor is in the ring's own table, whose layout changes with each release.
+	if (BPF_CORE_READ((struct io_open *)request, file_slot)) {
+		container = container_cgroup((u64)current_task());
+		return container ? note_loss(SLOT_RING, container, CLASS_OPEN) : 0;
+	}
+	file = file_of(fd);
+	flags = BPF_CORE_READ(file, f_flags);
+	if (!(flags & (O_WRONLY | O_PATH)))
+		on_opened(SLOT_RING, fd, 0);
+	else if (flags & O_WRONLY && !(flags & O_APPEND))
+		on_created(SLOT_RING, fd);
 	return 0;
 }
 

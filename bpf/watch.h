@@ -3,19 +3,6 @@
 #pragma once
 #include "container.h"
 
-struct inode_key {
-	u64 inode;
-	u64 dev;
-};
-
-// The volume directories that user space knows.
-struct {
-	__uint(type, BPF_MAP_TYPE_LRU_HASH);
-	__uint(max_entries, 8192);
-	__type(key, struct inode_key);
-	__type(value, u8);
-} volumes SEC(".maps");
-
 // Watches on volumes. With fd and wd 0: a process that has had one. User space
 // adds those from before the agent started.
 struct watch_key {
@@ -84,14 +71,6 @@ __noinline u64 watched_dentry(int fd, int wd)
 	return 0;
 }
 
-static __always_inline bool is_volume(struct dentry *dentry)
-{
-	struct inode *inode = BPF_CORE_READ(dentry, d_inode);
-	struct inode_key key = { BPF_CORE_READ(inode, i_ino), BPF_CORE_READ(inode, i_sb, s_dev) };
-
-	return bpf_map_lookup_elem(&volumes, &key);
-}
-
 __noinline int on_watch_set(u32 slot, u64 container, int fd, u32 mask, int wd)
 {
 	struct event *e = new_event(slot, OP_WATCH_ADD, wd);
@@ -119,10 +98,10 @@ __noinline int on_watch_set(u32 slot, u64 container, int fd, u32 mask, int wd)
 	} else {
 		return 0;
 	}
-	if (!identify_in(e, container))
+	if (!identify_in(e))
 		return 0;
 	note_inode(e, inode);
-	e->header.volume_inode = BPF_CORE_READ(volume, d_inode, i_ino);
+	e->header.directory_inode = BPF_CORE_READ(volume, d_inode, i_ino);
 	e->header.fd = fd;
 	e->header.argument = mask;
 	if (!send(slot, container, 0, (u64)leaf, (u64)last))
@@ -156,7 +135,7 @@ __noinline int on_watch_failed(u32 slot, u32 op, u64 path, long result)
 	bool at_limit = result == -ENOSPC || result == -EMFILE;
 	struct watch_key key = {};
 
-	if (!e || !container || !identify_in(e, container))
+	if (!e || !container || !identify_in(e))
 		return 0;
 	key.pid = e->header.pid;
 	if (!bpf_map_lookup_elem(&watches, &key))
@@ -178,7 +157,7 @@ __noinline int on_watch_added(u32 slot, int fd, u32 mask, int wd)
 
 	last = bpf_map_lookup_elem(&refused, &container);
 	e = new_event(slot, OP_WATCH_GRANTED, 0);
-	if (last && e && identify_in(e, container) && send(slot, container, 0, 0, 0) && last->pid == e->header.pid)
+	if (last && e && identify_in(e) && send(slot, container, 0, 0, 0) && last->pid == e->header.pid)
 		bpf_map_delete_elem(&refused, &container);
 	return 0;
 }
@@ -193,5 +172,5 @@ __noinline int on_watch_removed(u32 slot, int fd, int wd)
 		return 0;
 	e->header.fd = fd;
 	container = container_cgroup((u64)current_task());
-	return container && identify_in(e, container) && send(slot, container, 0, 0, 0);
+	return container && identify_in(e) && send(slot, container, 0, 0, 0);
 }

@@ -15,8 +15,8 @@ import (
 
 	"github.com/mountsight/mountsight/internal/clock"
 	"github.com/mountsight/mountsight/internal/digest"
+	"github.com/mountsight/mountsight/internal/engine"
 	"github.com/mountsight/mountsight/internal/fact"
-	"github.com/mountsight/mountsight/internal/judge"
 	"github.com/mountsight/mountsight/internal/model"
 	"github.com/mountsight/mountsight/internal/output/events"
 	"github.com/mountsight/mountsight/internal/output/metrics"
@@ -74,8 +74,8 @@ type Agent struct {
 	saver     *saver
 
 	// These belong to the loop's goroutine.
-	node  *model.Node
-	judge judge.Judge
+	engine *engine.Engine
+	node   *model.Node
 
 	// tick is the shortest period of routine work.
 	tick      time.Duration
@@ -93,7 +93,8 @@ type snapshotRequest struct {
 // New attaches the tracer and restores any checkpoint. Run must follow, to release them.
 func New(ctx context.Context, config Config) (_ *Agent, err error) {
 	g := &config.Graces
-	if g.Settle = min(max(g.Rearm, time.Second), 5*time.Second); config.Once {
+	g.Settle = min(max(g.Rearm, time.Second), 5*time.Second)
+	if config.Once {
 		g.Settle = time.Second
 	}
 	a := &Agent{
@@ -126,11 +127,12 @@ func New(ctx context.Context, config Config) (_ *Agent, err error) {
 	if err := a.openSources(procfs); err != nil {
 		return nil, err
 	}
-	a.node = model.New(model.Config{
+	a.engine = engine.New(model.Config{
 		Graces: a.Graces, PodsDir: inspect.PodsDir(a.KubeletRoot), Once: a.Once, Observer: observer{a},
 		Traced: a.tracer != nil, SeesWrites: a.tracer != nil && a.tracer.Kind() == tracer.Tracepoint,
 		API: a.kube != nil, CompareSecrets: a.CompareSecrets,
 	}, a.clock.Now())
+	a.node = a.engine.Model
 	restore()
 	return a, nil
 }
@@ -186,7 +188,10 @@ func (a *Agent) openTracer(procfs proc.FS) error {
 	for _, kind := range kinds {
 		pid, namespace, err := procfs.Self()
 		if err == nil {
-			a.tracer, err = tracer.Open(kind, tracer.Config{Clock: a.clock, PID: pid, PIDNamespace: namespace, Device: a.mounts.Device})
+			a.tracer, err = tracer.Open(kind, tracer.Config{
+				Clock: a.clock, PID: pid, PIDNamespace: namespace, Device: a.mounts.Device,
+				SpeaksFor: inspect.NewWriters(a.KubeletRoot, procfs, a.mounts).SpeaksFor,
+			})
 		}
 		if err == nil {
 			chosen = kind
@@ -197,7 +202,8 @@ func (a *Agent) openTracer(procfs proc.FS) error {
 		a.Log.Info("tracer not available", "tracer", kind, "why", err)
 	}
 	degraded := chosen == tracer.None && a.Tracer != tracer.None
-	if a.Metrics.SetTracer(string(chosen), degraded); degraded {
+	a.Metrics.SetTracer(string(chosen), degraded)
+	if degraded {
 		a.Log.Warn("running without BPF, so errnos, kubelet syncs and reads cannot be seen: mountsight doctor says how to mend that", "tracer", chosen)
 	} else {
 		a.Log.Info("tracer chosen", "tracer", chosen)
@@ -248,11 +254,11 @@ func (a *Agent) Run(ctx context.Context) (*report.Snapshot, error) {
 	close(a.stopped)
 	a.node.Flush()
 	if a.saver != nil && a.NotReady() == "" {
-		a.saver.finish(a.node)
+		a.saver.finish()
 	}
 	a.close()
 	sources.Wait()
-	return report.Take(a.node, &a.judge, report.Request{Volumes: true}), err
+	return a.engine.Snapshot(report.Request{Volumes: true}), err
 }
 
 func (a *Agent) close() {

@@ -5,17 +5,18 @@ import (
 	"errors"
 	"time"
 
+	"github.com/mountsight/mountsight/internal/clock"
 	"github.com/mountsight/mountsight/internal/fact"
-	"github.com/mountsight/mountsight/internal/model"
 	"github.com/mountsight/mountsight/internal/report"
 	"github.com/mountsight/mountsight/internal/source/inspect"
+	"github.com/mountsight/mountsight/pkg/api"
 )
 
 const (
 	// Work that events ask for may take one part in dutyCycle of a core.
 	dutyCycle = 10
-	// minJudgeGap lets a burst of events be judged together.
-	minJudgeGap = 20 * time.Millisecond
+	// minRulesGap lets a burst of events be judged together.
+	minRulesGap = 20 * time.Millisecond
 	// A job that takes longer than longestJob is taken to hang.
 	longestJob = 2 * time.Minute
 	// apiPatience is how long a single pass waits for the API.
@@ -29,8 +30,8 @@ type loop struct {
 	results chan result
 	plan    plan
 
-	// judgeAt is when the detectors must run next, and judgeNotBefore rations that.
-	nextTick, judgeAt, judgeNotBefore time.Time
+	// rulesAt is when the rules must run next, and rulesNotBefore rations that.
+	nextTick, rulesAt, rulesNotBefore time.Time
 	askedEvents                       map[string]time.Time
 	problem                           string
 	startedAt, settledAt              time.Time
@@ -89,17 +90,17 @@ func (l *loop) run(ctx context.Context) error {
 		now := l.node.Now
 		if !now.Before(l.nextTick) {
 			pace := paceOf(l.node, l.tick)
-			l.nextTick, l.judgeAt = now.Add(pace.tick), now
-			l.plan.routine(l.node, pace, l.judge.Open)
+			l.nextTick, l.rulesAt = now.Add(pace.tick), now
+			l.plan.routine(l.node, pace, l.engine.Findings.Open)
 			l.askForMountErrors()
 			if l.saver != nil && l.NotReady() == "" {
-				l.saver.offer(l.node)
+				l.saver.offer()
 			}
 		}
-		judgeAt := model.Later(l.judgeAt, l.judgeNotBefore)
-		if !now.Before(judgeAt) {
-			l.runDetectors()
-			judgeAt = model.Later(l.judgeAt, l.judgeNotBefore)
+		rulesAt := clock.Later(l.rulesAt, l.rulesNotBefore)
+		if !now.Before(rulesAt) {
+			l.runRules()
+			rulesAt = clock.Later(l.rulesAt, l.rulesNotBefore)
 		}
 		if job, ok := l.plan.next(l.node); ok {
 			l.jobs <- job
@@ -107,7 +108,7 @@ func (l *loop) run(ctx context.Context) error {
 		if l.Once && l.passDone() {
 			return nil
 		}
-		timer.Reset(l.plan.wakeAt(model.Earlier(l.nextTick, judgeAt)).Sub(now))
+		timer.Reset(l.plan.wakeAt(clock.Earlier(l.nextTick, rulesAt)).Sub(now))
 	}
 }
 
@@ -117,12 +118,20 @@ func (l *loop) snapshot(request report.Request) *report.Snapshot {
 	if l.plan.busy && l.node.Now.Sub(l.plan.busySince) > longestJob {
 		return nil
 	}
-	l.runDetectors()
-	return report.Take(l.node, &l.judge, request)
+	l.runRules()
+	snapshot := l.engine.Snapshot(request)
+	// A process that never read makes no event when it exits, and it may be all that holds up a gate.
+	for _, d := range snapshot.Deliveries {
+		if d.Hops.Read.State == api.Unknown {
+			l.plan.look(d.PodUID, l.node.Pods[d.PodUID].SeenAt.Add(time.Second))
+		}
+	}
+	return snapshot
 }
 
 func (l *loop) apply(f fact.Fact) {
-	l.node.Apply(f)
+	revision := l.node.Revision
+	l.engine.Apply(f)
 	switch f := f.(type) {
 	case fact.CaughtUp, fact.Lost, fact.ProjectFiles, fact.Plugins:
 		return
@@ -133,10 +142,17 @@ func (l *loop) apply(f fact.Fact) {
 			l.Metrics.Events.WithLabelValues(string(f.Via)).Inc()
 			return // a heartbeat can wait for the tick
 		}
+	case fact.ContainerCall:
+		// A shell loop makes several of these each second, and few change anything.
+		l.Metrics.Events.WithLabelValues(string(f.Source())).Inc()
+		if l.node.Revision != revision {
+			l.rulesAt = l.node.Now
+		}
+		return
 	}
 	l.Metrics.Events.WithLabelValues(string(f.Source())).Inc()
 	if f.Source() != fact.Scan {
-		l.judgeAt = l.node.Now
+		l.rulesAt = l.node.Now
 	}
 }
 
@@ -146,7 +162,7 @@ func (l *loop) finishJob(r result) error {
 		l.apply(f)
 	}
 	if !l.plan.finish(l.node, r) {
-		l.judgeAt = l.node.Now
+		l.rulesAt = l.node.Now
 	}
 	starting := l.NotReady() != ""
 	switch {
@@ -156,45 +172,46 @@ func (l *loop) finishJob(r result) error {
 		return r.err
 	case r.err.Error() != l.problem:
 		// The kubelet may simply not have started yet.
-		if l.problem = r.err.Error(); starting {
+		l.problem = r.err.Error()
+		if starting {
 			l.notReady.Store(new(l.problem))
 		}
 		l.Log.Error(l.problem + "; trying again until that changes")
 	}
 	if starting && l.plan.listedAll() {
-		l.runDetectors()
+		l.runRules()
 		l.notReady.Store(new(""))
 		l.Log.Info("ready", "pods", len(l.node.Pods), "api", l.kube != nil)
 	}
 	return nil
 }
 
-func (l *loop) runDetectors() {
+func (l *loop) runRules() {
 	began := time.Now()
 	n := l.node
 	n.Skew = l.clock.Skew()
-	n.Expire()
-	verdict := l.judge.Update(n)
-	l.announce(verdict)
-	for uid, at := range verdict.Looks {
+	changes := l.engine.Update()
+	l.announce(changes)
+	for uid, at := range changes.Looks {
 		l.plan.look(uid, at)
 	}
-	if l.judgeAt = l.nextTick; !verdict.Next.IsZero() {
-		l.judgeAt = model.Earlier(l.judgeAt, verdict.Next)
+	l.rulesAt = l.nextTick
+	if !changes.Next.IsZero() {
+		l.rulesAt = clock.Earlier(l.rulesAt, changes.Next)
 	}
-	l.judgeNotBefore = n.Now.Add(max(minJudgeGap, dutyCycle*time.Since(began)))
+	l.rulesNotBefore = n.Now.Add(max(minRulesGap, dutyCycle*time.Since(began)))
 }
 
 // passDone says whether a single pass has heard from every source, and has
 // looked again at whatever it suspected.
 func (l *loop) passDone() bool {
 	n := l.node
-	if l.NotReady() != "" || n.Plugins.At.IsZero() || l.plan.busy || !n.Answered() && n.Now.Sub(l.startedAt) < apiPatience {
+	if l.NotReady() != "" || l.engine.Plugins.Plugins.At.IsZero() || l.plan.busy || !n.Cluster.Answered() && n.Now.Sub(l.startedAt) < apiPatience {
 		return false
 	}
 	if l.settledAt.IsZero() {
 		l.settledAt = n.Now
 	}
-	l.runDetectors()
-	return len(l.judge.Suspected) == 0 || n.Now.Sub(l.settledAt) > n.Graces.Settle+7*l.tick && !l.plan.overdue(n.Now)
+	l.runRules()
+	return len(l.engine.Findings.Suspected) == 0 || n.Now.Sub(l.settledAt) > n.Graces.Settle+7*l.tick && !l.plan.overdue(n.Now)
 }

@@ -7,11 +7,11 @@ import (
 	"maps"
 	"time"
 
-	"github.com/mountsight/mountsight/internal/detect"
 	"github.com/mountsight/mountsight/internal/fact"
-	"github.com/mountsight/mountsight/internal/judge"
+	"github.com/mountsight/mountsight/internal/finding"
 	"github.com/mountsight/mountsight/internal/layout"
 	"github.com/mountsight/mountsight/internal/model"
+	"github.com/mountsight/mountsight/internal/rules"
 	"github.com/mountsight/mountsight/pkg/api"
 )
 
@@ -65,29 +65,29 @@ func (o observer) QuotaCalled(call fact.QuotaCall, pod *model.Pod, failed bool) 
 	}
 }
 
-// announce tells the log, the traces and the API's Events of a verdict.
-func (l *loop) announce(verdict judge.Verdict) {
+// announce tells the log, the traces and the API's Events of what has changed.
+func (l *loop) announce(changes finding.Changes) {
 	if l.Once {
 		return
 	}
-	for _, f := range verdict.Opened {
+	for _, f := range changes.Opened {
 		l.logFinding(opened, f.Finding, slog.String("message", f.Message), slog.String("remedy", f.Remedy))
 		if f.Reason == api.WatchLost && f.Cause == api.NotRearmed {
 			l.node.Observer.Rearmed(model.RearmMissed)
 		}
 		l.traceFinding(f)
 	}
-	for _, f := range verdict.Changed {
+	for _, f := range changes.Changed {
 		l.logFinding(opened, f.Finding, slog.Bool("changed", true), slog.String("message", f.Message), slog.String("remedy", f.Remedy))
 	}
-	for _, f := range verdict.Cleared {
+	for _, f := range changes.Cleared {
 		l.logFinding(cleared, f.Finding, slog.Duration("lasted", l.node.Now.Sub(f.Since).Round(time.Millisecond)))
 	}
-	if l.saver != nil && len(verdict.Opened) > 0 {
+	if l.saver != nil && len(changes.Opened) > 0 {
 		l.saver.force()
 	}
-	for _, f := range l.judge.Open {
-		if pod := l.node.Pods[f.PodUID]; l.poster != nil && pod != nil && pod.Spec != nil && l.node.Connected() {
+	for _, f := range l.engine.Findings.Open {
+		if pod := l.node.Pods[f.PodUID]; l.poster != nil && pod != nil && pod.Spec != nil && l.node.Cluster.Connected() {
 			l.poster.Offer(f.Finding, pod.Spec, l.node.Now)
 		}
 	}
@@ -115,14 +115,14 @@ func (l *loop) logFinding(event string, f api.Finding, more ...slog.Attr) {
 	l.Log.LogAttrs(context.Background(), level, event, append(attributes, more...)...)
 }
 
-func (l *loop) traceFinding(f detect.Finding) {
+func (l *loop) traceFinding(f finding.Finding) {
 	pod := l.node.Pods[f.PodUID]
 	if l.traces == nil || pod == nil || pod.Volumes[f.Volume] == nil || f.ContainerID == "" || f.Reason == api.CredentialExpiring {
 		return
 	}
 	v := pod.Volumes[f.Volume]
 	generation := v.Latest
-	if change, ok := v.Changes[f.Key]; ok && f.Reason == api.ReloadMissed {
+	if change, ok := v.Changes[f.Key]; ok && f.Stops == api.HopRead {
 		generation = change.Generation
 	}
 	if r := v.Rollout(generation); r != nil {
@@ -134,11 +134,11 @@ func (l *loop) traceFinding(f detect.Finding) {
 // askForMountErrors fetches a troubled pod's events, less often once they have been found.
 func (l *loop) askForMountErrors() {
 	n := l.node
-	if !n.Connected() {
+	if !n.Cluster.Connected() {
 		return
 	}
 	maps.DeleteFunc(l.askedEvents, func(uid string, _ time.Time) bool { return n.Pods[uid] == nil })
-	detect.NeedMountErrors(n, func(pod *model.Pod, known bool) {
+	rules.NeedMountErrors(n, func(pod *model.Pod, known bool) {
 		wait := max(n.Graces.Sync/6, time.Second)
 		if known {
 			wait *= 10

@@ -6,9 +6,11 @@ import (
 	"slices"
 	"time"
 
-	"github.com/mountsight/mountsight/internal/detect"
+	"github.com/mountsight/mountsight/internal/clock"
 	"github.com/mountsight/mountsight/internal/fact"
+	"github.com/mountsight/mountsight/internal/finding"
 	"github.com/mountsight/mountsight/internal/model"
+	"github.com/mountsight/mountsight/internal/rules"
 	"github.com/mountsight/mountsight/internal/source/inspect"
 	"github.com/mountsight/mountsight/pkg/api"
 )
@@ -53,7 +55,7 @@ func newPlan() plan {
 }
 
 func (p *plan) look(uid string, at time.Time) {
-	at = model.Later(at, p.notBefore[uid])
+	at = clock.Later(at, p.notBefore[uid])
 	if due, asked := p.looks[uid]; !asked || at.Before(due) {
 		p.looks[uid] = at
 	}
@@ -63,11 +65,11 @@ func (p *plan) look(uid string, at time.Time) {
 }
 
 // routine plans one tick's share of the scans that repair the model.
-func (p *plan) routine(n *model.Node, pace pace, open []detect.Finding) {
+func (p *plan) routine(n *model.Node, pace pace, open []finding.Finding) {
 	p.hasJob, p.pace = true, pace
 	p.job.Node = p.job.Node || p.unseen == nil || p.ticks%ticksPerList == 0
 	p.ticks++
-	if detect.NeedKubelet(n) {
+	if rules.NeedKubelet(n) {
 		p.job.KubeletName, p.job.KubeletPID = cmp.Or(n.Kubelet.Process.Name, "kubelet"), n.Kubelet.Process.PID
 	}
 	if n.Once {
@@ -138,7 +140,7 @@ func (p *plan) next(n *model.Node) (inspect.Job, bool) {
 	}
 	p.earliest = time.Time{}
 	for _, at := range p.looks {
-		p.earliest = model.Earlier(cmp.Or(p.earliest, at), at)
+		p.earliest = clock.Earlier(cmp.Or(p.earliest, at), at)
 	}
 	p.onlyRoutine = len(due) == 0 && len(job.Space) == 0
 
@@ -186,5 +188,5 @@ func (p *plan) wakeAt(latest time.Time) time.Time {
 	if p.busy || len(p.looks) == 0 {
 		return latest
 	}
-	return model.Earlier(latest, p.earliest)
+	return clock.Earlier(latest, p.earliest)
 }

@@ -4,7 +4,6 @@ import (
 	"time"
 
 	"github.com/mountsight/mountsight/internal/checkpoint"
-	"github.com/mountsight/mountsight/internal/model"
 )
 
 const (
@@ -43,41 +42,63 @@ func (a *Agent) loadCheckpoint(bootID string) func() {
 		return func() {}
 	}
 	sameBoot := saved.BootID == bootID && bootID != ""
-	if a.key = saved.Key; sameBoot {
+	a.key = saved.Key
+	if sameBoot {
 		a.clock = a.clock.Resume(saved.Epoch)
 	}
 	return func() {
-		a.node.Restore(saved.Pods, saved.SavedAt, sameBoot)
+		a.engine.Restore(saved.State, sameBoot)
+		a.followRestored()
 		a.Log.Info("restored the checkpoint", "pods", len(saved.Pods), "rebooted", !sameBoot)
+	}
+}
+
+// followRestored tells the kernel of the readers and copies that an earlier run saw.
+func (a *Agent) followRestored() {
+	if a.tracer == nil {
+		return
+	}
+	for _, pod := range a.node.Pods {
+		for _, cp := range pod.Copies {
+			a.tracer.FollowCopy(cp.Place)
+		}
+		for _, c := range pod.Containers {
+			for _, pid := range c.ReaderPIDs() {
+				a.tracer.FollowReader(pid)
+			}
+		}
 	}
 }
 
 // force makes the next offer save even if the model has not changed.
 func (s *saver) force() { s.forced = true }
 
-func (s *saver) offer(n *model.Node) {
+func (s *saver) offer() {
+	n := s.node
 	age := n.Now.Sub(s.savedAt)
 	if age < saveGap || age < saveAnyway && n.Revision == s.revision && !s.forced {
 		return
 	}
 	select {
 	case s.writing <- struct{}{}:
-		s.start(n)
+		s.start()
 	default:
 	}
 }
 
 // start needs the token, and gives it back when the write is done.
-func (s *saver) start(n *model.Node) {
+func (s *saver) start() {
+	n := s.node
 	s.revision, s.forced, s.savedAt = n.Revision, s.failing, n.Now
-	data, err := checkpoint.Checkpoint{BootID: s.bootID, Epoch: s.clock.Epoch(), SavedAt: n.Now, Key: s.key, Pods: n.Pods}.Encode()
+	data, err := checkpoint.Checkpoint{BootID: s.bootID, Epoch: s.clock.Epoch(), Key: s.key, State: s.engine.State()}.Encode()
 	go func() {
 		defer func() { <-s.writing }()
 		if err == nil {
 			err = s.store.Save(data)
 		}
 		if err != nil {
-			if s.Metrics.CheckpointErrors.Inc(); !s.failing {
+			s.Metrics.CheckpointErrors.Inc()
+			if !s.failing {
 				s.Log.Warn("cannot write the checkpoint, so a restart would forget reads and lost watches: make --state.dir writable", "error", err)
 			}
 		}
@@ -86,7 +107,7 @@ func (s *saver) start(n *model.Node) {
 }
 
 // finish saves one last time, unless the disk is too slow for that.
-func (s *saver) finish(n *model.Node) {
+func (s *saver) finish() {
 	timeout := time.After(flushTimeout)
 	for _, save := range []bool{true, false} {
 		select {
@@ -95,7 +116,7 @@ func (s *saver) finish(n *model.Node) {
 			return
 		}
 		if save {
-			s.start(n)
+			s.start()
 		}
 	}
 }

@@ -11,13 +11,15 @@ import (
 	"path/filepath"
 	"time"
 
+	"github.com/mountsight/mountsight/internal/coverage"
 	"github.com/mountsight/mountsight/internal/digest"
 	"github.com/mountsight/mountsight/internal/model"
+	"github.com/mountsight/mountsight/internal/node/quota"
 )
 
 // Version is the format that this release writes. Every later release must open
 // it: testdata keeps a file of each version.
-const Version = 1
+const Version = 2
 
 const (
 	fileName = "checkpoint.json"
@@ -28,11 +30,32 @@ const (
 type Checkpoint struct {
 	Version int    `json:"version"`
 	BootID  string `json:"bootID"`
-	// Epoch anchors the steady times in Pods, and SavedAt is one of them.
-	Epoch   time.Time             `json:"epoch"`
-	SavedAt time.Time             `json:"savedAt"`
-	Key     digest.Key            `json:"key"`
-	Pods    map[string]*model.Pod `json:"pods"`
+	// Epoch anchors the steady times in State.
+	Epoch time.Time  `json:"epoch"`
+	Key   digest.Key `json:"key"`
+	State
+}
+
+// State is what the agent knew.
+type State struct {
+	SavedAt  time.Time             `json:"savedAt"`
+	Pods     map[string]*model.Pod `json:"pods"`
+	Coverage *coverage.Ledger      `json:"coverage"`
+	Projects quota.Projects        `json:"projects,omitempty"`
+}
+
+func (s *State) validate() error {
+	if s.Coverage == nil {
+		return errors.New("it does not say what the agent had seen")
+	}
+	for uid, projects := range s.Projects {
+		for _, project := range projects {
+			if project == nil {
+				return fmt.Errorf("pod %q has a null entry", uid)
+			}
+		}
+	}
+	return model.Validate(s.Pods)
 }
 
 // Encode returns the file's bytes. It reads the model, so it belongs on the model's goroutine.
@@ -57,8 +80,11 @@ func Decode(data []byte) (*Checkpoint, error) {
 	if err == nil && (c.Version < 1 || len(c.Key) == 0 || c.Epoch.IsZero()) {
 		err = errors.New("it lacks a version, a key or an epoch")
 	}
+	if err == nil && c.Version == 1 {
+		err = migrateVersion1(data, &c.State)
+	}
 	if err == nil {
-		err = model.Validate(c.Pods)
+		err = c.validate()
 	}
 	if err != nil {
 		return nil, fmt.Errorf("it is corrupt: %w", err)
@@ -118,7 +144,7 @@ func (s *Store) Save(data []byte) error {
 		return err
 	}
 	_, err = f.Write(data)
-	if err = errors.Join(err, f.Sync(), f.Close()); err != nil {
+	if err := errors.Join(err, f.Sync(), f.Close()); err != nil {
 		os.Remove(temporary)
 		return err
 	}

@@ -66,3 +66,21 @@ func kernelTime(id int32) time.Duration {
 	_ = unix.ClockGettime(id, &now) // fails only for an unknown clock
 	return time.Duration(now.Nano())
 }
+
+// Later returns the latest of the times.
+func Later(t time.Time, others ...time.Time) time.Time {
+	for _, other := range others {
+		if other.After(t) {
+			t = other
+		}
+	}
+	return t
+}
+
+// Earlier returns the earlier of two times.
+func Earlier(a, b time.Time) time.Time {
+	if b.Before(a) {
+		return b
+	}
+	return a
+}

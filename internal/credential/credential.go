@@ -7,6 +7,7 @@ import (
 	"encoding/base64"
 	"encoding/json"
 	"encoding/pem"
+	"errors"
 	"time"
 )
 
@@ -24,6 +25,8 @@ type Life struct {
 	Kind  Kind      `json:"kind"`
 	Start time.Time `json:"start"`
 	End   time.Time `json:"end"`
+	// Authority is set for a CA or a bundle of them, which a program trusts and does not present.
+	Authority bool `json:"authority,omitempty"`
 }
 
 // At returns the moment at which the given share of the life has passed.
@@ -33,16 +36,25 @@ func (l *Life) At(share float64) time.Time {
 	return time.UnixMilli(l.Start.UnixMilli() + int64(span*share*1000))
 }
 
-// Parse returns nil for anything but well-formed PEM certificates or a JWT.
-func Parse(value []byte) *Life {
+// ErrDates means that a credential's dates cannot be right.
+var ErrDates = errors.New("its dates are out of order, or outside the years 0 to 9999")
+
+// Parse returns nil for anything but well-formed PEM certificates or a JWT. It
+// returns an error only for one of those whose dates are unusable.
+func Parse(value []byte) (*Life, error) {
 	life := parseCertificates(value)
 	if life == nil {
 		life = parseToken(bytes.TrimSpace(value))
 	}
-	if life == nil || !life.End.After(life.Start) {
-		return nil
+	if life == nil {
+		return nil, nil
 	}
-	return life
+	// JSON cannot carry every offset that a certificate can, nor every year.
+	life.Start, life.End = life.Start.UTC(), life.End.UTC()
+	if !life.End.After(life.Start) || life.Start.Year() < 0 || life.End.Year() > 9999 {
+		return nil, ErrDates
+	}
+	return life, nil
 }
 
 // parseCertificates judges a chain by its leaf. A trust bundle has none, and
@@ -61,11 +73,13 @@ func parseCertificates(rest []byte) *Life {
 		if err != nil {
 			return nil
 		}
-		life := &Life{Certificate, certificate.NotBefore, certificate.NotAfter}
+		life := &Life{Kind: Certificate, Start: certificate.NotBefore, End: certificate.NotAfter}
 		selfSigned := bytes.Equal(certificate.RawSubject, certificate.RawIssuer)
 		if !certificate.IsCA && !selfSigned {
 			return life
 		}
+		// A self-signed server certificate often calls itself a CA too, but it names hosts.
+		life.Authority = certificate.IsCA && len(certificate.DNSNames)+len(certificate.IPAddresses) == 0
 		if last == nil || life.End.After(last.End) {
 			last = life
 		}
@@ -93,7 +107,7 @@ func parseToken(value []byte) *Life {
 	if start <= 0 || start > year9999 || claims.Expires <= 0 || claims.Expires > year9999 {
 		return nil
 	}
-	return &Life{Token, time.Unix(int64(start), 0).UTC(), time.Unix(int64(claims.Expires), 0).UTC()}
+	return &Life{Kind: Token, Start: time.Unix(int64(start), 0), End: time.Unix(int64(claims.Expires), 0)}
 }
 
 func decodePart[T any](part []byte, into *T) bool {

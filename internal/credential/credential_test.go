@@ -5,9 +5,11 @@ import (
 	"crypto/ed25519"
 	"crypto/x509"
 	"crypto/x509/pkix"
+	"encoding/asn1"
 	"encoding/base64"
 	"encoding/json"
 	"encoding/pem"
+	"errors"
 	"math/big"
 	"slices"
 	"testing"
@@ -54,11 +56,53 @@ func TestParse(t *testing.T) {
 		{"token that ends before it starts", token(`{"iat":2,"exp":1}`), 0},
 		{"host name", []byte("db.example.com"), 0},
 	} {
-		life := Parse(c.value)
+		life, _ := Parse(c.value)
 		if (life == nil) != (c.days == 0) || life != nil && (!life.Start.Equal(start) || !life.End.Equal(start.AddDate(0, 0, c.days))) {
 			t.Errorf("%s: got %+v, want %d days", c.name, life, c.days)
 		}
 	}
+}
+
+func TestOddDatesCanBeStored(t *testing.T) {
+	public, private, _ := ed25519.GenerateKey(nil)
+	for end, usable := range map[string]bool{"20600101000000+2400": true, "99991231235959-2400": false} {
+		template := &x509.Certificate{SerialNumber: big.NewInt(1), NotBefore: start, NotAfter: start.AddDate(34, 0, 0)}
+		der, err := x509.CreateCertificate(nil, template, template, public, private)
+		if err != nil {
+			t.Fatal(err)
+		}
+		life, err := Parse(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: withNotAfter(t, der, end)}))
+		if (life != nil) != usable || errors.Is(err, ErrDates) == usable {
+			t.Errorf("%s: got %+v, %v", end, life, err)
+		}
+		if _, err := json.Marshal(life); err != nil {
+			t.Errorf("%s: %v", end, err)
+		}
+	}
+}
+
+// withNotAfter puts a date into a certificate that no library would write.
+func withNotAfter(t *testing.T, der []byte, date string) []byte {
+	t.Helper()
+	// replace rewrites the element that a path of indexes leads to, through nested sequences.
+	var replace func(sequence []byte, path ...int) asn1.RawValue
+	replace = func(sequence []byte, path ...int) asn1.RawValue {
+		if len(path) == 0 {
+			return asn1.RawValue{Tag: asn1.TagGeneralizedTime, Bytes: []byte(date)}
+		}
+		var elements []asn1.RawValue
+		if _, err := asn1.Unmarshal(sequence, &elements); err != nil {
+			t.Fatal(err)
+		}
+		elements[path[0]] = replace(elements[path[0]].FullBytes, path[1:]...)
+		whole, err := asn1.Marshal(elements)
+		if err != nil {
+			t.Fatal(err)
+		}
+		return asn1.RawValue{FullBytes: whole}
+	}
+	const signedPart, validity, notAfter = 0, 4, 1
+	return replace(der, signedPart, validity, notAfter).FullBytes
 }
 
 func TestShareOfAVeryLongLife(t *testing.T) {
@@ -72,7 +116,7 @@ func FuzzParse(f *testing.F) {
 	f.Add(certificate(f, "web", "root", false, 90))
 	f.Add(token(`{"nbf":1,"exp":1e30}`))
 	f.Fuzz(func(t *testing.T, value []byte) {
-		if life := Parse(value); life != nil {
+		if life, _ := Parse(value); life != nil {
 			if _, err := json.Marshal(life); err != nil || !life.End.After(life.Start) {
 				t.Errorf("got %+v, %v", life, err)
 			}

@@ -28,9 +28,11 @@ type PodSpec struct {
 	UID, Namespace, Name string
 	Running, Finished    bool
 	// Deadline is when a deleted pod must be gone, in wall time.
-	Deadline   time.Time
-	Ignore     string
-	Sandboxed  bool
+	Deadline  time.Time
+	Ignore    string
+	Sandboxed bool
+	// StopHook is the longest that a preStop hook can run, or 0 if there is none.
+	StopHook   time.Duration
 	Volumes    map[string][]Projection
 	Containers []ContainerSpec
 }
@@ -51,9 +53,13 @@ type ContainerSpec struct {
 	Name, ID string
 	Running  bool
 	// Done is set once it has ended and will not be started again.
-	Done   bool
-	Mounts []MountHint
-	Env    []EnvSource
+	Done bool
+	// Init is set for an init container that runs to completion.
+	Init bool
+	// StartHook is set if it has a postStart hook.
+	StartHook bool
+	Mounts    []MountHint
+	Env       []EnvSource
 }
 
 // EnvSource is one key of an object used as a variable, or without Key all of them.

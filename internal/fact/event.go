@@ -97,97 +97,6 @@ type ProcessID struct {
 // Tick is the unit of ProcessID.Start (USER_HZ).
 const Tick = 10 * time.Millisecond
 
-// Caller says who in a container made a call, and when.
-type Caller struct {
-	At        time.Time
-	Container string
-	Process   api.Process
-	// Top is the process's topmost ancestor in the container.
-	Top ProcessID
-}
-
-// Source implements Fact for every call by a container.
-func (Caller) Source() Source { return BPF }
-
-// By returns the caller.
-func (c Caller) By() Caller { return c }
-
-// ContainerCall is a fact about a container's system call.
-type ContainerCall interface {
-	Fact
-	By() Caller
-}
-
-// Opened is the first open of one version of a volume file under one topmost process.
-type Opened struct {
-	Caller
-	// Volume is the directory above the generation.
-	Volume          Inode
-	Generation, Key string
-	Counter         Counter
-}
-
-// KeyDepth is the most path elements that a key can have for its opens to be seen.
-const KeyDepth = 6
-
-// Counter names the kernel's count of the opens that followed an Opened.
-type Counter struct {
-	File            Inode
-	InodeGeneration uint32
-	TopPID          uint32
-	TopStart        uint64
-}
-
-// Repeats is the value of a Counter.
-type Repeats struct {
-	Last time.Time
-	// Spaced counts opens a second or more apart, the first included.
-	Spaced int
-	// Gaps counts the pauses between opens; Steady those about as long as the
-	// one before, and Exact those within 3% of it; Period is the last.
-	Gaps, Steady, Exact int
-	Period              time.Duration
-}
-
-// OpenDenied is EACCES on a path by which the container had opened a volume file.
-type OpenDenied struct {
-	Caller
-	Volume Inode
-	Path   string
-}
-
-// WatchAdded is a new inotify watch on a volume.
-type WatchAdded struct {
-	Caller
-	Volume Inode
-	Watch  Watch
-}
-
-// WatchRemoved is inotify_rm_watch of a watch on a volume.
-type WatchRemoved struct {
-	Caller
-	FD, WD int
-}
-
-// WatchRefused is a failed inotify_init or inotify_add_watch. Path is set only
-// for a process that has watched a volume.
-type WatchRefused struct {
-	Caller
-	Instance bool
-	Path     string
-	Errno    syscall.Errno
-}
-
-// WatchGranted is any new watch in a container that had been refused one.
-type WatchGranted struct{ Caller }
-
-// Throttled says that a container's opens, or else its watches, go unreported for a while.
-type Throttled struct {
-	Caller
-	Opens bool
-	Until time.Time
-}
-
 // StopSignal is a signal from the container runtime to a container's process,
 // other than SIGHUP and SIGKILL.
 type StopSignal struct {
@@ -196,12 +105,30 @@ type StopSignal struct {
 	Target    ProcessID
 }
 
-// Lost says that events were dropped, at some time up to At.
+// Streams is a set of kinds of BPF event. Each kind is lost separately.
+type Streams uint8
+
+// Streams.
+const (
+	// KubeletCalls are the calls on paths under the pods directory.
+	KubeletCalls Streams = 1 << iota
+	// Opens includes listings, and the execs and exits of readers.
+	Opens
+	Watches
+	// Copies are the files that containers write just after a read.
+	Copies
+
+	AllStreams = KubeletCalls | Opens | Watches | Copies
+)
+
+// Lost says that events were dropped at some time between From and At.
 type Lost struct {
-	Via                     Source
-	At                      time.Time
-	Count                   uint64
-	Kubelet, Opens, Watches bool
+	Via      Source
+	From, At time.Time
+	Count    uint64
+	Streams  Streams
+	// Container is the ID of the container that they came from, or "" if that is not known.
+	Container string
 }
 
 // CaughtUp says that every BPF event before At has been reported, or counted as

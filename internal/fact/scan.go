@@ -26,6 +26,7 @@ type PodQuery struct {
 // the pod's spec declares (Container is a name).
 type MountHint struct {
 	Container, Path, Volume string
+	ReadOnly                bool
 }
 
 // PodScan is one look at a pod's directory and processes. At is its query's time,
@@ -69,6 +70,8 @@ type Content struct {
 	Files      map[string]File `json:"files"`
 	// Dirs holds the inode of each directory; the generation's own is at "".
 	Dirs map[string]uint64 `json:"-"`
+	// Unparsed says, by key, why a credential's dates could not be used.
+	Unparsed map[string]string `json:"-"`
 	// Partial is set if a limit left files out.
 	Partial bool `json:"partial,omitempty"`
 }
@@ -88,9 +91,18 @@ type ContainerScan struct {
 	// Infra marks the pod's pause container; Sandbox a VM's or gVisor's host side.
 	Infra, Sandbox bool
 	// Unread says why its mounts or descriptors could not be read.
-	Unread    string
-	Mounts    []Mount
+	Unread string
+	Mounts []Mount
+	// Storage holds its other mounts that another container could have too.
+	Storage   []Origin
 	Processes []ProcessScan
+}
+
+// Origin is a directory's filesystem and its path within that. It is the same
+// in every mount namespace.
+type Origin struct {
+	Dev  Dev
+	Path string
 }
 
 // Mount is a volume, or part of one, in a container's mount table.
@@ -109,8 +121,11 @@ type Mount struct {
 // ProcessScan is a process and what it holds of the pod's volumes.
 type ProcessScan struct {
 	api.Process
-	Start  uint64
-	Parent int
+	Start     uint64
+	StartedAt time.Time
+	Parent    int
+	// UnseenRing is set if it has an io_uring, and the tracer cannot see that ring's opens.
+	UnseenRing bool
 	// Visitor marks what kubectl exec or a probe started.
 	Visitor bool
 	// Partial is set if a limit or an error left descriptors or watches out.

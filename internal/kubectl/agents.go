@@ -39,9 +39,18 @@ type agent struct {
 // answer is what one node's agent said, or why it said nothing.
 type answer struct {
 	// findings are the whole node's: one without a pod can explain a pod's hop.
-	findings []api.Finding
-	volumes  []api.Volume
-	err      error
+	findings   []api.Finding
+	deliveries []api.Delivery
+	volumes    []api.Volume
+	// old is set if the agent serves no deliveries.
+	old bool
+	err error
+}
+
+// question asks for one object's deliveries, or without one for all deliveries and volumes.
+type question struct {
+	filter client.Filter
+	object string
 }
 
 // findAgents returns the running agents by node. It may return more nodes than
@@ -87,7 +96,7 @@ func apiPort(pod *corev1.Pod) int32 {
 }
 
 // askNodes finds and asks the agents of the given nodes.
-func (c *cluster) askNodes(ctx context.Context, nodes []string, volumes *client.Filter) (map[string]answer, error) {
+func (c *cluster) askNodes(ctx context.Context, nodes []string, q *question) (map[string]answer, error) {
 	if len(nodes) == 0 {
 		return nil, nil
 	}
@@ -95,11 +104,11 @@ func (c *cluster) askNodes(ctx context.Context, nodes []string, volumes *client.
 	if err != nil {
 		return nil, err
 	}
-	return c.askAgents(ctx, agents, nodes, volumes), nil
+	return c.askAgents(ctx, agents, nodes, q), nil
 }
 
-// askAgents gets each node's findings and, given a filter, its volumes.
-func (c *cluster) askAgents(ctx context.Context, agents map[string]agent, nodes []string, volumes *client.Filter) map[string]answer {
+// askAgents gets each node's findings and, given a question, its deliveries.
+func (c *cluster) askAgents(ctx context.Context, agents map[string]agent, nodes []string, q *question) map[string]answer {
 	answers := make([]answer, len(nodes))
 	var asks errgroup.Group
 	asks.SetLimit(maxParallelAsks)
@@ -111,7 +120,8 @@ func (c *cluster) askAgents(ctx context.Context, agents map[string]agent, nodes 
 		}
 		asks.Go(func() error {
 			var err error
-			if answers[i], err = c.ask(ctx, a, volumes); err != nil {
+			answers[i], err = c.ask(ctx, a, q)
+			if err != nil {
 				answers[i].err = fmt.Errorf("agent %s/%s: %w", a.namespace, a.pod, err)
 			}
 			return nil
@@ -125,7 +135,7 @@ func (c *cluster) askAgents(ctx context.Context, agents map[string]agent, nodes 
 	return byNode
 }
 
-func (c *cluster) ask(ctx context.Context, a agent, filter *client.Filter) (answer, error) {
+func (c *cluster) ask(ctx context.Context, a agent, q *question) (answer, error) {
 	ctx, cancel := context.WithTimeoutCause(ctx, askTimeout, fmt.Errorf("no answer within %s", askTimeout))
 	defer cancel()
 	forward, err := c.openTunnel(ctx, a)
@@ -133,9 +143,10 @@ func (c *cluster) ask(ctx context.Context, a agent, filter *client.Filter) (answ
 		return answer{}, err
 	}
 	agentAPI := client.New(fmt.Sprintf("http://127.0.0.1:%d", a.port), &http.Client{Transport: forward})
-	var volumes api.VolumeList
-	if filter != nil {
-		if volumes, err = agentAPI.Volumes(ctx, *filter); err != nil {
+	var said answer
+	if q != nil {
+		said, err = q.ask(ctx, agentAPI)
+		if err != nil {
 			return answer{}, err
 		}
 	}
@@ -144,5 +155,17 @@ func (c *cluster) ask(ctx context.Context, a agent, filter *client.Filter) (answ
 	if err != nil {
 		return answer{}, err
 	}
-	return answer{findings: findings.Items, volumes: volumes.Items}, nil
+	said.findings = findings.Items
+	return said, nil
+}
+
+func (q *question) ask(ctx context.Context, agentAPI *client.Client) (answer, error) {
+	deliveries, err := agentAPI.Deliveries(ctx, q.filter, q.object)
+	said := answer{deliveries: deliveries.Items, old: errors.Is(err, client.ErrNoRoute)}
+	if err != nil && !said.old || !said.old && q.object != "" {
+		return said, err
+	}
+	volumes, err := agentAPI.Volumes(ctx, q.filter)
+	said.volumes = volumes.Items
+	return said, err
 }

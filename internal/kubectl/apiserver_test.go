@@ -207,6 +207,10 @@ func serveAgent(stream httpstream.Stream, a answer) error {
 		return fmt.Errorf("nothing listens on port %s", port)
 	case request.URL.Path == api.FindingsPath:
 		reply(response, api.FindingList{Items: a.findings})
+	case request.URL.Path == api.DeliveriesPath && a.deliveries == nil:
+		http.NotFound(response, request) // as an agent from before that route
+	case request.URL.Path == api.DeliveriesPath:
+		reply(response, api.DeliveryList{Items: a.deliveries})
 	default:
 		uid := request.FormValue("podUID")
 		reply(response, api.VolumeList{Items: slices.DeleteFunc(slices.Clone(a.volumes), func(v api.Volume) bool { return uid != "" && v.PodUID != uid })})

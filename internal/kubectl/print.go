@@ -3,6 +3,7 @@ package kubectl
 import (
 	"cmp"
 	"fmt"
+	"path"
 	"slices"
 	"strings"
 
@@ -23,6 +24,7 @@ func (p printer) status(r report, t target, namespace string) {
 		p.hopsTable(r.Rows, "The agent sees no ConfigMap, Secret, projected, downwardAPI or CSI volume of this pod.")
 	}
 	p.stops(r)
+	p.copies(r.Rows)
 	p.findings(r.Findings)
 	p.unknownNodes(r.UnknownNodes)
 	p.timeline(r.Volumes)
@@ -42,6 +44,23 @@ func (p printer) reached(r report, goal api.HopName) {
 		words += fmt.Sprintf("; that hop is unused in %d of %s", unused, count(len(r.Rows), "mount"))
 	}
 	p.line(words)
+	p.copies(r.Rows)
+}
+
+// copies states the copies that no other container of their pod mounts, which the agent cannot follow.
+func (p printer) copies(rows []row) {
+	var names []string
+	for _, r := range rows {
+		for _, cp := range r.Copies {
+			if !cp.Followed {
+				names = append(names, fmt.Sprintf("%s (from %s, by container %s)", path.Base(cp.Path), cp.Key, cp.Writer))
+			}
+		}
+	}
+	if len(names) > 0 {
+		p.heading(cell{words: "Not followed:"}, "files that were written just after a read, and that no other container of the pod mounts")
+		p.detail(text.List(distinct(names)))
+	}
 }
 
 func count(n int, noun string) string {
@@ -99,6 +118,10 @@ func (p printer) stops(r report) {
 }
 
 func (p printer) findingsTable(r report) {
+	if r.NodesAnswered == 0 && len(r.UnknownNodes) > 0 {
+		p.line("Nothing is known: no agent answered.")
+		return
+	}
 	if len(r.Findings) == 0 {
 		p.line(fmt.Sprintf("No findings from %s.", count(r.NodesAnswered, "node")))
 		return

@@ -31,10 +31,11 @@ type row struct {
 	Node      string `json:"node,omitempty"`
 	Container string `json:"container,omitempty"`
 	// Volume is empty for environment variables.
-	Volume      string   `json:"volume,omitempty"`
-	Env         bool     `json:"env,omitempty"`
-	Terminating bool     `json:"terminating,omitempty"`
-	Hops        api.Hops `json:"hops"`
+	Volume      string     `json:"volume,omitempty"`
+	Env         bool       `json:"env,omitempty"`
+	Terminating bool       `json:"terminating,omitempty"`
+	Hops        api.Hops   `json:"hops"`
+	Copies      []api.Copy `json:"copies,omitempty"`
 }
 
 type nodeFinding struct {

@@ -39,7 +39,7 @@ func (c *cluster) surveyObject(ctx context.Context, o object, s scope) (report, 
 	if err != nil {
 		return report{}, err
 	}
-	answers, err := c.askNodes(ctx, distinct(nodes), &client.Filter{Namespace: c.namespace})
+	answers, err := c.askNodes(ctx, distinct(nodes), &question{filter: client.Filter{Namespace: c.namespace}, object: o.version.Object})
 	if err != nil {
 		return report{}, err
 	}
@@ -48,7 +48,7 @@ func (c *cluster) surveyObject(ctx context.Context, o object, s scope) (report, 
 	for _, pod := range pods {
 		node, rows := pod.Spec.NodeName, s.settled[string(pod.UID)]
 		if rows == nil {
-			rows = judgePod(o.version, pod, uses[pod], answers[node])
+			rows = objectRows(o.version, pod, uses[pod], answers[node])
 		}
 		r.Rows, rowsOn[node] = append(r.Rows, rows...), append(rowsOn[node], rows...)
 	}
@@ -73,14 +73,12 @@ func (c *cluster) surveyPod(ctx context.Context, name string) (report, error) {
 	if static, mirror := pod.Annotations[corev1.MirrorPodAnnotationKey]; mirror {
 		uid = static
 	}
-	answers, err := c.askNodes(ctx, []string{pod.Spec.NodeName}, &client.Filter{PodUID: uid})
+	answers, err := c.askNodes(ctx, []string{pod.Spec.NodeName}, &question{filter: client.Filter{PodUID: uid}})
 	if err != nil {
 		return report{}, err
 	}
-	r := report{Volumes: answers[pod.Spec.NodeName].volumes}
-	for _, volume := range r.Volumes {
-		r.Rows = append(r.Rows, volumeRows(pod, volume)...)
-	}
+	a := answers[pod.Spec.NodeName]
+	r := report{Volumes: a.volumes, Rows: podRows(pod, a)}
 	r.addAnswers(answers, func(f nodeFinding) bool {
 		return f.PodUID == uid || slices.ContainsFunc(r.Rows, func(r row) bool { return r.explains(f) })
 	})

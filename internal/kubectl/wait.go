@@ -58,7 +58,7 @@ Exit codes: 0 reached, 1 failed or timed out, 2 error, 3 cannot tell.`,
 	}
 	command.Flags().StringVar(&goal, "for", string(api.HopRead), "The last hop to wait for: disk, container or read")
 	command.Flags().DurationVar(&timeout, "timeout", 5*time.Minute, "How long to wait; 0 looks once")
-	command.Flags().BoolVar(&s.skipEnv, "ignore-env", false, "Leave out environment variables, for which the answer is never ok")
+	command.Flags().BoolVar(&s.skipEnv, "ignore-env", false, "Leave out environment variables, which only a restart can update")
 	addSelectorFlag(command, &s.selector)
 	cobra.CheckErr(command.RegisterFlagCompletionFunc("for",
 		cobra.FixedCompletions([]string{"disk", "container", "read"}, cobra.ShellCompDirectiveNoFileComp)))

@@ -1,12 +1,10 @@
 package model
 
 import (
-	"cmp"
 	"maps"
 	"slices"
 	"time"
 
-	"github.com/mountsight/mountsight/internal/digest"
 	"github.com/mountsight/mountsight/internal/fact"
 )
 
@@ -27,8 +25,15 @@ type Cluster struct {
 	// Problem says why the list of pods is not current; otherwise it has been since Since.
 	Problem string
 	Since   time.Time
-	// Drivers is CSINode's list, or nil while that is not known.
-	Drivers map[string]fact.DriverInfo
+
+	enabled, secrets bool
+}
+
+func newCluster(config Config) Cluster {
+	return Cluster{
+		Specs: map[string]*fact.PodSpec{}, Objects: map[fact.Ref]*Object{}, Problem: unanswered,
+		enabled: config.API, secrets: config.CompareSecrets,
+	}
 }
 
 // Object is a ConfigMap or Secret that a pod on this node uses.
@@ -46,25 +51,25 @@ type Object struct {
 }
 
 // Connected says whether the list of pods is current.
-func (n *Node) Connected() bool { return n.API && n.Cluster.Problem == "" }
+func (c *Cluster) Connected() bool { return c.enabled && c.Problem == "" }
 
 // Answered says whether every watch has given its first answer, good or bad.
-func (n *Node) Answered() bool {
-	for _, o := range n.Cluster.Objects {
+func (c *Cluster) Answered() bool {
+	for _, o := range c.Objects {
 		if o.Since.IsZero() && o.Problem == "" {
 			return false
 		}
 	}
-	return !n.API || n.Cluster.Problem != unanswered
+	return !c.enabled || c.Problem != unanswered
 }
 
 // Uncompared says why an object cannot be compared with the disk now, or is "".
-func (n *Node) Uncompared(ref fact.Ref) string {
-	switch o := n.Cluster.Objects[ref]; {
-	case ref.Kind == fact.Secret && !n.CompareSecrets:
+func (c *Cluster) Uncompared(ref fact.Ref) string {
+	switch o := c.Objects[ref]; {
+	case ref.Kind == fact.Secret && !c.secrets:
 		return "not compared: Secrets are compared only with --secrets.compare"
-	case n.Cluster.Problem != "":
-		return "not compared: the API watch on pods is down: " + n.Cluster.Problem
+	case c.Problem != "":
+		return "not compared: the API watch on pods is down: " + c.Problem
 	case o == nil:
 		return "not compared: the pod has finished"
 	case o.Object == nil && o.Problem == "":
@@ -83,9 +88,7 @@ func (n *Node) applyAPI(f fact.Fact) {
 	case *fact.Object:
 		n.applyObject(f)
 	case fact.WatchState:
-		n.applyWatchState(f)
-	case fact.CSINode:
-		n.Cluster.Drivers = f.Drivers
+		n.Cluster.applyWatchState(f, n.Now)
 	case fact.MountErrors:
 		if pod := n.Pods[f.Pod]; pod != nil {
 			for name, v := range pod.Volumes {
@@ -124,22 +127,9 @@ func (n *Node) applySpecs(specs fact.PodSpecs) {
 	maps.DeleteFunc(n.Cluster.Objects, func(_ fact.Ref, o *Object) bool { return len(o.users) == 0 })
 	for _, pod := range n.Pods {
 		if pod.Spec != n.Cluster.Specs[pod.UID] {
-			n.attachSpec(pod)
+			pod.attachSpec()
 		}
 	}
-}
-
-func (n *Node) attachSpec(pod *Pod) {
-	old := pod.Spec
-	if pod.Spec = n.Cluster.Specs[pod.UID]; pod.Spec != nil {
-		pod.Namespace, pod.Name = pod.Spec.Namespace, pod.Spec.Name
-	}
-	// A container that starts or ends shows here sooner than in a census.
-	same := func(a, b fact.ContainerSpec) bool { return a.ID == b.ID && a.Running == b.Running }
-	if old == nil || pod.Spec == nil || !slices.EqualFunc(old.Containers, pod.Spec.Containers, same) {
-		n.wantLook(pod.UID)
-	}
-	n.recompare(pod, false)
 }
 
 func (n *Node) applyObject(version *fact.Object) {
@@ -156,72 +146,23 @@ func (n *Node) applyObject(version *fact.Object) {
 	o.Object, o.Existed = version, o.Existed || version.UID != ""
 	for _, dir := range o.users {
 		if pod := n.Pods[dir]; pod != nil {
-			n.recompare(pod, version.Live)
+			pod.recompare(version.Live)
 		}
 	}
 }
 
-func (n *Node) applyWatchState(state fact.WatchState) {
+func (c *Cluster) applyWatchState(state fact.WatchState, now time.Time) {
 	set := func(problem *string, since *time.Time) {
 		if state.Problem == "" && (*problem != "" || since.IsZero()) {
-			*since = n.Now
+			*since = now
 		}
 		*problem = state.Problem
 	}
-	switch o := n.Cluster.Objects[state.Ref]; {
+	switch o := c.Objects[state.Ref]; {
 	case state.Resource == fact.Pods:
-		set(&n.Cluster.Problem, &n.Cluster.Since)
-	case state.Resource == fact.CSINodes && state.Problem != "":
-		n.Cluster.Drivers = nil
+		set(&c.Problem, &c.Since)
 	case state.Resource == fact.Objects && o != nil:
 		set(&o.Problem, &o.Since)
-	}
-}
-
-func (n *Node) recompare(pod *Pod, live bool) {
-	for _, v := range pod.Volumes {
-		n.want(pod, v, live)
-	}
-	n.noteEnvironments(pod)
-}
-
-// SpecOf finds a running container in its pod's spec.
-func (p *Pod) SpecOf(c *Container) *fact.ContainerSpec {
-	specs := p.containerSpecs()
-	for i := range specs {
-		if specs[i].ID == c.ID || c.Name != "" && specs[i].Name == c.Name {
-			return &specs[i]
-		}
-	}
-	return nil
-}
-
-// noteEnvironments records the objects as each container got them. For one that
-// started before the agent, that is how they were first seen.
-func (n *Node) noteEnvironments(pod *Pod) {
-	for _, c := range pod.Containers {
-		spec := pod.SpecOf(c)
-		if spec == nil {
-			continue
-		}
-		c.Name = cmp.Or(c.Name, spec.Name)
-		for _, env := range spec.Env {
-			o := n.Cluster.Objects[env.Ref]
-			if _, noted := c.Env[env.Ref.String()]; noted || o == nil || o.Object == nil {
-				continue
-			}
-			version := o.Object
-			for _, older := range slices.Backward(o.earlier) {
-				if version.Live && version.At.After(c.StartedAt) {
-					version = older
-				}
-			}
-			if c.Env == nil {
-				c.Env = map[string]map[string]digest.Sum{}
-			}
-			c.Env[env.Ref.String()] = version.Keys
-			n.Revision++
-		}
 	}
 }
 

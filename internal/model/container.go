@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/mountsight/mountsight/internal/coverage"
 	"github.com/mountsight/mountsight/internal/digest"
 	"github.com/mountsight/mountsight/internal/fact"
 	"github.com/mountsight/mountsight/pkg/api"
@@ -18,187 +19,202 @@ type Container struct {
 	First     fact.ProcessID `json:"first"`
 	StartedAt time.Time      `json:"startedAt"`
 	Mounts    []fact.Mount   `json:"mounts,omitempty"`
+	// Processes are its live processes, by PID.
+	Processes map[int]*Process `json:"processes,omitempty"`
 	// Uses is what it has done with each volume, by the volume's name.
 	Uses map[string]*Use `json:"uses,omitempty"`
+	// CopyReaders have opened other containers' copies. Their reads are keyed by copyID.
+	CopyReaders Readers `json:"copyReaders,omitempty"`
 	// Env holds the keys of each object in its environment as they were at its start.
 	Env map[string]map[string]digest.Sum `json:"env,omitempty"`
+	// EnvWitnessed lists the objects in Env that are known to have had those keys before it started.
+	EnvWitnessed map[string]bool `json:"envWitnessed,omitempty"`
 
-	Infra   bool     `json:"-"`
-	Sandbox bool     `json:"-"`
-	Unread  string   `json:"-"`
-	Refusal *Refusal `json:"-"`
+	Storage []fact.Origin `json:"-"`
+	Infra   bool          `json:"-"`
+	Sandbox bool          `json:"-"`
+	Unread  string        `json:"-"`
+	Refusal *Refusal      `json:"-"`
 
 	pod *Pod
-	// Its own events were rationed up to these times.
-	opensBlind, watchesBlind time.Time
 }
 
 // Use is what one container has done with one volume.
 type Use struct {
-	Reads    map[string]*Read `json:"reads,omitempty"`
+	Readers  Readers          `json:"readers,omitempty"`
 	Watchers map[int]*Watcher `json:"watchers,omitempty"`
-	// Watched has every key or directory that it has had a watch on; "" is the volume.
-	Watched map[string]bool `json:"watched,omitempty"`
-	// Polls is set once it has shown that it reads without being told to.
-	Polls bool `json:"polls,omitempty"`
-	// Held lists, by key, who has a replaced file open.
-	Held map[string]api.Process `json:"-"`
+	// WatchedBy has the processes that have had a watch on each key or directory; "" is the volume.
+	WatchedBy map[string][]api.Process `json:"watchedBy,omitempty"`
 
 	// unwatchedAt is the last generation that arrived while it had no live watch.
 	unwatchedAt string
 }
 
 // Title names the container, by its short ID if need be.
-func (c *Container) Title() string { return cmp.Or(c.Name, c.ID[:min(12, len(c.ID))]) }
+func (c *Container) Title() string { return cmp.Or(c.Name, shortID(c.ID)) }
+
+func shortID(id string) string { return id[:min(12, len(id))] }
+
+// Spec finds the container in its pod's spec, or returns nil.
+func (c *Container) Spec() *fact.ContainerSpec { return c.pod.specOf(c.ID, c.Name) }
+
+func (p *Pod) specOf(id, name string) *fact.ContainerSpec {
+	specs := p.ContainerSpecs()
+	for i := range specs {
+		if specs[i].ID == id || name != "" && specs[i].Name == name {
+			return &specs[i]
+		}
+	}
+	return nil
+}
 
 func (c *Container) use(v *Volume) *Use {
 	if c.Uses[v.Name] == nil {
-		if c.Uses == nil {
-			c.Uses = map[string]*Use{}
-		}
-		c.Uses[v.Name] = &Use{}
+		put(&c.Uses, v.Name, &Use{})
 	}
 	return c.Uses[v.Name]
 }
 
+// eachReaders visits the readers of each volume, and with a nil volume those of copies.
+func (c *Container) eachReaders(visit func(*Volume, *Readers)) {
+	for name, use := range c.Uses {
+		if v := c.pod.Volumes[name]; v != nil {
+			visit(v, &use.Readers)
+		}
+	}
+	visit(nil, &c.CopyReaders)
+}
+
+// ReaderPIDs lists the processes that have read a volume or a copy.
+func (c *Container) ReaderPIDs() (pids []int) {
+	c.eachReaders(func(_ *Volume, readers *Readers) { pids = slices.AppendSeq(pids, maps.Keys(*readers)) })
+	return pids
+}
+
 func (c *Container) addTo(query *fact.PodQuery) {
-	query.PIDs = append(query.PIDs, c.First.PID)
+	query.PIDs = append(append(query.PIDs, c.First.PID), c.ReaderPIDs()...)
 	for _, m := range c.Mounts {
 		query.Mounts = append(query.Mounts, fact.MountHint{Container: c.ID, Path: m.Path, Volume: m.Volume})
 	}
 	for _, use := range c.Uses {
 		query.PIDs = slices.AppendSeq(query.PIDs, maps.Keys(use.Watchers))
-		for _, read := range use.Reads {
-			query.Counters = append(query.Counters, read.counters...)
-		}
 	}
+	c.eachReaders(func(_ *Volume, readers *Readers) {
+		for _, reader := range *readers {
+			for _, read := range reader.Reads {
+				query.Counters = append(query.Counters, read.counters...)
+			}
+		}
+	})
 	if r := c.Refusal; r != nil {
 		query.PIDs = append(query.PIDs, r.Process.PID)
-		if query.Refused = r.Process.PID; r.Exited {
+		query.Refused = r.Process.PID
+		if r.Exited {
 			query.Refused = c.First.PID
 		}
 	}
 }
 
-func (n *Node) applyContainers(pod *Pod, scan *fact.PodScan) {
-	before := pod.Containers
-	pod.Containers = make(map[string]*Container, len(scan.Containers))
-	running := false
-	for i := range scan.Containers {
-		found := &scan.Containers[i]
-		c := before[found.ID]
-		if c == nil || c.First != found.First {
-			c = &Container{ID: found.ID, First: found.First, StartedAt: found.StartedAt}
-			n.Revision++
-		}
-		c.pod, pod.Containers[c.ID], n.containers[c.ID] = pod, c, c
-		c.Name, c.Unread = cmp.Or(found.Name, c.Name), found.Unread
-		c.Infra, c.Sandbox = found.Infra, found.Sandbox
-		if found.Unread == "" || found.Mounts != nil {
-			c.Mounts = found.Mounts
-		}
-		running = running || !c.Infra
-		n.applyProcesses(c, found, scan)
+func (c *Container) applyScan(found *fact.ContainerScan) {
+	c.Name, c.Unread = cmp.Or(found.Name, c.Name), found.Unread
+	c.Infra, c.Sandbox = found.Infra, found.Sandbox
+	if found.Unread == "" || found.Mounts != nil {
+		c.Mounts, c.Storage = found.Mounts, found.Storage
 	}
-	for id := range before {
-		if pod.Containers[id] == nil {
-			delete(n.containers, id)
-			n.Revision++
-		}
-	}
-	if !running {
-		pod.RunningSince = time.Time{}
-	} else if pod.RunningSince.IsZero() {
-		pod.RunningSince, pod.HasRun = scan.At, true
-	}
-	n.noteEnvironments(pod)
+	c.noteEnvironment()
 }
 
-func (n *Node) applyProcesses(c *Container, found *fact.ContainerScan, scan *fact.PodScan) {
-	for _, call := range n.held.take(c.ID) {
-		n.applyOrHold(call)
-	}
+// applyProcesses takes in what a scan found of the container's processes.
+func (c *Container) applyProcesses(found *fact.ContainerScan, scan *fact.PodScan) {
 	maps.DeleteFunc(c.Uses, func(name string, _ *Use) bool { return c.pod.Volumes[name] == nil })
+	c.applyCensus(found, scan.At)
 	for _, v := range c.pod.Volumes {
-		n.applyHeldFiles(c, v, found)
+		c.applyHeldFiles(v, found)
 		if found.Unread == "" {
-			n.applyWatches(c, v, found, scan.At)
+			c.applyWatches(v, found, scan.At)
 		}
-		if use := c.Uses[v.Name]; use != nil {
-			for key, read := range use.Reads {
-				n.countRepeats(use, read, scan.Repeats)
-				n.reconcile(c, v, key, read)
+	}
+	c.eachReaders(func(v *Volume, readers *Readers) {
+		for _, reader := range *readers {
+			for key, read := range reader.Reads {
+				if read.countRepeats(scan.Repeats) {
+					c.pod.env.Revision++
+				}
+				if v != nil {
+					c.reconcile(v, reader, key)
+				}
 			}
 		}
-	}
-	n.checkRefusal(c, found, scan)
+	})
+	c.checkRefusal(found, scan)
 }
 
-// applyOrHold applies a container's call once the container and its volume are known.
-func (n *Node) applyOrHold(call fact.ContainerCall) {
-	by := call.By()
-	c := n.containers[by.Container]
-	if c == nil {
-		if n.held.add(n, call) {
-			n.wants.PIDs = append(n.wants.PIDs, by.Top.PID)
-		}
-		return
-	}
-	// A look at a container that is still being made can mistake its first process.
+// mayMistake says whether a call's process could be the real first one: a scan
+// of a container that is still being made can pick another.
+func (c *Container) mayMistake(by fact.Caller) bool {
 	const starting = 2 * time.Second
-	unsure := by.Top != c.First && c.pod.SeenAt.Sub(c.StartedAt) < starting
-	// Until a look has followed the call, not knowing its volume proves nothing.
-	mayWait := c.pod.SeenAt.Before(by.At)
-	if mayWait && (unsure || n.held.holds(c.ID)) || !n.applyCall(c, call) && mayWait {
-		n.held.add(n, call)
-		n.wantLook(c.pod.UID)
-	}
+	return by.Top != c.First && c.pod.SeenAt.Sub(c.StartedAt) < starting
 }
 
-// applyCall returns false if the call is about a volume that is not known.
-func (n *Node) applyCall(c *Container, call fact.ContainerCall) bool {
+// apply returns false if the call is about a volume that is not known.
+func (c *Container) apply(call fact.ContainerCall) bool {
 	var v *Volume
 	switch call := call.(type) {
 	case fact.Opened:
-		if v = c.volumeOf(call.Volume, call.Generation); v != nil {
-			n.applyOpen(c, v, call)
+		v = c.volumeOf(call.Volume, call.Generation)
+		if v != nil {
+			c.applyOpen(v, call)
 		}
 		return v != nil
+	case fact.Listed:
+		v = c.volumeOf(call.Volume, call.Generation)
+		if v != nil {
+			c.applyListing(v, call)
+		}
+		// A log shipper lists the volumes of every pod, and no scan would find them in its own.
+		return v != nil || !c.pod.hasUnscannedVolume()
 	case fact.OpenDenied:
-		if v = c.volumeOf(call.Volume, ""); v != nil {
-			applyDenial(c, v, call)
+		v = c.volumeOf(call.Volume, "")
+		if v != nil {
+			c.applyDenial(v, call)
 		}
 		return v != nil
 	case fact.WatchAdded:
-		if v = c.volumeOf(call.Volume, call.Watch.Generation); v != nil {
-			n.applyWatchAdded(c, v, call)
+		v = c.volumeOf(call.Volume, call.Watch.Generation)
+		if v != nil {
+			c.applyWatchAdded(v, call)
 		}
 		return v != nil
+	case fact.CopyOpened:
+		c.applyCopyOpen(call)
+	case fact.Execed:
+		c.applyExec(call)
+	case fact.Exited:
+		c.applyExit(call)
 	case fact.WatchRemoved:
-		n.applyWatchRemoved(c, call)
+		c.applyWatchRemoved(call)
 	case fact.WatchRefused:
-		n.applyWatchRefused(c, call)
+		c.applyWatchRefused(call)
 	case fact.WatchGranted:
-		applyWatchGranted(c, call)
-	case fact.Throttled:
-		n.Observer.Dropped(string(fact.BPF), 1)
-		if n.wantLook(c.pod.UID); call.Opens {
-			c.opensBlind = Later(c.opensBlind, call.Until)
-			n.doubtReads(c)
-		} else {
-			c.watchesBlind = Later(c.watchesBlind, call.Until)
-		}
+		c.applyWatchGranted(call)
 	}
 	return true
+}
+
+func (p *Pod) hasUnscannedVolume() bool {
+	for _, v := range p.Volumes {
+		if v.root == (fact.Inode{}) {
+			return true
+		}
+	}
+	return false
 }
 
 // volumeOf finds a volume of the container's own pod. Those of other pods, which
 // a log shipper can reach, are none of its business.
 func (c *Container) volumeOf(root fact.Inode, generation string) *Volume {
-	for _, v := range c.pod.Volumes {
-		if v.root == root {
-			return v
-		}
+	if v := c.pod.volumeAt(root); v != nil {
+		return v
 	}
 	for _, m := range c.Mounts {
 		if m.View != nil && generation != "" && m.View.Generation == generation {
@@ -206,4 +222,26 @@ func (c *Container) volumeOf(root fact.Inode, generation string) *Volume {
 		}
 	}
 	return nil
+}
+
+// doubt takes in a gap in the container's events.
+func (c *Container) doubt(gap coverage.Gap) {
+	if gap.Streams&fact.Opens == 0 {
+		return
+	}
+	c.eachReaders(func(_ *Volume, readers *Readers) {
+		for _, reader := range *readers {
+			for _, read := range reader.Reads {
+				read.interrupt(gap.From)
+			}
+		}
+	})
+	c.pod.env.Revision++
+}
+
+// drop owns up to an open that a full table could not take.
+func (c *Container) drop(streams fact.Streams, at time.Time) {
+	gap := coverage.Gap{From: at, To: at, Streams: streams, Cause: coverage.Lost}
+	c.pod.env.Observer.Dropped(DroppedByModel, 1)
+	c.pod.env.Coverage.Lose(c.ID, gap)
 }

@@ -1,91 +1,30 @@
 // Package model holds what is known of the node. One goroutine owns it. It does
 // no I/O and is told the time, and facts may reach it late, twice or never.
 //
+// Node only routes each fact to the pod, volume or container that it is about.
 // Exported fields are for reading. Those with a JSON name are the checkpoint's
 // format: add to them, and change none without a migration.
 package model
 
 import (
-	"maps"
 	"slices"
 	"time"
 
+	"github.com/mountsight/mountsight/internal/clock"
+	"github.com/mountsight/mountsight/internal/coverage"
 	"github.com/mountsight/mountsight/internal/fact"
-	"github.com/mountsight/mountsight/pkg/api"
 )
 
 // maxPods bounds the pod directories that are followed.
 const maxPods = 8192
 
-// Graces are how long each kind of wait may last before it is a finding.
-type Graces struct {
-	Rearm, Reload, Sync, Orphan, Plugin time.Duration
-	// Settle is how far apart two looks must be to rule out a race.
-	Settle time.Duration
-}
-
-// Config says what the sources can see.
-type Config struct {
-	Graces Graces
-	// PodsDir is how paths are shown.
-	PodsDir string
-	// Traced is set if BPF is attached, and SeesWrites if it reports write(2).
-	Traced, SeesWrites  bool
-	API, CompareSecrets bool
-	// Once is set for a single pass, which cannot wait out a grace.
-	Once     bool
-	Observer Observer
-}
-
 // Node is the model.
 type Node struct {
-	Config
-	// Now is the steady time; add Skew for wall time.
-	Now  time.Time
-	Skew time.Duration
+	*Env
+	Pods map[string]*Pod
 
-	Pods    map[string]*Pod
-	Trace   Trace
-	Kubelet Kubelet
-	Cluster Cluster
-	Quotas  Quotas
-	Plugins fact.Plugins
-	// Revision grows with every change to what a checkpoint holds.
-	Revision uint64
-
-	containers  map[string]*Container
-	held        heldCalls
-	generations recentSet
-	unannounced []*Rollout
-	wants       Wants
-}
-
-// Trace says for which times the absence of a BPF event means anything.
-type Trace struct {
-	// Each kind of event may have been missed up to its time here.
-	KubeletBlind, OpensBlind, WatchesBlind time.Time
-	// Until is how far the stream has been read.
-	Until time.Time
-}
-
-// Kubelet is what its heartbeats and /proc say of the kubelet.
-type Kubelet struct {
-	Process  api.Process
-	LastSync time.Time
-	// ActiveSince is when it last started, or came back from a long silence.
-	ActiveSince time.Time
-	fact.Kubelet
-	processSince time.Time
-}
-
-// Wants is what the model asks of the sources.
-type Wants struct {
-	// Pods need a look, and Node a new list of pods.
-	Pods map[string]bool
-	Node bool
-	// PIDs made calls from containers that are not known yet.
-	PIDs  []int
-	Space []fact.Space
+	containers map[string]*Container
+	early      earlyCalls
 }
 
 // New returns an empty model. BPF events are complete from now on.
@@ -94,11 +33,9 @@ func New(config Config, now time.Time) *Node {
 		config.Observer = Unobserved{}
 	}
 	return &Node{
-		Config: config, Now: now, Pods: map[string]*Pod{}, containers: map[string]*Container{},
-		Trace:   Trace{KubeletBlind: now, OpensBlind: now, WatchesBlind: now, Until: now},
-		Cluster: Cluster{Specs: map[string]*fact.PodSpec{}, Objects: map[fact.Ref]*Object{}, Problem: unanswered},
-		Quotas:  Quotas{Records: fact.ProjectFiles{ProjectRecords: &fact.ProjectRecords{}}, Failures: map[QuotaSubject]*QuotaFailure{}},
-		held:    heldCalls{calls: map[string][]fact.ContainerCall{}},
+		Env:  &Env{Config: config, Now: now, Coverage: coverage.New(config.Traced, now), Cluster: newCluster(config)},
+		Pods: map[string]*Pod{}, containers: map[string]*Container{},
+		early: earlyCalls{calls: map[string][]fact.ContainerCall{}},
 	}
 }
 
@@ -108,15 +45,18 @@ func (n *Node) Apply(f fact.Fact) {
 	case fact.PathCall:
 		n.applyPathCall(f)
 	case fact.ContainerCall:
-		n.applyOrHold(f)
+		if pod := n.Pods[f.By().Pod]; pod != nil {
+			pod.noteForCopies(f)
+		}
+		n.applyOrKeep(f)
 	case fact.StopSignal:
-		n.applyStopSignal(f)
-	case fact.QuotaCall:
-		n.applyQuotaCall(f)
+		if c := n.containers[f.Container]; c != nil && c.First == f.Target {
+			c.pod.askedToStop(f.At)
+		}
 	case fact.Lost:
 		n.applyLoss(f)
 	case fact.CaughtUp:
-		n.Trace.Until = Later(n.Trace.Until, f.At)
+		n.Coverage.Until = clock.Later(n.Coverage.Until, f.At)
 	case *fact.PodScan:
 		n.applyPodScan(f)
 	case fact.NodeScan:
@@ -124,17 +64,15 @@ func (n *Node) Apply(f fact.Fact) {
 	case fact.Touched:
 		for _, uid := range f.Pods {
 			if n.Pods[uid] != nil {
-				n.wantLook(uid)
+				n.WantLook(uid)
 			}
 		}
 	case fact.Space:
-		n.applySpace(f)
+		if pod := n.Pods[f.Pod]; pod != nil && pod.Volumes[f.Volume] != nil {
+			pod.Volumes[f.Volume].explainFailure(f)
+		}
 	case fact.Kubelet:
 		n.Kubelet.Kubelet = f
-	case fact.ProjectFiles:
-		n.Quotas.Records = f
-	case fact.Plugins:
-		n.Plugins = f
 	default:
 		n.applyAPI(f)
 	}
@@ -142,33 +80,27 @@ func (n *Node) Apply(f fact.Fact) {
 
 // Expire does what only the passing of time causes. Set Now first.
 func (n *Node) Expire() {
-	n.announceRollouts()
-	n.held.expire(n.Now)
-	n.Quotas.expire(n)
+	n.rollouts.announceDue(n.Now)
+	for _, lost := range n.early.expire(n.Now) {
+		n.applyLoss(lost)
+	}
+	n.Coverage.Expire(n.Now, func(id string) bool { return n.containers[id] != nil })
 	for _, pod := range n.Pods {
 		for _, v := range pod.Volumes {
-			n.expireFailure(pod, v)
+			v.expireFailure()
+		}
+		for _, c := range pod.Containers {
+			c.expireProcesses()
 		}
 	}
 }
 
-// TakeWants returns what the model has asked for since the last call.
-func (n *Node) TakeWants() Wants {
-	wants := n.wants
-	n.wants = Wants{}
-	return wants
-}
+// Flush announces every rollout now.
+func (n *Node) Flush() { n.rollouts.flush() }
 
-func (n *Node) wantLook(uid string) {
-	if n.wants.Pods == nil {
-		n.wants.Pods = map[string]bool{}
-	}
-	n.wants.Pods[uid] = true
-}
-
-// pod returns nil when the model is full. A pod that an event names wrongly is
-// dropped again by its first look.
-func (n *Node) pod(uid string) *Pod {
+// Follow returns a pod, adding it if it is new, or nil when the model is full.
+// A pod that an event names wrongly is dropped again by its first scan.
+func (n *Node) Follow(uid string) *Pod {
 	if pod := n.Pods[uid]; pod != nil {
 		return pod
 	}
@@ -176,43 +108,118 @@ func (n *Node) pod(uid string) *Pod {
 		n.Observer.Dropped(DroppedByModel, 1)
 		return nil
 	}
-	pod := newPod(uid)
+	pod := newPod(n.Env, uid)
 	n.Pods[pod.UID] = pod
-	n.attachSpec(pod)
-	n.wantLook(pod.UID)
+	pod.attachSpec()
+	n.WantLook(pod.UID)
 	return pod
+}
+
+// Query says what the next scan of a pod should know.
+func (n *Node) Query(uid string) fact.PodQuery {
+	query := fact.PodQuery{UID: uid, At: n.Now}
+	if pod := n.Pods[uid]; pod != nil {
+		pod.addTo(&query)
+	}
+	return query
+}
+
+func (n *Node) applyPathCall(call fact.PathCall) {
+	if n.Pods[call.Path.Pod] == nil && call.Errno != 0 && call.Path.Volume == "" {
+		return
+	}
+	if pod := n.Follow(call.Path.Pod); pod != nil {
+		pod.applyPathCall(call)
+	}
 }
 
 func (n *Node) applyNodeScan(scan fact.NodeScan) {
 	for _, uid := range scan.Pods {
-		n.pod(uid)
+		n.Follow(uid)
 	}
 	for uid := range n.Pods {
 		if _, listed := slices.BinarySearch(scan.Pods, uid); !listed {
-			n.wantLook(uid)
+			n.WantLook(uid)
 		}
 	}
 }
 
+func (n *Node) applyPodScan(scan *fact.PodScan) {
+	pod := n.Pods[scan.UID]
+	if pod == nil || scan.At.Before(pod.SeenAt) {
+		return
+	}
+	before := pod.Containers
+	if scan.Gone {
+		pod.Containers = nil
+		delete(n.Pods, scan.UID)
+		n.Revision++
+	} else {
+		pod.applyScan(scan)
+	}
+	for id := range before {
+		if pod.Containers[id] == nil {
+			delete(n.containers, id)
+			n.Coverage.Forget(id)
+			n.Revision++
+		}
+	}
+	for i := range scan.Containers {
+		c := pod.Containers[scan.Containers[i].ID]
+		n.containers[c.ID] = c
+		// The calls that came early are older than the scan, so they go first.
+		for _, call := range n.early.take(c.ID) {
+			n.applyOrKeep(call)
+		}
+		c.applyProcesses(&scan.Containers[i], scan)
+	}
+}
+
+// applyOrKeep applies a container's call once the container and its volume are known.
+func (n *Node) applyOrKeep(call fact.ContainerCall) {
+	by := call.By()
+	c := n.containers[by.Container]
+	if c != nil {
+		// Until a scan has followed the call, not knowing its volume proves nothing.
+		mayWait := c.pod.SeenAt.Before(by.At)
+		mustWait := mayWait && (c.mayMistake(by) || n.early.holds(c.ID))
+		if !mustWait && (c.apply(call) || !mayWait) {
+			return
+		}
+		n.WantLook(c.pod.UID)
+	}
+	first, kept := n.early.add(call)
+	if !kept {
+		n.applyLoss(lossOf(by, by))
+	} else if first && c == nil {
+		n.wants.PIDs = append(n.wants.PIDs, by.Top.PID)
+	}
+}
+
+// Awaits says whether calls of the container are still waiting for a scan.
+func (n *Node) Awaits(c *Container) bool { return n.early.holds(c.ID) }
+
 func (n *Node) applyLoss(lost fact.Lost) {
 	n.Observer.Dropped(string(lost.Via), lost.Count)
-	if lost.Kubelet {
-		n.Trace.KubeletBlind = Later(n.Trace.KubeletBlind, lost.At)
+	gap := coverage.Gap{From: lost.From, To: lost.At, Streams: lost.Streams, Cause: coverage.Lost}
+	if lost.Streams != 0 {
+		n.Coverage.Lose(lost.Container, gap)
 	}
-	if lost.Watches {
-		n.Trace.WatchesBlind = Later(n.Trace.WatchesBlind, lost.At)
+	if c := n.containers[lost.Container]; c != nil {
+		c.doubt(gap)
+		n.WantLook(c.pod.UID)
 	}
-	if lost.Opens {
-		n.Trace.OpensBlind = Later(n.Trace.OpensBlind, lost.At)
-		for _, c := range n.containers {
-			n.doubtReads(c)
-		}
+	if lost.Container != "" || lost.Streams == 0 && lost.Via != fact.Inotify {
+		return
 	}
 	n.wants.Node = true
 	for uid, pod := range n.Pods {
-		n.wantLook(uid)
+		n.WantLook(uid)
+		for _, c := range pod.Containers {
+			c.doubt(gap)
+		}
 		for _, v := range pod.Volumes {
-			if lost.Kubelet || lost.Via == fact.Inotify {
+			if lost.Streams&fact.KubeletCalls != 0 || lost.Via == fact.Inotify {
 				*v.attemptVia(lost.Via) = attempt{}
 			}
 		}
@@ -222,38 +229,19 @@ func (n *Node) applyLoss(lost fact.Lost) {
 // Sizes counts the entries of each table. All are zero on an empty node.
 func (n *Node) Sizes() map[string]int {
 	sizes := map[string]int{
-		"pods": len(n.Pods), "containers": len(n.containers), "held_events": n.held.count, "objects": len(n.Cluster.Objects),
-		"quota_failures": len(n.Quotas.Failures), "volumes": 0, "reads": 0, "watchers": 0,
+		"pods": len(n.Pods), "containers": len(n.containers), "held_events": n.early.count,
+		"objects": len(n.Cluster.Objects), "volumes": 0, "reads": 0, "watchers": 0, "processes": 0, "copies": 0,
 	}
 	for _, pod := range n.Pods {
 		sizes["volumes"] += len(pod.Volumes)
+		sizes["copies"] += len(pod.Copies)
 	}
 	for _, c := range n.containers {
+		sizes["processes"] += len(c.Processes)
 		for _, use := range c.Uses {
-			sizes["reads"] += len(use.Reads)
+			sizes["reads"] += use.Readers.count()
 			sizes["watchers"] += len(use.Watchers)
 		}
 	}
 	return sizes
 }
-
-// Later returns the latest of the times.
-func Later(t time.Time, others ...time.Time) time.Time {
-	for _, other := range others {
-		if other.After(t) {
-			t = other
-		}
-	}
-	return t
-}
-
-// Earlier returns the earlier of two times.
-func Earlier(a, b time.Time) time.Time {
-	if b.Before(a) {
-		return b
-	}
-	return a
-}
-
-// SortedKeys lists a map's keys in order, so that answers do not vary.
-func SortedKeys[V any](m map[string]V) []string { return slices.Sorted(maps.Keys(m)) }

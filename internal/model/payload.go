@@ -146,16 +146,17 @@ func (p *Payload) onDisk(content *fact.Content) bool {
 }
 
 // want works out the volume's payload anew, after a change in the API.
-func (n *Node) want(pod *Pod, v *Volume, live bool) {
-	old := v.Wanted
-	if v.Wanted = n.payload(pod, v); v.Wanted == nil {
+func (v *Volume) want(live bool) {
+	old, now := v.Wanted, v.pod.env.Now
+	v.Wanted = v.payload()
+	if v.Wanted == nil {
 		v.Undelivered = nil
 		return
 	}
 	p := v.Wanted
-	p.At, p.Live = n.Now, live
+	p.At, p.Live = now, live
 	if old != nil && old.Blocked() && !p.Blocked() {
-		pod.SourceMendedAt = n.Now
+		v.pod.SourceMendedAt = now
 	}
 	if old != nil {
 		v.noteMovedKeys(old, p)
@@ -168,7 +169,7 @@ func (n *Node) want(pod *Pod, v *Volume, live bool) {
 		if last := len(v.Undelivered) - 1; last >= 0 {
 			v.Undelivered[last] = p
 		} else if p.onDisk(v.Content) {
-			n.delivered(v, p)
+			v.delivered(p)
 		}
 	case p.onDisk(v.Content):
 		// The edit was undone in time, or the kubelet heard of it before we did.
@@ -176,7 +177,7 @@ func (n *Node) want(pod *Pod, v *Volume, live bool) {
 			r.Objects = p.versions()
 		}
 		v.Undelivered = nil
-		n.delivered(v, p)
+		v.delivered(p)
 	default:
 		if len(v.Undelivered) == maxUndelivered {
 			v.Undelivered = slices.Delete(v.Undelivered, 1, 2) // the oldest says how long the wait has been
@@ -187,26 +188,23 @@ func (n *Node) want(pod *Pod, v *Volume, live bool) {
 
 func (v *Volume) noteMovedKeys(old, now *Payload) {
 	for name, was := range old.Files {
-		switch file, wanted := now.Files[name]; {
-		case !wanted:
-			delete(v.FormerSources, name)
-		case file.Ref != was.Ref && was.Ref.Name != "":
-			if v.FormerSources == nil {
-				v.FormerSources = map[string]string{}
-			}
-			v.FormerSources[name] = was.Ref.String()
+		_, onDisk := v.File(name)
+		if was.Ref.Name != "" && now.Files[name].Ref != was.Ref && onDisk {
+			put(&v.FormerSources, name, was.Ref.String())
 		}
 	}
+	maps.DeleteFunc(v.FormerSources, func(name, object string) bool { return now.Files[name].Ref.String() == object })
 }
 
 // payload is nil until every object that will be compared has been fetched.
-func (n *Node) payload(pod *Pod, v *Volume) *Payload {
+func (v *Volume) payload() *Payload {
+	pod := v.pod
 	if pod.Spec == nil || pod.Spec.Volumes[v.Name] == nil || !v.Type.BuiltIn() {
 		return nil
 	}
 	complete := true
 	p := NewPayload(pod.Spec.Volumes[v.Name], func(ref fact.Ref) *fact.Object {
-		o := n.Cluster.Objects[ref]
+		o := pod.env.Cluster.Objects[ref]
 		if o == nil {
 			return nil
 		}
@@ -220,10 +218,10 @@ func (n *Node) payload(pod *Pod, v *Volume) *Payload {
 }
 
 // compare finds how far a new generation has caught up with the API.
-func (n *Node) compare(pod *Pod, v *Volume) {
+func (v *Volume) compare() {
 	if v.Wanted == nil || !v.compared {
 		v.Wanted, v.compared = nil, true
-		n.want(pod, v, false)
+		v.want(false)
 		return
 	}
 	r := v.Rollout(v.Content.Generation)
@@ -232,12 +230,13 @@ func (n *Node) compare(pod *Pod, v *Volume) {
 			continue
 		}
 		if oldest := v.Undelivered[0]; r != nil {
-			if r.Objects = p.versions(); oldest.Live && oldest.At.Before(r.SwappedAt) {
+			r.Objects = p.versions()
+			if oldest.Live && oldest.At.Before(r.SwappedAt) {
 				r.RequestedAt = oldest.At
 			}
 		}
 		v.Undelivered = slices.Clone(v.Undelivered[i+1:])
-		n.delivered(v, p)
+		v.delivered(p)
 		return
 	}
 	if r != nil && len(v.Undelivered) == 0 && v.Wanted.onDisk(v.Content) {
@@ -255,7 +254,7 @@ func (p *Payload) versions() []api.ObjectVersion {
 
 // delivered remembers which objects the kubelet has cached. It keeps an immutable
 // one for good, even if it is made again with the same content.
-func (n *Node) delivered(v *Volume, p *Payload) {
+func (v *Volume) delivered(p *Payload) {
 	for _, source := range p.Sources {
 		if source.Version == nil || source.Absent() {
 			continue
@@ -265,10 +264,7 @@ func (n *Node) delivered(v *Volume, p *Payload) {
 		if old == now || old.Immutable && v.ContentAt.Before(source.Version.At) {
 			continue
 		}
-		if v.Sources == nil {
-			v.Sources = map[string]Delivered{}
-		}
-		v.Sources[name] = now
-		n.Revision++
+		put(&v.Sources, name, now)
+		v.pod.env.Revision++
 	}
 }

@@ -5,7 +5,6 @@ import (
 	"maps"
 	"slices"
 	"strings"
-	"syscall"
 	"time"
 
 	"github.com/mountsight/mountsight/internal/fact"
@@ -19,45 +18,34 @@ type Pod struct {
 	Name       string                `json:"name,omitempty"`
 	Volumes    map[string]*Volume    `json:"volumes,omitempty"`
 	Containers map[string]*Container `json:"containers,omitempty"`
-	Projects   map[string]*Project   `json:"projects,omitempty"`
+	// Copies are the files that its containers wrote just after a read, by copyID.
+	Copies map[string]*Copy `json:"copies,omitempty"`
 	// StopAt is when the runtime last asked one of its containers to stop.
 	StopAt time.Time `json:"stopAt,omitzero"`
 
 	// Spec is nil without the API, and for a pod that the API does not have.
 	Spec *fact.PodSpec `json:"-"`
-	// SeenAt is the time of the last look; until the first, the pod is not judged.
+	// SeenAt is the time of the last scan; until the first, the pod is not judged.
 	SeenAt   time.Time `json:"-"`
 	Modified time.Time `json:"-"`
 	HasLogs  bool      `json:"-"`
 	// Blocker is set while the pod has no process.
 	Blocker *fact.Blocker `json:"-"`
-	// HeldAt is the last look at which some path blocked the directory's removal.
-	HeldAt time.Time `json:"-"`
 	// SourceMendedAt is when a missing source or key of a volume last came back.
 	SourceMendedAt time.Time `json:"-"`
 	// RunningSince is zero while no container of its own runs.
 	RunningSince time.Time `json:"-"`
 	// HasRun is set once one has been seen.
 	HasRun bool `json:"-"`
-	// Removals are the paths that someone has tried in vain to remove.
-	Removals map[string]*Removal `json:"-"`
+
+	env  *Env
+	hook hook
+	// recentOpens are what a copy that is written now could be made from.
+	recentOpens []recentOpen
 }
 
-// Removal is a run of failures to remove one path.
-type Removal struct {
-	First, Last time.Time
-	Errno       syscall.Errno
-}
-
-// KubeletBackoff is a little over the longest that the kubelet waits between retries.
-const KubeletBackoff = 150 * time.Second
-
-const maxRemovals = 16
-
-func newPod(uid string) *Pod {
-	return &Pod{
-		UID: strings.Clone(uid), Volumes: map[string]*Volume{}, Containers: map[string]*Container{}, Projects: map[string]*Project{},
-	}
+func newPod(env *Env, uid string) *Pod {
+	return &Pod{env: env, UID: strings.Clone(uid), Volumes: map[string]*Volume{}, Containers: map[string]*Container{}}
 }
 
 // Title names the pod in a message.
@@ -71,88 +59,147 @@ func (p *Pod) Title() string {
 // Terminating says whether the API has the pod as deleted.
 func (p *Pod) Terminating() bool { return p.Spec != nil && !p.Spec.Deadline.IsZero() }
 
-// Query says what the next look at a pod should know.
-func (n *Node) Query(uid string) fact.PodQuery {
-	query := fact.PodQuery{UID: uid, At: n.Now}
-	pod := n.Pods[uid]
-	if pod == nil {
-		return query
+// Ending says whether the pod is finished, terminating or gone. The API does not
+// show a stop that the kubelet began itself, as for a deadline or a failed probe.
+func (p *Pod) Ending() bool {
+	if p.Stopping() {
+		return true
 	}
-	for _, c := range pod.Containers {
-		c.addTo(&query)
+	if p.Spec == nil {
+		return p.env.Cluster.Connected() && !layout.IsStaticPod(p.UID)
 	}
-	for _, container := range pod.containerSpecs() {
-		query.Mounts = append(query.Mounts, container.Mounts...)
-	}
-	return query
+	return p.Terminating() || p.Spec.Finished
 }
 
-func (p *Pod) containerSpecs() []fact.ContainerSpec {
+// ContainerSpecs is empty without the API.
+func (p *Pod) ContainerSpecs() []fact.ContainerSpec {
 	if p.Spec == nil {
 		return nil
 	}
 	return p.Spec.Containers
 }
 
-func (n *Node) applyPodScan(scan *fact.PodScan) {
-	pod := n.Pods[scan.UID]
-	if pod == nil || scan.At.Before(pod.SeenAt) {
-		return
+func (p *Pod) addTo(query *fact.PodQuery) {
+	for _, c := range p.Containers {
+		c.addTo(query)
 	}
-	if scan.Gone {
-		for id := range pod.Containers {
-			delete(n.containers, id)
-		}
-		delete(n.Pods, scan.UID)
-		n.Revision++
-		return
+	for _, container := range p.ContainerSpecs() {
+		query.Mounts = append(query.Mounts, container.Mounts...)
 	}
-	pod.SeenAt, pod.Modified, pod.HasLogs, pod.Blocker = scan.At, scan.Modified, scan.HasLogs, scan.Blocker
-	pod.Namespace, pod.Name = cmp.Or(pod.Namespace, scan.Namespace), cmp.Or(pod.Name, scan.Name)
-	if scan.Blocker == nil {
-		pod.Removals = nil
-	} else if scan.Blocker.Cause != "" {
-		pod.HeldAt = scan.At
-	}
-	n.applyProjects(pod, scan)
+}
 
+func (p *Pod) attachSpec() {
+	old := p.Spec
+	p.Spec = p.env.Cluster.Specs[p.UID]
+	if p.Spec != nil {
+		p.Namespace, p.Name = p.Spec.Namespace, p.Spec.Name
+	}
+	// A container that starts or ends shows here sooner than in a census.
+	same := func(a, b fact.ContainerSpec) bool { return a.ID == b.ID && a.Running == b.Running }
+	if old == nil || p.Spec == nil || !slices.EqualFunc(old.Containers, p.Spec.Containers, same) {
+		p.env.WantLook(p.UID)
+	}
+	p.recompare(false)
+}
+
+// recompare follows a change in the API. live is set if the change happened just now.
+func (p *Pod) recompare(live bool) {
+	for _, v := range p.Volumes {
+		v.want(live)
+	}
+	for _, c := range p.Containers {
+		c.noteEnvironment()
+	}
+}
+
+func (p *Pod) applyScan(scan *fact.PodScan) {
+	p.SeenAt, p.Modified, p.HasLogs, p.Blocker = scan.At, scan.Modified, scan.HasLogs, scan.Blocker
+	p.Namespace, p.Name = cmp.Or(p.Namespace, scan.Namespace), cmp.Or(p.Name, scan.Name)
 	for i := range scan.Volumes {
-		if v := n.volume(pod, scan.Volumes[i].Name, scan.Volumes[i].Type); v != nil {
-			n.applyVolumeScan(pod, v, &scan.Volumes[i], scan.At)
+		if v := p.volume(scan.Volumes[i].Name, scan.Volumes[i].Type); v != nil {
+			v.applyScan(&scan.Volumes[i], scan.At)
 		}
 	}
-	n.applyContainers(pod, scan)
-	maps.DeleteFunc(pod.Volumes, func(name string, v *Volume) bool {
+	p.applyContainers(scan)
+	maps.DeleteFunc(p.Volumes, func(name string, v *Volume) bool {
 		if slices.ContainsFunc(scan.Volumes, func(found fact.VolumeScan) bool { return found.Name == name }) {
 			return false
 		}
 		// A failed write tears the volume down under its containers, and the retry brings it back.
 		v.Present, v.Fault = false, ""
-		return v.Failure == nil && v.touchedAt.Before(scan.At) && (len(pod.Containers) == 0 || v.Content == nil)
+		return v.Failure == nil && v.touchedAt.Before(scan.At) && (len(p.Containers) == 0 || v.Content == nil)
 	})
-	for _, v := range pod.Volumes {
-		n.noteMounted(pod, v)
+	for _, v := range p.Volumes {
+		v.noteMounted()
+	}
+	p.settleCopies()
+	p.noteHook(scan)
+}
+
+func (p *Pod) applyContainers(scan *fact.PodScan) {
+	before := p.Containers
+	p.Containers = make(map[string]*Container, len(scan.Containers))
+	running := false
+	for i := range scan.Containers {
+		found := &scan.Containers[i]
+		c := before[found.ID]
+		if c == nil || c.First != found.First {
+			c = &Container{pod: p, ID: found.ID, First: found.First, StartedAt: found.StartedAt}
+			p.env.Coverage.Admit(c.ID, c.StartedAt)
+			p.env.Revision++
+		}
+		p.Containers[c.ID] = c
+		c.applyScan(found)
+		running = running || !c.Infra
+	}
+	if !running {
+		p.RunningSince = time.Time{}
+	} else if p.RunningSince.IsZero() {
+		p.RunningSince, p.HasRun = scan.At, true
 	}
 }
 
-// noteRemoval keeps the failures to remove a path that no success has followed.
-func (p *Pod) noteRemoval(call fact.PathCall) {
-	path := call.Path.Relative
-	if call.Errno == 0 || call.Errno == syscall.ENOENT {
-		delete(p.Removals, path)
+// volume returns a volume, adding it if it is new. It is nil if the pod has too
+// many, or one of that name with another type.
+func (p *Pod) volume(name string, kind layout.VolumeType) *Volume {
+	v := p.Volumes[name]
+	if v == nil && len(p.Volumes) < maxVolumes {
+		v = &Volume{pod: p, Name: strings.Clone(name), Type: kind}
+		p.Volumes[v.Name] = v
+	}
+	if v == nil || v.Type != kind {
+		return nil
+	}
+	return v
+}
+
+func (p *Pod) volumeAt(root fact.Inode) *Volume {
+	for _, v := range p.Volumes {
+		if v.root == root {
+			return v
+		}
+	}
+	return nil
+}
+
+func (p *Pod) latest(volume string) string {
+	if v := p.Volumes[volume]; v != nil {
+		return v.Latest
+	}
+	return ""
+}
+
+func (p *Pod) applyPathCall(call fact.PathCall) {
+	path := call.Path
+	top, _, _ := strings.Cut(path.Inside, "/")
+	visible := path.Inside == "" || path.Type != "" && (!layout.IsGeneration(top) || top == p.latest(path.Volume))
+	if call.Errno == 0 && call.Step != fact.Readlink && visible {
+		p.env.WantLook(p.UID)
+	}
+	if !path.Type.BuiltIn() && (path.Type == "" || p.Volumes[path.Volume] == nil) {
 		return
 	}
-	// Every swap meets ENOTEMPTY on the old generation.
-	if p.Blocker == nil || call.Errno == syscall.ENOTEMPTY && layout.IsGeneration(call.Path.Inside) {
-		return
-	}
-	maps.DeleteFunc(p.Removals, func(_ string, r *Removal) bool { return call.At.Sub(r.Last) > KubeletBackoff })
-	if p.Removals == nil {
-		p.Removals = map[string]*Removal{}
-	}
-	if r := p.Removals[path]; r != nil {
-		r.Last, r.Errno = call.At, call.Errno
-	} else if len(p.Removals) < maxRemovals {
-		p.Removals[path] = &Removal{First: call.At, Last: call.At, Errno: call.Errno}
+	if v := p.volume(path.Volume, path.Type); v != nil {
+		v.applyCall(call, top)
 	}
 }

@@ -1,140 +1,157 @@
 package model
 
 import (
+	"slices"
 	"strings"
 	"time"
 
+	"github.com/mountsight/mountsight/internal/clock"
 	"github.com/mountsight/mountsight/internal/fact"
 	"github.com/mountsight/mountsight/internal/layout"
 	"github.com/mountsight/mountsight/pkg/api"
 )
 
-// maxReads bounds the keys remembered for one container and volume. A volume is
-// read up to the same number, so only keys that were removed can fill it.
-const maxReads = 4096
+const (
+	// maxReads bounds the reads of all the processes of one container in one volume.
+	maxReads    = 16384
+	maxListings = 256 // of one process in one volume
+)
 
-// pollingOpens is how many opens of one version, a second or more apart, show polling.
-const pollingOpens = 3
-
-// Read is the last version of a key that a container opened.
-type Read struct {
-	Generation string `json:"generation"`
-	// File has no digest if the generation was replaced before the agent read it.
-	File    fact.File   `json:"file"`
-	At      time.Time   `json:"at"`
-	Process api.Process `json:"process"`
-	// StaleSince is set only on evidence: the key has had other bytes since then,
-	// and every open since then would have been seen.
-	StaleSince time.Time `json:"staleSince,omitzero"`
-	// Doubted is set if the container may have opened a later generation unseen.
-	// Equal bytes then prove nothing: a change can have come and gone.
-	Doubted bool `json:"doubted,omitempty"`
-	// LastOpen is the latest open of this version.
-	LastOpen time.Time `json:"lastOpen"`
-	// Again is set if the container has come back to the key at all, Often if it
-	// keeps doing so, and Period if it does so on a timer.
-	Again  bool          `json:"again,omitempty"`
-	Often  bool          `json:"often,omitempty"`
-	Period time.Duration `json:"period,omitempty"`
-	// Denied is who was last refused the file, at DeniedAt.
-	Denied   api.Process `json:"denied,omitzero"`
-	DeniedAt time.Time   `json:"deniedAt,omitzero"`
-	// AcrossRestart is set if StaleSince comes from before the agent started.
-	AcrossRestart bool `json:"-"`
-
-	// counters are those of the previous version and of this one.
-	counters []fact.Counter
-	// replaces is set if an older version was read, and fresh until the read has been reconciled.
-	replaces, fresh bool
-}
-
-// OpensBlind is the time up to which a container's opens may have gone unseen.
-func (n *Node) OpensBlind(c *Container) time.Time {
-	if !n.Traced {
-		return n.Now.Add(time.Hour)
-	}
-	return Later(n.Trace.OpensBlind, c.opensBlind)
-}
-
-func (n *Node) applyOpen(c *Container, v *Volume, open fact.Opened) {
-	var old *Read
-	if use := c.Uses[v.Name]; use != nil {
-		old = use.Reads[open.Key]
-	}
-	// A reader stays one when its parent exits and it is adopted from outside.
-	adopted := old != nil && old.Process == open.Process && open.Top.PID == open.Process.PID &&
-		time.Duration(open.Top.Start-c.First.Start)*fact.Tick <= old.At.Sub(c.StartedAt)
-	if open.Top != c.First && !adopted || old != nil && open.At.Before(old.At) {
+func (c *Container) applyOpen(v *Volume, open fact.Opened) {
+	p := c.caller(open.Caller)
+	if p == nil {
 		return
 	}
-	if read := n.record(c, v, open.Generation, open.Key, open.At, open.Process); read != nil {
-		read.counters = append(read.counters[max(0, len(read.counters)-1):], open.Counter)
-		n.reconcile(c, v, open.Key, read)
+	if read := c.record(v, p, open.Generation, open.Key, open.At); read != nil {
+		read.follow(open.Counter)
+		c.reconcile(v, c.Uses[v.Name].Readers[p.PID], open.Key)
 	}
 }
 
-func (n *Node) record(c *Container, v *Volume, generation, key string, at time.Time, by api.Process) *Read {
-	use := c.use(v)
-	if use.Reads == nil {
-		use.Reads = map[string]*Read{}
-	}
-	read := use.Reads[key]
-	if read == nil {
-		if len(use.Reads) >= maxReads && !use.forgetRemoved(v) {
-			n.Observer.Dropped(DroppedByModel, 1)
-			c.opensBlind = Later(c.opensBlind, at)
-			return nil
-		}
+// record notes a process's own open. It returns nil for one that is out of date, or that does not fit.
+func (c *Container) record(v *Volume, p *Process, generation, key string, at time.Time) *Read {
+	readers := &c.use(v).Readers
+	reader := readers.of(p.PID)
+	read := reader.Reads[key]
+	switch {
+	case read == nil && readers.count() >= maxReads && !readers.forgetRemoved(v):
+		c.drop(fact.Opens, at)
+		return nil
+	case read == nil:
 		read = &Read{}
-		use.Reads[strings.Clone(key)] = read
+		put(&reader.Reads, strings.Clone(key), read)
+	case read.Own() && at.Before(read.At):
+		return nil
+	case !read.Own():
+		*read = Read{} // its first own open says nothing of a habit
 	}
-	if read.Generation != generation {
-		read.replaces = read.Generation != ""
-		read.Generation, read.File, read.StaleSince, read.AcrossRestart = strings.Clone(generation), fact.File{}, time.Time{}, false
-		read.At, read.DeniedAt, read.Doubted, read.fresh = at, time.Time{}, false, true
-	}
-	read.Again = read.Again || read.replaces || at.Sub(read.At) >= time.Second
-	read.LastOpen, read.Process = at, by
-	n.Revision++
+	read.take(v.intern(generation), Opening{At: at, By: p.Process})
+	c.pod.env.Revision++
 	return read
 }
 
-func (use *Use) forgetRemoved(v *Volume) bool {
-	for key := range use.Reads {
-		if _, exists := v.File(key); !exists {
-			delete(use.Reads, key)
+// inherit credits a child's read to heir, unless heir opened the key itself or has a later read.
+// v is nil for the read of a copy.
+func (c *Container) inherit(v *Volume, heir *Reader, key string, child *Read) {
+	read := heir.Reads[key]
+	if read != nil && (read.Own() || child.At.Before(read.At)) {
+		return
+	}
+	if read == nil {
+		if len(heir.Reads) >= maxReads {
+			c.drop(fact.Opens, child.At)
+			return
+		}
+		read = &Read{Habit: child.Habit}
+		put(&heir.Reads, key, read)
+	}
+	opening := child.Opening
+	opening.Via = ByChild
+	// An unsure read of the same bytes takes nothing from a sure one.
+	opening.Unsure = child.Unsure && (read.Unsure || read.Generation != child.Generation)
+	changed := read.take(child.Generation, opening)
+	if changed {
+		read.File, read.StaleSince, read.WasStale, read.Denial = child.File, child.StaleSince, child.WasStale, child.Denial
+	}
+	if read.childOpens == nil || changed && !read.Habit.Often {
+		read.childOpens = &fact.Repeats{}
+	}
+	read.childOpens.Add(child.At)
+	if read.Habit.note(*read.childOpens) || changed {
+		c.pod.env.Revision++
+	}
+	if v != nil {
+		c.reconcile(v, heir, key)
+	}
+}
+
+func (rs Readers) forgetRemoved(v *Volume) bool {
+	for _, reader := range rs {
+		for key := range reader.Reads {
+			if _, exists := v.File(key); !exists {
+				delete(reader.Reads, key)
+			}
 		}
 	}
-	return len(use.Reads) < maxReads
+	return rs.count() < maxReads
+}
+
+func (c *Container) applyListing(v *Volume, listed fact.Listed) {
+	p := c.caller(listed.Caller)
+	if p == nil {
+		return
+	}
+	reader := c.use(v).Readers.of(p.PID)
+	old := reader.Listings[listed.Dir]
+	if old == nil && len(reader.Listings) >= maxListings {
+		c.drop(fact.Opens, listed.At)
+	} else if old == nil || old.At.Before(listed.At) {
+		put(&reader.Listings, strings.Clone(listed.Dir), &Opening{At: listed.At, By: p.Process})
+		c.pod.env.Revision++
+	}
 }
 
 // reconcile holds a read against the volume, whichever was learnt of first.
-func (n *Node) reconcile(c *Container, v *Volume, key string, read *Read) {
+func (c *Container) reconcile(v *Volume, reader *Reader, key string) {
+	read := reader.Reads[key]
 	if !read.File.Digest.Known() {
 		read.File = c.versionOf(v, read.Generation, key)
 	}
 	file, exists := v.File(key)
 	if !exists {
-		read.StaleSince = time.Time{}
+		read.StaleSince, read.WasStale = time.Time{}, nil
 		return
 	}
 	change, changed := v.Changes[key]
 	if read.Generation == v.Content.Generation && read.fresh {
 		read.fresh = false
 		if changed && change.Generation == read.Generation {
-			n.noteReload(c, v, key, read)
+			c.noteReload(v, reader, key)
 		}
 	}
 
-	// Without the digest, a read is known to be old only if it predates bytes that have changed since.
-	differs := read.File.Digest.Known() && read.File.Digest != file.Digest || !read.File.Digest.Known() && read.At.Before(change.OldAt)
+	differs := read.File.Digest != file.Digest
+	if !read.File.Digest.Known() {
+		// Without the digest, a read is known to be old only if it predates bytes that have changed since.
+		differs = read.At.Before(change.OldAt)
+	}
+	env := c.pod.env
+	_, missed := env.Coverage.Missed(fact.Opens, c.ID, change.At, env.Now)
 	switch {
 	case read.Generation == v.Content.Generation || !differs || !file.Digest.Known():
-		read.StaleSince = time.Time{}
-	case read.StaleSince.IsZero() && changed && change.At.After(n.OpensBlind(c)):
-		read.StaleSince = Later(change.At, read.At)
-		n.Revision++
+		read.StaleSince, read.WasStale = time.Time{}, nil
+	case read.StaleSince.IsZero() && changed && !missed && !c.opensUnseen(read):
+		// A read of a generation that the agent has yet to scan is newer than the change, not stale.
+		if read.File.Digest.Known() || read.Generation != v.Latest {
+			read.StaleSince = clock.Later(change.At, read.At)
+			env.Revision++
+		}
 	}
+}
+
+func (c *Container) opensUnseen(read *Read) bool {
+	p := c.Processes[read.By.PID]
+	return p != nil && p.UnseenRing
 }
 
 // versionOf looks among the recent generations, and in the mounts that keep an old one alive.
@@ -150,108 +167,84 @@ func (c *Container) versionOf(v *Volume, generation, key string) fact.File {
 	return fact.File{}
 }
 
-// noteReload takes in that a container opened a key in the generation that changed it.
-func (n *Node) noteReload(c *Container, v *Volume, key string, read *Read) {
-	use := c.Uses[v.Name]
-	// Nothing told it of this change.
-	if read.replaces && use.unwatchedAt == read.Generation {
-		use.Polls = true
+// noteReload takes in that a process opened a key in the generation that changed it.
+func (c *Container) noteReload(v *Volume, reader *Reader, key string) {
+	read := reader.Reads[key]
+	if read.replaces && c.Uses[v.Name].unwatchedAt == read.Generation {
+		reader.Untold = true
 	}
-	if r := v.Rollout(read.Generation); r != nil && n.Traced && c.StartedAt.Before(r.SwappedAt) {
-		n.react(r, api.Reaction{At: Later(read.At, r.SwappedAt), Container: c.Title(), Key: key, Process: read.Process}, false)
-	}
-}
-
-// doubtReads withdraws the claim that a container has not opened a file.
-func (n *Node) doubtReads(c *Container) {
-	for name, use := range c.Uses {
-		for _, read := range use.Reads {
-			read.StaleSince, read.Doubted = time.Time{}, read.Doubted || read.Generation != c.pod.latest(name)
-		}
-	}
-	n.Revision++
-}
-
-// doubtAcross covers a swap that was found only after opens had gone unseen.
-func (n *Node) doubtAcross(pod *Pod, v *Volume, lastLook time.Time) {
-	for _, c := range pod.Containers {
-		if use, blind := c.Uses[v.Name], n.OpensBlind(c); use != nil && blind.After(lastLook) {
-			for _, read := range use.Reads {
-				read.Doubted = read.Doubted || read.At.Before(blind) && read.Generation != v.Content.Generation
-			}
-		}
+	if r := v.Rollout(read.Generation); r != nil && c.pod.env.Traced && c.StartedAt.Before(r.SwappedAt) {
+		at := clock.Later(read.At, r.SwappedAt)
+		r.react(api.Reaction{At: at, Container: c.Title(), Key: key, Process: read.By}, false)
 	}
 }
 
-func (n *Node) countRepeats(use *Use, read *Read, counts map[fact.Counter]fact.Repeats) {
-	for _, counter := range read.counters {
-		repeats, ok := counts[counter]
-		if !ok {
-			continue
-		}
-		read.LastOpen = Later(read.LastOpen, repeats.Last)
-		read.Again = read.Again || repeats.Spaced > 1
-		if repeats.Spaced < pollingOpens {
-			continue
-		}
-		if !read.Often {
-			read.Often, use.Polls = true, true
-			n.Revision++
-		}
-		if read.Period = 0; isTimer(repeats) {
-			read.Period = repeats.Period
-		}
-	}
-}
-
-// isTimer tells a timer, which is late now and then, from requests, which come at
-// odd times. A few of those can be about evenly spaced by chance, but hardly exactly.
-func isTimer(r fact.Repeats) bool {
-	return 10*r.Steady >= 7*(r.Gaps-1) && (r.Exact > 0 || r.Steady >= 4)
-}
-
-// applyHeldFiles takes an open descriptor as the proof of an open, seen or not.
-func (n *Node) applyHeldFiles(c *Container, v *Volume, found *fact.ContainerScan) {
+// applyHeldFiles takes an open descriptor as the proof of an open that may have made no event.
+func (c *Container) applyHeldFiles(v *Volume, found *fact.ContainerScan) {
 	if use := c.Uses[v.Name]; use != nil {
-		use.Held = nil
+		for _, reader := range use.Readers {
+			reader.Held = nil
+		}
 	}
-	for _, process := range found.Processes {
-		for _, held := range process.Held {
-			if held.Volume != v.Name || process.Visitor || v.Content == nil {
-				continue
-			}
-			use := c.use(v)
-			read := use.Reads[held.Key]
-			if held.Generation != v.Content.Generation {
-				if use.Held == nil {
-					use.Held = map[string]api.Process{}
-				}
-				use.Held[held.Key] = process.Process
-			} else if v.Current() && (read == nil || read.Generation != held.Generation && read.At.Before(v.ContentAt)) {
-				n.record(c, v, held.Generation, held.Key, Later(v.ContentAt, c.StartedAt), process.Process)
+	for i := range found.Processes {
+		scan := &found.Processes[i]
+		p := c.Processes[scan.PID]
+		if p == nil || p.Start != scan.Start || p.Visitor || v.Content == nil {
+			continue
+		}
+		for _, held := range scan.Held {
+			if held.Volume == v.Name && !isInherited(held, scan, found) {
+				c.applyHeldFile(v, p, held)
 			}
 		}
 	}
 }
 
-func applyDenial(c *Container, v *Volume, denial fact.OpenDenied) {
-	use := c.Uses[v.Name]
-	if use == nil || denial.Top != c.First {
+// isInherited says whether a process's parent has the same file open, as after a fork.
+func isInherited(held fact.HeldFile, process *fact.ProcessScan, found *fact.ContainerScan) bool {
+	return slices.ContainsFunc(found.Processes, func(parent fact.ProcessScan) bool {
+		return parent.PID == process.Parent && slices.Contains(parent.Held, held)
+	})
+}
+
+func (c *Container) applyHeldFile(v *Volume, p *Process, held fact.HeldFile) {
+	reader := c.use(v).Readers.of(p.PID)
+	if held.Generation != v.Content.Generation {
+		put(&reader.Held, held.Key, true)
 		return
 	}
-	var best string
-	for key := range use.Reads {
-		if namesKey(denial.Path, key) && len(key) > len(best) {
+	env, read := c.pod.env, reader.Reads[held.Key]
+	openedAfter := clock.Later(v.ContentAt, p.StartedAt)
+	_, missed := env.Coverage.Missed(fact.Opens, c.ID, openedAfter, env.Now)
+	isNews := read == nil || read.Generation != held.Generation && read.At.Before(v.ContentAt)
+	if (missed || p.UnseenRing) && v.Current() && isNews {
+		c.record(v, p, held.Generation, held.Key, openedAfter)
+	}
+}
+
+// applyDenial puts a refusal down to the process's own read, or else to any: a short-lived child has none.
+func (c *Container) applyDenial(v *Volume, denial fact.OpenDenied) {
+	use := c.Uses[v.Name]
+	if use == nil || c.isVisitor(denial.Caller) {
+		return
+	}
+	own := use.Readers[denial.Process.PID]
+	for _, reader := range use.Readers {
+		if read := reader.Reads[reader.keyAt(denial.Path)]; read != nil && (own == nil || own == reader) {
+			read.Denial = &Opening{At: denial.At, By: denial.Process}
+		}
+	}
+}
+
+// keyAt guesses which of its keys a path in the container leads to.
+func (r *Reader) keyAt(path string) (best string) {
+	for key := range r.Reads {
+		// A link or a subPath can give a lone file any name.
+		if len(r.Reads) == 1 || namesKey(path, key) && len(key) > len(best) {
 			best = key
 		}
 	}
-	// A link or a subPath can give the file any name.
-	if best == "" && len(use.Reads) == 1 {
-		best = SortedKeys(use.Reads)[0]
-	}
-	if read := use.Reads[best]; read != nil {
-		read.Denied, read.DeniedAt = denial.Process, denial.At
-	}
+	return best
 }
 
 // namesKey says whether a path in a container could lead to a key.

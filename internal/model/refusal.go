@@ -21,7 +21,7 @@ type Refusal struct {
 	othersGranted bool
 }
 
-func (n *Node) applyWatchRefused(c *Container, refused fact.WatchRefused) {
+func (c *Container) applyWatchRefused(refused fact.WatchRefused) {
 	for name, use := range c.Uses {
 		w, v := use.Watchers[refused.Process.PID], c.pod.Volumes[name]
 		if w == nil || v == nil || w.Armed(v) {
@@ -30,23 +30,23 @@ func (n *Node) applyWatchRefused(c *Container, refused fact.WatchRefused) {
 		again := func(watch Watch) bool { return refused.Instance || namesKey(refused.Path, watch.Key) }
 		if w.Loss != nil && again(Watch{Watch: w.Loss.Watch}) || slices.ContainsFunc(w.Watches, again) {
 			w.RearmErrno = ErrnoName(refused.Errno)
-			n.Observer.Rearmed(RearmFailed)
-			n.Revision++
+			c.pod.env.Observer.Rearmed(RearmFailed)
+			c.pod.env.Revision++
 		}
 	}
-	if refused.Top != c.First || !refused.Instance && refused.Errno != syscall.ENOSPC {
+	if c.isVisitor(refused.Caller) || !refused.Instance && refused.Errno != syscall.ENOSPC {
 		return
 	}
 	if c.Refusal == nil {
 		c.Refusal = &Refusal{Since: refused.At}
-		n.wantLook(c.pod.UID)
+		c.pod.env.WantLook(c.pod.UID)
 	}
 	r := c.Refusal
 	r.Process, r.Instance, r.At, r.Exited, r.othersGranted = refused.Process, refused.Instance, refused.At, false, false
 }
 
-func applyWatchGranted(c *Container, granted fact.WatchGranted) {
-	if r := c.Refusal; r == nil || granted.Top != c.First {
+func (c *Container) applyWatchGranted(granted fact.WatchGranted) {
+	if r := c.Refusal; r == nil || c.isVisitor(granted.Caller) {
 		return
 	} else if r.Process.PID == granted.Process.PID {
 		c.Refusal = nil
@@ -57,7 +57,7 @@ func applyWatchGranted(c *Container, granted fact.WatchGranted) {
 
 // checkRefusal ends a refusal whose process has gone, once its successor has
 // done better or has had time to be refused in turn.
-func (n *Node) checkRefusal(c *Container, found *fact.ContainerScan, scan *fact.PodScan) {
+func (c *Container) checkRefusal(found *fact.ContainerScan, scan *fact.PodScan) {
 	r := c.Refusal
 	if r == nil || scan.At.Before(r.At) {
 		return
@@ -66,7 +66,9 @@ func (n *Node) checkRefusal(c *Container, found *fact.ContainerScan, scan *fact.
 		r.Holders = scan.Holders
 	}
 	r.Exited = !slices.ContainsFunc(found.Processes, func(p fact.ProcessScan) bool { return p.PID == r.Process.PID })
-	if r.Exited && (r.othersGranted || n.Now.Sub(r.At) > max(n.Graces.Reload, time.Minute)) || r.At.Before(Later(n.Trace.WatchesBlind, c.watchesBlind)) {
+	env := c.pod.env
+	superseded := r.Exited && (r.othersGranted || env.Now.Sub(r.At) > max(env.Graces.Reload, time.Minute))
+	if superseded || r.At.Before(env.Coverage.CompleteSince(fact.Watches, c.ID)) {
 		c.Refusal = nil
 	}
 }

@@ -3,46 +3,37 @@ package model
 import (
 	"fmt"
 	"time"
+
+	"github.com/mountsight/mountsight/internal/coverage"
 )
 
-// maxCarriedGap is the longest absence across which a missed reload is still
-// reported. The process may have reloaded meanwhile, which nothing records.
-const maxCarriedGap = 10 * time.Minute
-
-// Restore takes in the pods of a checkpoint saved at savedAt, before any fact.
-// What happened since is unknown, so only what was already overdue stays a fault.
-// After a reboot the processes are gone, and so is all that was known of them.
-func (n *Node) Restore(pods map[string]*Pod, savedAt time.Time, sameBoot bool) {
+// Restore takes in the pods and the coverage of a checkpoint saved at savedAt, before
+// any fact. After a reboot the processes are gone, and so is all that was known of them.
+func (n *Node) Restore(pods map[string]*Pod, seen *coverage.Ledger, savedAt time.Time, sameBoot bool) {
+	var gap coverage.Gap
+	if sameBoot {
+		gap = n.Coverage.Resume(seen, savedAt)
+	}
 	for uid, saved := range pods {
-		pod := n.pod(uid)
+		pod := n.Follow(uid)
 		if pod == nil {
 			continue
 		}
 		pod.Namespace, pod.Name = saved.Namespace, saved.Name
 		for name, v := range saved.Volumes {
-			pod.Volumes[name] = v
-		}
-		for path, project := range saved.Projects {
-			pod.Projects[path] = project
+			if !sameBoot {
+				// The kubelet's cache is gone, and a tmpfs is written anew.
+				v = &Volume{Name: v.Name, Type: v.Type}
+			}
+			pod.Volumes[name], v.pod = v, pod
 		}
 		if !sameBoot {
-			for _, v := range pod.Volumes {
-				// The kubelet's cache is gone, and a tmpfs is written anew.
-				*v = Volume{Name: v.Name, Type: v.Type}
-			}
 			continue
 		}
-		pod.StopAt = saved.StopAt
+		pod.StopAt, pod.Copies = saved.StopAt, saved.Copies
 		for id, c := range saved.Containers {
 			pod.Containers[id], c.pod = c, pod
-			for _, use := range c.Uses {
-				for _, read := range use.Reads {
-					read.AcrossRestart = !read.StaleSince.IsZero() && savedAt.Sub(read.StaleSince) >= n.Graces.Reload && n.Now.Sub(savedAt) < maxCarriedGap
-					if !read.AcrossRestart {
-						read.StaleSince = time.Time{}
-					}
-				}
-			}
+			c.doubt(gap)
 		}
 	}
 }
@@ -50,20 +41,56 @@ func (n *Node) Restore(pods map[string]*Pod, savedAt time.Time, sameBoot bool) {
 // Validate finds what a damaged checkpoint could hold that the model never does.
 func Validate(pods map[string]*Pod) error {
 	for uid, pod := range pods {
-		ok := pod != nil && !hasNil(pod.Volumes) && !hasNil(pod.Projects) && !hasNil(pod.Containers)
-		if ok {
-			for _, c := range pod.Containers {
-				ok = ok && !hasNil(c.Uses)
-				for _, use := range c.Uses {
-					ok = ok && !hasNil(use.Reads) && !hasNil(use.Watchers)
-				}
-			}
-		}
-		if !ok {
-			return fmt.Errorf("pod %q has a null entry", uid)
+		if !pod.valid() {
+			return fmt.Errorf("pod %q has a null entry, or a read without a process", uid)
 		}
 	}
 	return nil
+}
+
+func (p *Pod) valid() bool {
+	if p == nil || hasNil(p.Volumes) || hasNil(p.Containers) || hasNil(p.Copies) {
+		return false
+	}
+	for _, cp := range p.Copies {
+		for _, source := range cp.Sources {
+			if source == nil {
+				return false
+			}
+		}
+	}
+	for id, c := range p.Containers {
+		if c.ID != id || !c.valid() {
+			return false
+		}
+	}
+	return true
+}
+
+func (c *Container) valid() bool {
+	if hasNil(c.Uses) || hasNil(c.Processes) || !c.CopyReaders.valid(c) {
+		return false
+	}
+	for pid, p := range c.Processes {
+		if p.PID != pid {
+			return false
+		}
+	}
+	for _, use := range c.Uses {
+		if hasNil(use.Watchers) || !use.Readers.valid(c) {
+			return false
+		}
+	}
+	return true
+}
+
+func (rs Readers) valid(c *Container) bool {
+	for pid, reader := range rs {
+		if reader == nil || c.Processes[pid] == nil || hasNil(reader.Reads) || hasNil(reader.Listings) {
+			return false
+		}
+	}
+	return true
 }
 
 func hasNil[K comparable, V any](m map[K]*V) bool {

@@ -35,6 +35,8 @@ type Rollout struct {
 	Sampled bool
 
 	createdAt time.Time
+	// replaces is the generation that was the latest before it.
+	replaces  string
 	announced bool
 }
 
@@ -60,23 +62,23 @@ func (v *Volume) Rollout(generation string) *Rollout {
 	return nil
 }
 
-func (n *Node) newRollout(pod *Pod, v *Volume, generation string, at time.Time) *Rollout {
-	r := &Rollout{Rollout: api.Rollout{Generation: generation, StartedAt: at}, Pod: pod, Volume: v, createdAt: n.Now}
+func (v *Volume) newRollout(generation string, at time.Time) *Rollout {
+	env, pod := v.pod.env, v.pod
+	r := &Rollout{Rollout: api.Rollout{Generation: generation, StartedAt: at}, Pod: pod, Volume: v, createdAt: env.Now}
 	if len(v.Rollouts) == maxRollouts {
 		v.Rollouts = slices.Delete(v.Rollouts, 0, 1)
 	}
 	v.Rollouts = append(v.Rollouts, r)
-	if n.unannounced = append(n.unannounced, r); len(n.unannounced) > maxUnannounced {
-		n.announceRollouts()
-	}
+	env.rollouts.add(r)
 	return r
 }
 
 // commit records a swap that BPF, inotify and scans may each report. Only BPF's
 // time is exact. It returns nil for a volume's first write, which is no swap.
-func (n *Node) commit(pod *Pod, v *Volume, generation string, at time.Time, exact bool) *Rollout {
+func (v *Volume) commit(generation string, at time.Time, exact bool) *Rollout {
+	env, pod, replaces := v.pod.env, v.pod, v.Latest
 	generation = strings.Clone(generation)
-	if generation == v.Latest || !n.generations.add(pod.UID+"/"+v.Name+"/"+generation) {
+	if generation == v.Latest || !env.generations.add(pod.UID+"/"+v.Name+"/"+generation) {
 		r := v.Rollout(generation)
 		if exact && r != nil {
 			r.SwappedAt = at
@@ -101,9 +103,9 @@ func (n *Node) commit(pod *Pod, v *Volume, generation string, at time.Time, exac
 	if first {
 		return nil
 	}
-	n.Observer.Swapped(v.Type)
-	r := n.newRollout(pod, v, generation, at)
-	r.SwappedAt = at
+	env.Observer.Swapped(v.Type)
+	r := v.newRollout(generation, at)
+	r.SwappedAt, r.replaces = at, replaces
 	return r
 }
 
@@ -122,25 +124,25 @@ func (v *Volume) replacedAt(generation string) time.Time {
 }
 
 // noteMounted times the container hop of the current rollout.
-func (n *Node) noteMounted(pod *Pod, v *Volume) {
-	r := v.Rollout(v.Latest)
+func (v *Volume) noteMounted() {
+	env, pod, r := v.pod.env, v.pod, v.Rollout(v.Latest)
 	if r == nil || !r.MountedAt.IsZero() || !v.Current() {
 		return
 	}
 	for _, c := range pod.Containers {
 		whole := func(m fact.Mount) bool { return m.Volume == v.Name && m.SubPath == "" && !m.Detached }
 		if slices.ContainsFunc(c.Mounts, whole) && c.StartedAt.Before(r.SwappedAt) {
-			r.MountedAt = n.Now
+			r.MountedAt = env.Now
 		}
 	}
 	if r.announced && !r.MountedAt.IsZero() {
-		n.Observer.Reached(r, api.HopContainer, r.MountedAt.Sub(r.SwappedAt))
+		env.Observer.Reached(r, api.HopContainer, r.MountedAt.Sub(r.SwappedAt))
 	}
 }
 
 // react adds a container's first read, or a process's first re-arm, to a rollout.
 // It says whether it was the first.
-func (n *Node) react(r *Rollout, reaction api.Reaction, rearm bool) bool {
+func (r *Rollout) react(reaction api.Reaction, rearm bool) bool {
 	list := &r.Reads
 	if rearm {
 		list = &r.Rearms
@@ -151,54 +153,69 @@ func (n *Node) react(r *Rollout, reaction api.Reaction, rearm bool) bool {
 	if len(*list) >= maxReactions || slices.ContainsFunc(*list, repeats) {
 		return false
 	}
-	if *list = append(*list, reaction); r.announced {
-		n.announceReaction(r, reaction, rearm)
+	*list = append(*list, reaction)
+	if r.announced {
+		r.announceReaction(reaction, rearm)
 	}
 	return true
 }
 
-func (n *Node) announceReaction(r *Rollout, reaction api.Reaction, rearm bool) {
-	n.Observer.Reacted(r, reaction, rearm)
+func (r *Rollout) announceReaction(reaction api.Reaction, rearm bool) {
+	env := r.Pod.env
+	env.Observer.Reacted(r, reaction, rearm)
 	if !rearm {
-		n.Observer.Reached(r, api.HopRead, reaction.At.Sub(r.SwappedAt))
+		env.Observer.Reached(r, api.HopRead, reaction.At.Sub(r.SwappedAt))
 	}
 }
 
-func (n *Node) announceRollouts() {
-	for len(n.unannounced) > 0 && (n.Now.Sub(n.unannounced[0].createdAt) >= announceAfter || len(n.unannounced) > maxUnannounced) {
-		r := n.unannounced[0]
-		n.unannounced[0], n.unannounced = nil, n.unannounced[1:]
-		n.announce(r)
+// announcer holds rollouts back until every source has had time to add to them.
+type announcer struct{ waiting []*Rollout }
+
+func (a *announcer) add(r *Rollout) {
+	a.waiting = append(a.waiting, r)
+	if len(a.waiting) > maxUnannounced {
+		a.announceFirst()
 	}
 }
 
-// Flush announces every rollout now, as the agent stops.
-func (n *Node) Flush() {
-	for _, r := range n.unannounced {
-		n.announce(r)
+func (a *announcer) announceDue(now time.Time) {
+	for len(a.waiting) > 0 && now.Sub(a.waiting[0].createdAt) >= announceAfter {
+		a.announceFirst()
 	}
-	n.unannounced = nil
 }
 
-func (n *Node) announce(r *Rollout) {
+func (a *announcer) flush() {
+	for len(a.waiting) > 0 {
+		a.announceFirst()
+	}
+}
+
+func (a *announcer) announceFirst() {
+	r := a.waiting[0]
+	a.waiting[0], a.waiting = nil, a.waiting[1:]
+	r.announce()
+}
+
+func (r *Rollout) announce() {
+	env := r.Pod.env
 	r.announced = true
-	n.Observer.RolledOut(r)
+	env.Observer.RolledOut(r)
 	switch {
 	case r.SwappedAt.IsZero():
 	case !r.RequestedAt.IsZero():
-		n.Observer.Reached(r, api.HopDisk, r.SwappedAt.Sub(r.RequestedAt))
-	case !n.API:
+		env.Observer.Reached(r, api.HopDisk, r.SwappedAt.Sub(r.RequestedAt))
+	case !env.API:
 		// With the API, write times would drown the waits that the histogram is for.
-		n.Observer.Reached(r, api.HopDisk, r.SwappedAt.Sub(r.StartedAt))
+		env.Observer.Reached(r, api.HopDisk, r.SwappedAt.Sub(r.StartedAt))
 	}
 	if !r.MountedAt.IsZero() {
-		n.Observer.Reached(r, api.HopContainer, r.MountedAt.Sub(r.SwappedAt))
+		env.Observer.Reached(r, api.HopContainer, r.MountedAt.Sub(r.SwappedAt))
 	}
 	for _, reaction := range r.Rearms {
-		n.announceReaction(r, reaction, true)
+		r.announceReaction(reaction, true)
 	}
 	for _, reaction := range r.Reads {
-		n.announceReaction(r, reaction, false)
+		r.announceReaction(reaction, false)
 	}
 }
 

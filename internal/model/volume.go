@@ -6,6 +6,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/mountsight/mountsight/internal/coverage"
+	"github.com/mountsight/mountsight/internal/credential"
 	"github.com/mountsight/mountsight/internal/fact"
 	"github.com/mountsight/mountsight/internal/layout"
 	"github.com/mountsight/mountsight/pkg/api"
@@ -13,6 +15,7 @@ import (
 
 const (
 	maxVolumes = 1024 // of one pod
+	maxRemoved = 4096
 	// An open can be reported after the generation has been replaced, so the
 	// digests of the last few are kept for a while.
 	maxEarlier  = 3
@@ -28,15 +31,20 @@ type Volume struct {
 	ContentAt time.Time     `json:"contentAt,omitzero"`
 	// Changes has the last change of each key that has changed in view.
 	Changes map[string]Change `json:"changes,omitempty"`
+	// Removed says when each key went that has gone in view.
+	Removed map[string]time.Time `json:"removed,omitempty"`
+	// SteadySince is the last generation that came after others that the agent did not
+	// read. Until then, any key may have had other bytes.
+	SteadySince time.Time `json:"steadySince,omitzero"`
 	// Latest is the newest generation, read or not, and SwappedAt its commit.
 	Latest    string    `json:"latest,omitempty"`
 	SwappedAt time.Time `json:"swappedAt,omitzero"`
 	// Sources remembers each object as it was when the volume last matched it.
 	Sources map[string]Delivered `json:"sources,omitempty"`
-	// FormerSources has, for each key that has moved to another source, the object that gave it before.
+	// FormerSources has, for each key that has moved to another source or gone, the object that gave it before.
 	FormerSources map[string]string `json:"formerSources,omitempty"`
 
-	// Present is set if the last look found Content there.
+	// Present is set if the last scan found Content there.
 	Present bool   `json:"-"`
 	Unread  string `json:"-"`
 	// KnownSince is when the agent first found the volume written.
@@ -53,12 +61,16 @@ type Volume struct {
 	Wanted      *Payload   `json:"-"`
 	Undelivered []*Payload `json:"-"`
 
+	// LinkedAt is when the kubelet last made a key's link, which it does just after the swap.
+	LinkedAt time.Time `json:"-"`
+
+	pod  *Pod
 	root fact.Inode
 	// compared is set once Wanted has been held against some content.
 	compared bool
 	earlier  []*fact.Content
 	attempts [2]attempt
-	// seenAt is the last look that found content, and touchedAt the last event.
+	// seenAt is the last scan that found content, and touchedAt the last event.
 	seenAt, touchedAt time.Time
 }
 
@@ -68,6 +80,10 @@ type Change struct {
 	Generation string    `json:"generation"`
 	// OldAt is when the last generation with the old bytes appeared.
 	OldAt time.Time `json:"oldAt"`
+	// Replaced is the life of the old bytes, if they were a credential.
+	Replaced *credential.Life `json:"replaced,omitempty"`
+	// AddedAt is when the key appeared, if that was in view.
+	AddedAt time.Time `json:"addedAt,omitzero"`
 }
 
 // Current says whether Content is what the volume holds now, as far as is known.
@@ -83,27 +99,48 @@ func (v *Volume) File(key string) (fact.File, bool) {
 }
 
 // Dir is the volume's directory, as the user knows it.
-func (n *Node) Dir(pod *Pod, v *Volume) string { return n.PodsDir + "/" + v.Type.Dir(pod.UID, v.Name) }
+func (v *Volume) Dir() string { return v.pod.env.PodsDir + "/" + v.Type.Dir(v.pod.UID, v.Name) }
 
-func (n *Node) volume(pod *Pod, name string, kind layout.VolumeType) *Volume {
-	v := pod.Volumes[name]
-	if v == nil && len(pod.Volumes) < maxVolumes {
-		v = &Volume{Name: strings.Clone(name), Type: kind}
-		pod.Volumes[v.Name] = v
+// intern lets the reads of a generation share one copy of its name.
+func (v *Volume) intern(generation string) string {
+	if generation == v.Latest {
+		return v.Latest
 	}
-	if v == nil || v.Type != kind {
-		return nil
-	}
-	return v
+	return strings.Clone(generation)
 }
 
-func (n *Node) applyVolumeScan(pod *Pod, v *Volume, scan *fact.VolumeScan, at time.Time) {
-	lastLook := v.seenAt
+// ObjectOf names the source of a key, or of the whole volume if it has just one.
+// It is "" for a file that the kubelet makes itself, and for a nil volume.
+func (v *Volume) ObjectOf(key string) (object string) {
+	if v == nil || v.pod.Spec == nil {
+		return ""
+	}
+	if v.Wanted != nil {
+		if file, ok := v.Wanted.Files[key]; ok && file.Ref.Name == "" {
+			return ""
+		} else if ok {
+			return file.Ref.String()
+		}
+	}
+	for _, projection := range v.pod.Spec.Volumes[v.Name] {
+		if projection.Ref.Name == "" {
+			continue
+		} else if object != "" && object != projection.Ref.String() {
+			return v.FormerSources[key]
+		}
+		object = projection.Ref.String()
+	}
+	return object
+}
+
+func (v *Volume) applyScan(scan *fact.VolumeScan, at time.Time) {
+	env, lastScan := v.pod.env, v.seenAt
 	v.root, v.Unread, v.Fault, v.FaultAt = scan.Root, scan.Unread, scan.Fault, scan.FaultAt
 	if at.Sub(v.ContentAt) > keepEarlier {
 		v.earlier = nil
 	}
-	if v.Present = scan.Content != nil; !v.Present {
+	v.Present = scan.Content != nil
+	if !v.Present {
 		return
 	}
 	generation := scan.Content.Generation
@@ -112,7 +149,7 @@ func (n *Node) applyVolumeScan(pod *Pod, v *Volume, scan *fact.VolumeScan, at ti
 		v.KnownSince = at
 	}
 	overtaken := v.SwappedAt.After(at) && v.Latest != generation
-	rollout := n.commit(pod, v, generation, scan.SwappedAt, false)
+	rollout := v.commit(generation, scan.SwappedAt, false)
 	if !overtaken {
 		// Events can arrive out of order. The disk cannot be wrong.
 		v.Latest = generation
@@ -124,16 +161,25 @@ func (n *Node) applyVolumeScan(pod *Pod, v *Volume, scan *fact.VolumeScan, at ti
 	if rollout != nil {
 		appeared = rollout.SwappedAt
 	}
-	swapped := v.Content != nil && v.Content.Generation != generation
-	changed := v.replaceContent(scan.Content, appeared)
-	if swapped {
-		n.doubtAcross(pod, v, lastLook)
+	if v.Content == nil || v.Content.Generation != generation && !v.sawEverySwap(rollout, lastScan) {
+		v.SteadySince = appeared
 	}
+	changed := v.replaceContent(scan.Content, appeared)
 	if rollout != nil && rollout.ChangedKeys == nil {
 		rollout.ChangedKeys = changed
 	}
-	n.compare(pod, v)
-	n.Revision++
+	v.compare()
+	env.Revision++
+}
+
+// sawEverySwap says whether a rollout is known to follow Content, with no unread generation between.
+func (v *Volume) sawEverySwap(r *Rollout, lastScan time.Time) bool {
+	if r == nil || lastScan.IsZero() || r.replaces != v.Content.Generation {
+		return false
+	}
+	// Without BPF, inotify reports each swap.
+	gap, missed := v.pod.env.Coverage.Missed(fact.KubeletCalls, "", lastScan, r.SwappedAt)
+	return !missed || gap.Cause == coverage.NoBPF
 }
 
 // replaceContent returns the keys that were added, changed or removed.
@@ -147,24 +193,42 @@ func (v *Volume) replaceContent(content *fact.Content, appeared time.Time) (chan
 		return nil
 	}
 	v.earlier = append(v.earlier[max(0, len(v.earlier)+1-maxEarlier):], old)
-	maps.DeleteFunc(v.Changes, func(key string, _ Change) bool { _, kept := content.Files[key]; return !kept })
+	change := Change{At: appeared, Generation: content.Generation, OldAt: oldAt}
 	for key, file := range content.Files {
-		if before, ok := old.Files[key]; ok && before.Digest == file.Digest {
+		before, existed := old.Files[key]
+		if existed && before.Digest == file.Digest {
 			continue
 		}
-		if v.Changes == nil {
-			v.Changes = map[string]Change{}
+		next := change
+		next.AddedAt, next.Replaced = v.Changes[key].AddedAt, before.Credential
+		if !existed {
+			next.AddedAt = appeared
 		}
-		v.Changes[key] = Change{At: appeared, Generation: content.Generation, OldAt: oldAt}
+		put(&v.Changes, key, next)
+		delete(v.Removed, key)
 		changed = append(changed, key)
 	}
 	for key := range old.Files {
 		if _, kept := content.Files[key]; !kept {
+			v.noteRemoved(key, appeared)
 			changed = append(changed, key)
 		}
 	}
 	slices.Sort(changed)
 	return changed
+}
+
+func (v *Volume) noteRemoved(key string, at time.Time) {
+	delete(v.Changes, key)
+	if len(v.Removed) >= maxRemoved {
+		maps.DeleteFunc(v.Removed, func(old string, removedAt time.Time) bool {
+			if removedAt.Before(at) {
+				delete(v.FormerSources, old)
+			}
+			return removedAt.Before(at)
+		})
+	}
+	put(&v.Removed, key, at)
 }
 
 // contentOf returns a recent generation that was read, or nil.
@@ -178,4 +242,16 @@ func (v *Volume) contentOf(generation string) *fact.Content {
 		}
 	}
 	return nil
+}
+
+// KubeletMade says whether the kubelet makes a key's bytes itself, as for a token or a label.
+func (v *Volume) KubeletMade(key string) bool {
+	file, _ := v.File(key)
+	return v.Type == layout.DownwardAPI || v.IsKubeletsToken(file.Credential) || strings.HasPrefix(v.Name, "kube-api-access")
+}
+
+// IsKubeletsToken recognises a service-account token. Client libraries reread
+// one only when they next need it, so while they are idle they hold an old one.
+func (v *Volume) IsKubeletsToken(life *credential.Life) bool {
+	return life != nil && life.Kind == credential.Token && v.Type == layout.Projected
 }

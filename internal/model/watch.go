@@ -7,15 +7,17 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/mountsight/mountsight/internal/clock"
 	"github.com/mountsight/mountsight/internal/fact"
 	"github.com/mountsight/mountsight/pkg/api"
 )
 
 // Limits for one container and volume.
 const (
-	maxWatchers = 256
-	maxWatches  = 4096 // of one process
-	maxWatched  = 4096
+	maxWatchers  = 256
+	maxWatches   = 4096 // of one process
+	maxWatched   = 4096
+	maxWatchedBy = 32 // of one key
 )
 
 // swapEvents are what a swap does in the volume's own directory.
@@ -82,15 +84,15 @@ func (use *Use) watching(v *Volume) bool {
 	return false
 }
 
-func (n *Node) watcher(c *Container, v *Volume, process api.Process) *Watcher {
+func (c *Container) watcher(v *Volume, process api.Process) *Watcher {
 	use := c.use(v)
 	if use.Watchers == nil {
 		use.Watchers = map[int]*Watcher{}
 	}
 	if use.Watchers[process.PID] == nil {
 		if len(use.Watchers) >= maxWatchers {
-			n.Observer.Dropped(DroppedByModel, 1)
-			n.wantLook(c.pod.UID) // which forgets those that have exited
+			c.pod.env.Observer.Dropped(DroppedByModel, 1)
+			c.pod.env.WantLook(c.pod.UID) // which forgets those that have exited
 			return nil
 		}
 		use.Watchers[process.PID] = &Watcher{Process: process}
@@ -98,8 +100,8 @@ func (n *Node) watcher(c *Container, v *Volume, process api.Process) *Watcher {
 	return use.Watchers[process.PID]
 }
 
-func (n *Node) applyWatchAdded(c *Container, v *Volume, added fact.WatchAdded) {
-	w := n.watcher(c, v, added.Process)
+func (c *Container) applyWatchAdded(v *Volume, added fact.WatchAdded) {
+	w := c.watcher(v, added.Process)
 	if w == nil {
 		return
 	}
@@ -108,38 +110,35 @@ func (n *Node) applyWatchAdded(c *Container, v *Volume, added fact.WatchAdded) {
 	if watch.Target == fact.OnGeneration && watch.Generation == "" {
 		watch.Generation = v.Latest // it is on the link ..data
 	}
-	w.Visitor, w.changedAt = added.Top != c.First, Later(w.changedAt, added.At)
+	w.Visitor, w.changedAt = c.isVisitor(added.Caller), clock.Later(w.changedAt, added.At)
 	w.Watches = slices.DeleteFunc(w.Watches, func(old Watch) bool { return old.is(watch.Watch) })
-	n.noteWatch(c, v, w, watch)
+	c.noteWatch(v, w, watch)
 	if len(w.Watches) < maxWatches {
 		w.Watches = append(w.Watches, watch)
 	}
 }
 
 // noteWatch takes in a watch that is not yet among the process's.
-func (n *Node) noteWatch(c *Container, v *Volume, w *Watcher, watch Watch) {
+func (c *Container) noteWatch(v *Volume, w *Watcher, watch Watch) {
 	use := c.use(v)
-	if use.Watched == nil {
-		use.Watched = map[string]bool{}
+	if !w.Visitor {
+		use.noteWatched(watch.Key, w.Process)
 	}
-	if !w.Visitor && len(use.Watched) < maxWatched {
-		use.Watched[watch.Key] = true
-	}
-	n.Revision++
+	c.pod.env.Revision++
 	if !watch.Fires(v) {
 		return
 	}
 	replaced := func(old Watch) bool { return old.Target == fact.OnGeneration && !old.Fires(v) }
 	if r := v.Rollout(v.Latest); r != nil && (w.Loss != nil || slices.ContainsFunc(w.Watches, replaced)) {
-		rearm := api.Reaction{At: Later(watch.SeenAt, r.SwappedAt), Container: c.Title(), Key: watch.Key, Process: w.Process}
-		if n.react(r, rearm, true) {
-			n.Observer.Rearmed(RearmOK)
+		rearm := api.Reaction{At: clock.Later(watch.SeenAt, r.SwappedAt), Container: c.Title(), Key: watch.Key, Process: w.Process}
+		if r.react(rearm, true) {
+			c.pod.env.Observer.Rearmed(RearmOK)
 		}
 	}
 	w.Loss, w.RearmErrno = nil, ""
 }
 
-func (n *Node) applyWatchRemoved(c *Container, removed fact.WatchRemoved) {
+func (c *Container) applyWatchRemoved(removed fact.WatchRemoved) {
 	gone := fact.Watch{FD: removed.FD, WD: removed.WD}
 	for name, use := range c.Uses {
 		w, v := use.Watchers[removed.Process.PID], c.pod.Volumes[name]
@@ -154,26 +153,26 @@ func (n *Node) applyWatchRemoved(c *Container, removed fact.WatchRemoved) {
 			continue
 		}
 		watch := w.Watches[at]
-		w.Watches, w.changedAt = slices.Delete(w.Watches, at, at+1), Later(w.changedAt, removed.At)
+		w.Watches, w.changedAt = slices.Delete(w.Watches, at, at+1), clock.Later(w.changedAt, removed.At)
 		// Tidying up after the swap is not the same as choosing to stop before it.
 		if swap := v.replacedAt(watch.Generation); watch.Target == fact.OnGeneration && !swap.IsZero() && swap.Before(removed.At) {
-			n.lose(c, v, w, watch, removed.At)
-			n.wantLook(c.pod.UID)
+			c.lose(v, w, watch, removed.At)
+			c.pod.env.WantLook(c.pod.UID)
 		}
-		n.Revision++
+		c.pod.env.Revision++
 	}
 }
 
-func (n *Node) lose(c *Container, v *Volume, w *Watcher, watch Watch, at time.Time) {
+func (c *Container) lose(v *Volume, w *Watcher, watch Watch, at time.Time) {
 	if w.Loss == nil && !w.Armed(v) {
-		blind := Later(n.Trace.WatchesBlind, c.watchesBlind)
+		blind := c.pod.env.Coverage.CompleteSince(fact.Watches, c.ID)
 		w.Loss = &Loss{Watch: watch.Watch, At: at, Unwitnessed: watch.SeenAt.Before(blind)}
-		n.Revision++
+		c.pod.env.Revision++
 	}
 }
 
 // applyWatches makes the container's watches on v agree with fdinfo.
-func (n *Node) applyWatches(c *Container, v *Volume, found *fact.ContainerScan, at time.Time) {
+func (c *Container) applyWatches(v *Volume, found *fact.ContainerScan, at time.Time) {
 	var known map[int]*Watcher
 	if use := c.Uses[v.Name]; use != nil {
 		known = use.Watchers
@@ -182,23 +181,23 @@ func (n *Node) applyWatches(c *Container, v *Volume, found *fact.ContainerScan, 
 		alive := func(p fact.ProcessScan) bool { return p.PID == pid && (w.Start == 0 || w.Start == p.Start) }
 		if w.changedAt.Before(at) && !slices.ContainsFunc(found.Processes, alive) {
 			delete(known, pid)
-			n.Revision++
+			c.pod.env.Revision++
 		}
 	}
 	for i := range found.Processes {
 		process := &found.Processes[i]
 		w := known[process.PID]
 		if w == nil && slices.ContainsFunc(process.Watches, func(watch fact.Watch) bool { return watch.Volume == v.Name }) {
-			w = n.watcher(c, v, process.Process)
+			w = c.watcher(v, process.Process)
 		}
 		if w != nil && w.changedAt.Before(at) && !process.Partial {
 			w.Process, w.Start, w.Parent, w.Visitor, w.SeenAt = process.Process, process.Start, process.Parent, process.Visitor, at
-			n.mergeWatches(c, v, w, process, at)
+			c.mergeWatches(v, w, process, at)
 		}
 	}
 }
 
-func (n *Node) mergeWatches(c *Container, v *Volume, w *Watcher, process *fact.ProcessScan, at time.Time) {
+func (c *Container) mergeWatches(v *Volume, w *Watcher, process *fact.ProcessScan, at time.Time) {
 	type id struct{ fd, wd int }
 	before := make(map[id]Watch, len(w.Watches))
 	for _, watch := range w.Watches {
@@ -219,7 +218,7 @@ func (n *Node) mergeWatches(c *Container, v *Volume, w *Watcher, process *fact.P
 		if known {
 			delete(before, id{found.FD, found.WD})
 		} else {
-			n.noteWatch(c, v, w, watch)
+			c.noteWatch(v, w, watch)
 		}
 		alive = append(alive, watch)
 	}
@@ -230,15 +229,15 @@ func (n *Node) mergeWatches(c *Container, v *Volume, w *Watcher, process *fact.P
 			continue
 		}
 		if watch.EndedAt.IsZero() {
-			watch.EndedAt = n.Now
+			watch.EndedAt = c.pod.env.Now
 		}
 		// A process that closed its instance chose to stop, unless the swap made it do so.
 		swap := v.replacedAt(watch.Generation)
-		if swap.IsZero() && n.Now.Sub(watch.EndedAt) < reaction {
+		if swap.IsZero() && c.pod.env.Now.Sub(watch.EndedAt) < reaction {
 			w.Watches = append(w.Watches, watch)
 		} else if !swap.IsZero() && swap.Before(watch.EndedAt.Add(reaction)) &&
-			(slices.Contains(process.Instances, watch.FD) || c.Uses[v.Name].readAround(watch.Key, swap)) {
-			n.lose(c, v, w, watch, Later(swap, watch.SeenAt))
+			(slices.Contains(process.Instances, watch.FD) || c.Uses[v.Name].readAround(w.Process.PID, watch.Key, swap)) {
+			c.lose(v, w, watch, clock.Later(swap, watch.SeenAt))
 		}
 	}
 	if w.Armed(v) {
@@ -248,7 +247,34 @@ func (n *Node) mergeWatches(c *Container, v *Volume, w *Watcher, process *fact.P
 	}
 }
 
-func (use *Use) readAround(key string, swap time.Time) bool {
-	read := use.Reads[key]
-	return read != nil && read.replaces && read.At.Sub(swap).Abs() < reaction
+// readAround says whether the process, or a child for it, read the key just as the swap came.
+func (use *Use) readAround(pid int, key string, swap time.Time) bool {
+	reader := use.Readers[pid]
+	if reader == nil || reader.Reads[key] == nil {
+		return false
+	}
+	return reader.Reads[key].replaces && reader.Reads[key].At.Sub(swap).Abs() < reaction
+}
+
+// noteWatched keeps the latest processes to have watched a key.
+func (use *Use) noteWatched(key string, by api.Process) {
+	before, known := use.WatchedBy[key]
+	if !known && len(use.WatchedBy) >= maxWatched || slices.Contains(before, by) {
+		return
+	}
+	put(&use.WatchedBy, key, append(before[max(0, len(before)+1-maxWatchedBy):], by))
+}
+
+// WatchersOf lists the processes that have had a watch on a key or on a directory above it, nearest and latest last.
+func (use *Use) WatchersOf(key string) []api.Process {
+	if use == nil || len(use.WatchedBy) == 0 {
+		return nil
+	}
+	watchers := slices.Clone(use.WatchedBy[""])
+	for end := range len(key) + 1 {
+		if end > 0 && (end == len(key) || key[end] == '/') {
+			watchers = append(watchers, use.WatchedBy[key[:end]]...)
+		}
+	}
+	return watchers
 }

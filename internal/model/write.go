@@ -8,6 +8,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/mountsight/mountsight/internal/clock"
 	"github.com/mountsight/mountsight/internal/fact"
 	"github.com/mountsight/mountsight/internal/layout"
 	"github.com/mountsight/mountsight/pkg/api"
@@ -62,65 +63,33 @@ func (v *Volume) attemptVia(source fact.Source) *attempt {
 	return &v.attempts[1]
 }
 
-func (n *Node) applyPathCall(call fact.PathCall) {
-	path := call.Path
-	if n.Pods[path.Pod] == nil && call.Errno != 0 && path.Volume == "" {
-		return
-	}
-	pod := n.pod(path.Pod)
-	if pod == nil {
-		return
-	}
-	if call.Via == fact.BPF && (call.Step == fact.Unlink || call.Step == fact.Rmdir) {
-		pod.noteRemoval(call)
-	}
-	if call.Step == fact.Rmdir && call.Errno == 0 {
-		delete(pod.Projects, path.Relative)
-	}
-	top, _, _ := strings.Cut(path.Inside, "/")
-	inGeneration := layout.IsGeneration(top)
-	if call.Errno == 0 && call.Step != fact.Readlink && (path.Inside == "" || path.Type != "" && (!inGeneration || top == pod.latest(path.Volume))) {
-		n.wantLook(pod.UID)
-	}
-	if !path.Type.BuiltIn() && (path.Type == "" || pod.Volumes[path.Volume] == nil) {
-		return
-	}
-	v := n.volume(pod, path.Volume, path.Type)
-	if v == nil {
-		return
-	}
-	v.touchedAt = n.Now
+// applyCall takes in one of the kubelet's calls. top is the first element of its path inside the volume.
+func (v *Volume) applyCall(call fact.PathCall, top string) {
+	v.touchedAt = v.pod.env.Now
 	switch a := v.attemptVia(call.Via); {
 	case call.Step == fact.Readlink:
-		n.applyHeartbeat(pod, v, call)
+		v.applyHeartbeat(call)
 	case call.Errno == 0:
-		n.applyStep(pod, v, a, call)
+		v.applyStep(a, call)
 	case v.Type.BuiltIn() && isWriteFailure(v, a, call, top):
-		if call.Step == fact.Mkdir && path.Inside == top {
+		if call.Step == fact.Mkdir && call.Path.Inside == top {
 			*a = attempt{generation: strings.Clone(top), startedAt: call.At}
 		}
-		n.fail(pod, v, a, call)
+		v.fail(a, call)
 	}
 }
 
-func (p *Pod) latest(volume string) string {
-	if v := p.Volumes[volume]; v != nil {
-		return v.Latest
-	}
-	return ""
-}
-
-func (n *Node) applyHeartbeat(pod *Pod, v *Volume, call fact.PathCall) {
-	k := &n.Kubelet
+func (v *Volume) applyHeartbeat(call fact.PathCall) {
+	env := v.pod.env
 	// Once the kubelet has been seen by name, an administrator's readlink is not its sync.
-	if call.Path.Inside != layout.DataLink || !v.Type.BuiltIn() || k.Process.Name == "kubelet" && call.Process.Name != "kubelet" {
+	impostor := env.Kubelet.Process.Name == "kubelet" && call.Process.Name != "kubelet"
+	if call.Path.Inside != layout.DataLink || !v.Type.BuiltIn() || impostor {
 		return
 	}
-	// A kubelet inside a pod, as in kind, uses the same paths for pods that no look finds.
-	if !pod.SeenAt.IsZero() {
-		n.noteKubelet(call)
+	if !v.pod.SeenAt.IsZero() {
+		env.Kubelet.noteSync(call, call.At.Sub(env.KubeletQuietSince()) >= env.Graces.Sync)
 	}
-	v.LastSync = Later(v.LastSync, call.At)
+	v.LastSync = clock.Later(v.LastSync, call.At)
 	*v.attemptVia(fact.BPF) = attempt{}
 	if v.Failure == nil {
 		v.MountError = fact.MountError{}
@@ -129,42 +98,33 @@ func (n *Node) applyHeartbeat(pod *Pod, v *Volume, call fact.PathCall) {
 	}
 }
 
-func (n *Node) noteKubelet(sync fact.PathCall) {
-	k := &n.Kubelet
-	restarted := k.Process.PID != sync.Process.PID && k.LastSync.Sub(k.processSince) >= time.Second
-	if restarted || sync.At.Sub(Later(k.LastSync, n.Trace.KubeletBlind)) >= n.Graces.Sync {
-		k.ActiveSince = sync.At
-	}
-	if k.Process != sync.Process {
-		k.Process, k.processSince = sync.Process, sync.At
-	}
-	k.LastSync = Later(k.LastSync, sync.At)
-}
-
-func (n *Node) applyStep(pod *Pod, v *Volume, a *attempt, call fact.PathCall) {
-	inside := call.Path.Inside
+func (v *Volume) applyStep(a *attempt, call fact.PathCall) {
+	env, inside := v.pod.env, call.Path.Inside
 	open := a.generation != "" && !a.committed && !a.failed
 	switch {
 	case call.Step == fact.Mkdir && layout.IsGeneration(inside):
 		*a = attempt{generation: strings.Clone(inside), startedAt: call.At}
 	case call.Step == fact.Symlink && inside == layout.TmpLink && call.Target != "" && (call.Target != a.generation || !open):
 		*a = attempt{generation: strings.Clone(call.Target), startedAt: call.At}
+	case call.Step == fact.Symlink && call.Via == fact.BPF && strings.HasPrefix(call.Target, layout.DataLink+"/"):
+		v.LinkedAt = call.At
 	case call.Step == fact.Rename && inside == layout.DataLink && a.generation != "" && !a.committed:
 		a.committed = true
-		a.rollout = n.commit(pod, v, a.generation, call.At, call.Via == fact.BPF)
+		a.rollout = v.commit(a.generation, call.At, call.Via == fact.BPF)
 		if r := a.rollout; r != nil && (call.Via == fact.BPF || r.Steps == nil) {
-			r.StartedAt = Earlier(a.startedAt, r.SwappedAt)
+			r.StartedAt = clock.Earlier(a.startedAt, r.SwappedAt)
 		}
 	case call.Step == fact.Rmdir && open && (inside == "" || inside == a.generation):
 		// Only write(2) can have failed unseen. Of two streams, the better one speaks.
-		if !n.SeesWrites && n.Traced == (call.Via == fact.BPF) && v.Type.BuiltIn() && call.At.Sub(a.startedAt) < maxWrite {
+		if !env.SeesWrites && env.Traced == (call.Via == fact.BPF) && v.Type.BuiltIn() && call.At.Sub(a.startedAt) < maxWrite {
 			call.Step = fact.Write
-			n.fail(pod, v, a, call)
+			v.fail(a, call)
 		}
 		a.failed = true
 	}
 	if call.Via == fact.BPF && a.generation != "" && !a.failed && len(a.steps) < maxSteps && call.At.Sub(a.startedAt) < maxWrite {
-		if a.steps = append(a.steps, Step{call.Step, call.At}); a.rollout != nil {
+		a.steps = append(a.steps, Step{call.Step, call.At})
+		if a.rollout != nil {
 			a.rollout.Steps = a.steps
 		}
 	}
@@ -190,10 +150,11 @@ func isWriteFailure(v *Volume, a *attempt, call fact.PathCall, top string) bool 
 	}
 }
 
-func (n *Node) fail(pod *Pod, v *Volume, a *attempt, call fact.PathCall) {
+func (v *Volume) fail(a *attempt, call fact.PathCall) {
+	env, pod := v.pod.env, v.pod
 	a.failed = true
 	if a.rollout == nil {
-		a.rollout = n.newRollout(pod, v, a.generation, cmp.Or(a.startedAt, call.At))
+		a.rollout = v.newRollout(a.generation, cmp.Or(a.startedAt, call.At))
 	}
 	a.rollout.Steps = append(a.steps, Step{call.Step, call.At})
 	failure := &Failure{
@@ -204,52 +165,49 @@ func (n *Node) fail(pod *Pod, v *Volume, a *attempt, call fact.PathCall) {
 		failure.Since, failure.Count, failure.Errno = old.Since, old.Count+1, old.Errno
 	}
 	v.Failure = failure
-	n.wantLook(pod.UID)
+	env.WantLook(pod.UID)
 	switch {
 	case !failure.Inferred:
-		n.nameFailure(failure, ErrnoName(call.Errno))
-	case n.Traced && v.Type != layout.ConfigMap:
+		v.nameFailure(ErrnoName(call.Errno))
+	case env.Traced && v.Type != layout.ConfigMap:
 		// On a tmpfs, write(2) has no other way to fail.
-		n.nameFailure(failure, ErrnoName(syscall.ENOSPC))
+		v.nameFailure(ErrnoName(syscall.ENOSPC))
 	default:
-		n.wants.Space = append(n.wants.Space, fact.Space{Pod: pod.UID, Volume: v.Name})
+		env.wants.Space = append(env.wants.Space, fact.Space{Pod: pod.UID, Volume: v.Name})
 	}
 }
 
-func (n *Node) nameFailure(failure *Failure, errno api.Cause) {
+func (v *Volume) nameFailure(errno api.Cause) {
+	env, failure := v.pod.env, v.Failure
 	failure.Errno = errno
 	failure.rollout.Error = string(failure.Step) + ": " + string(errno)
-	n.Observer.WriteFailed(failure.Step, errno)
+	env.Observer.WriteFailed(failure.Step, errno)
 }
 
-func (n *Node) applySpace(space fact.Space) {
-	pod := n.Pods[space.Pod]
-	if pod == nil || pod.Volumes[space.Volume] == nil {
-		return
-	}
-	v := pod.Volumes[space.Volume]
+// explainFailure names the cause of a failed write whose errno was not traced.
+func (v *Volume) explainFailure(space fact.Space) {
 	if v.Failure == nil || v.Failure.rollout.Error != "" {
 		return
 	}
 	if space.Full && v.Type == layout.ConfigMap {
-		n.nameFailure(v.Failure, ErrnoName(syscall.ENOSPC))
+		v.nameFailure(ErrnoName(syscall.ENOSPC))
 	} else {
-		n.nameFailure(v.Failure, api.CauseUnknown)
+		v.nameFailure(api.CauseUnknown)
 	}
 }
 
 // expireFailure ends a failure after a sync that went well, or once the kubelet
 // has given up on a pod that no longer runs.
-func (n *Node) expireFailure(pod *Pod, v *Volume) {
-	f := v.Failure
+func (v *Volume) expireFailure() {
+	env, pod, f := v.pod.env, v.pod, v.Failure
 	if f == nil {
 		return
 	}
 	a := v.attemptVia(fact.BPF)
-	writing := a.generation != "" && !a.committed && n.Now.Sub(a.startedAt) < maxWrite
-	synced := !f.syncedAt.IsZero() && n.Trace.Until.Sub(f.syncedAt) >= quietSync && !writing
-	if synced || len(pod.Containers) == 0 && n.Now.Sub(f.At) > 2*KubeletBackoff {
+	writing := a.generation != "" && !a.committed && env.Now.Sub(a.startedAt) < maxWrite
+	synced := !f.syncedAt.IsZero() && env.Coverage.Until.Sub(f.syncedAt) >= quietSync && !writing
+	if synced || len(pod.Containers) == 0 && env.Now.Sub(f.At) > 2*KubeletBackoff {
 		v.Failure = nil
-		n.wantLook(pod.UID)
+		env.WantLook(pod.UID)
 	}
 }

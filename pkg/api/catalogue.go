@@ -18,6 +18,7 @@ const (
 	WatchFailed          Reason = "WatchFailed"
 	ReloadMissed         Reason = "ReloadMissed"
 	CredentialExpiring   Reason = "CredentialExpiring"
+	CopyStale            Reason = "CopyStale"
 	QuotaOwnerConflict   Reason = "QuotaOwnerConflict"
 	QuotaRecordMismatch  Reason = "QuotaRecordMismatch"
 	QuotaOperationFailed Reason = "QuotaOperationFailed"
@@ -54,6 +55,11 @@ const (
 	ReadDenied         Cause = "ReadDenied"
 	StoppedPolling     Cause = "StoppedPolling"
 	ReadOnce           Cause = "ReadOnce"
+	NotOpened          Cause = "NotOpened"
+	KeyAdded           Cause = "KeyAdded"
+	KeyRemoved         Cause = "KeyRemoved"
+	InitContainer      Cause = "InitContainer"
+	NotRead            Cause = "NotRead"
 	NotReloaded        Cause = "NotReloaded"
 	NotRenewed         Cause = "NotRenewed"
 	SharedProjectID    Cause = "SharedProjectID"
@@ -110,8 +116,10 @@ func Catalogue() []Description {
 			[]Cause{DeletedInode, OnKeyLink, WrongEvents}},
 		{WatchFailed, HopRead, "The kernel refused a process an inotify watch or instance.", Warning,
 			[]Cause{WatchLimit, InstanceLimit}},
-		{ReloadMissed, HopRead, "A container has not opened the new version of a key that it read.", Warning,
-			[]Cause{Notified, HoldsOldFile, ReadDenied, StoppedPolling, ReadOnce}},
+		{ReloadMissed, HopRead, "A process has not opened the new version of a key.", Warning,
+			[]Cause{Notified, HoldsOldFile, ReadDenied, StoppedPolling, ReadOnce, NotOpened, KeyAdded, KeyRemoved}},
+		{CopyStale, HopRead, "A container uses another container's copy of a key, and has an old one.", Warning,
+			[]Cause{InitContainer, NotRead}},
 		{CredentialExpiring, HopRead, "The certificate or token that a container last read is about to end.", Critical,
 			[]Cause{NotReloaded, NotRenewed}},
 		{QuotaOwnerConflict, "", "Owners disagree about a project quota.", Warning,

@@ -5,15 +5,16 @@ package api
 
 import "time"
 
-// Routes of the agent's API. Both take the optional query parameters
-// "namespace", "pod" and "podUID", which narrow the answer.
+// Routes of the agent's API. All take the optional query parameters "namespace",
+// "pod" and "podUID", which narrow the answer. DeliveriesPath also takes "object".
 const (
-	FindingsPath = "/api/v1/findings"
-	VolumesPath  = "/api/v1/volumes"
+	FindingsPath   = "/api/v1/findings"
+	VolumesPath    = "/api/v1/volumes"
+	DeliveriesPath = "/api/v1/deliveries"
 )
 
 // IgnoreAnnotation on a pod turns findings into Info. Its value is
-// "Reason[/volume],...".
+// "Reason[/Cause][/volume],...".
 const IgnoreAnnotation = "mountsight.io/ignore"
 
 // Severity says how urgent a finding is. Info never alerts.
@@ -60,6 +61,8 @@ type Finding struct {
 	Object  string   `json:"object,omitempty"`
 	Path    string   `json:"path,omitempty"`
 	Process *Process `json:"process,omitempty"`
+	// Unconfirmed is set if the finding held before the agent missed events that could have ended it.
+	Unconfirmed bool `json:"unconfirmed,omitempty"`
 }
 
 // Process names a process as the node's PID namespace sees it.

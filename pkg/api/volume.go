@@ -112,6 +112,8 @@ type Key struct {
 	// Expires is the end of the certificate or token on disk.
 	Expires    time.Time  `json:"expires,omitzero"`
 	Containers []Consumer `json:"containers,omitempty"`
+	// Unparsed says why a certificate or token has no Expires.
+	Unparsed string `json:"unparsed,omitempty"`
 }
 
 // Consumer is one container's view of one key. Both hops compare with the

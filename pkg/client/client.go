@@ -1,9 +1,10 @@
-// Package client asks one mountsight agent for its findings and volumes.
+// Package client asks one mountsight agent for its findings, volumes and deliveries.
 package client
 
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"net/http"
@@ -42,26 +43,46 @@ type Filter struct {
 
 // Findings returns the faults that hold now, worst first.
 func (c *Client) Findings(ctx context.Context, filter Filter) (api.FindingList, error) {
-	return get[api.FindingList](ctx, c, api.FindingsPath, filter)
+	return get[api.FindingList](ctx, c, api.FindingsPath, filter.query())
 }
 
 // Volumes returns each volume's hops and recent rollouts.
 func (c *Client) Volumes(ctx context.Context, filter Filter) (api.VolumeList, error) {
-	return get[api.VolumeList](ctx, c, api.VolumesPath, filter)
+	return get[api.VolumeList](ctx, c, api.VolumesPath, filter.query())
 }
 
-func get[List api.FindingList | api.VolumeList](ctx context.Context, c *Client, path string, filter Filter) (List, error) {
+// ErrNoRoute means that the agent is too old to have the route that was asked for.
+var ErrNoRoute = errors.New("the agent does not have this route")
+
+// Deliveries returns how far each object has come in each container. An object
+// such as "configmap/app" narrows the answer, and "" does not.
+func (c *Client) Deliveries(ctx context.Context, filter Filter, object string) (api.DeliveryList, error) {
+	query := filter.query()
+	if object != "" {
+		query.Set("object", object)
+	}
+	return get[api.DeliveryList](ctx, c, api.DeliveriesPath, query)
+}
+
+type answer interface {
+	api.FindingList | api.VolumeList | api.DeliveryList
+}
+
+func get[List answer](ctx context.Context, c *Client, path string, query url.Values) (List, error) {
 	var none, list List
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, c.base+path, nil)
 	if err != nil {
 		return none, err
 	}
-	request.URL.RawQuery = filter.query()
+	request.URL.RawQuery = query.Encode()
 	response, err := c.http.Do(request)
 	if err != nil {
 		return none, err
 	}
 	defer response.Body.Close()
+	if response.StatusCode == http.StatusNotFound {
+		return none, fmt.Errorf("get %s: status %d: %w", path, response.StatusCode, ErrNoRoute)
+	}
 	if response.StatusCode != http.StatusOK {
 		detail, _ := io.ReadAll(io.LimitReader(response.Body, maxErrorBytes))
 		return none, fmt.Errorf("get %s: status %d: %q", path, response.StatusCode, strings.TrimSpace(string(detail)))
@@ -72,12 +93,12 @@ func get[List api.FindingList | api.VolumeList](ctx context.Context, c *Client, 
 	return list, nil
 }
 
-func (f Filter) query() string {
+func (f Filter) query() url.Values {
 	query := url.Values{}
 	for name, value := range map[string]string{"namespace": f.Namespace, "pod": f.Pod, "podUID": f.PodUID} {
 		if value != "" {
 			query.Set(name, value)
 		}
 	}
-	return query.Encode()
+	return query
 }

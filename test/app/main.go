@@ -153,7 +153,11 @@ func (a *app) read() {
 }
 
 func (a *app) load() ([]byte, error) {
-	f, err := os.Open(a.file)
+	open := os.Open
+	if a.mode.usesRing {
+		open = openThroughRing
+	}
+	f, err := open(a.file)
 	if err != nil {
 		return nil, err
 	}

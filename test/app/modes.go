@@ -26,6 +26,7 @@ type mode struct {
 	skipsFirstRead bool
 	holds          bool
 	floods         bool
+	usesRing       bool
 }
 
 var modes = map[string]mode{
@@ -47,6 +48,7 @@ var modes = map[string]mode{
 	"watch-dir":        {help: "watches the directory and reloads when ..data is replaced", start: watchDir, onEvent: readOnSwap},
 	"watch-dir-key":    {help: "watches the directory and ignores events not named after the file", start: watchDir, onEvent: readOnOwnName},
 	"watch-dir-writes": {help: "watches the directory for writes only, which a swap never makes", start: watchDirWrites, onEvent: readOnWrite},
+	"ring":             {help: "watch-dir, opening the file through io_uring", start: watchDir, onEvent: readOnSwap, usesRing: true},
 	"sidecar":          {help: "watches the directory, never reads, sends SIGHUP to --pid-file", start: watchDir, onEvent: signalOnSwap, skipsFirstRead: true},
 
 	"open-loop":     {help: "opens the file --rate times a second", onTick: openBurst, floods: true},

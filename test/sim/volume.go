@@ -183,3 +183,17 @@ func (v *Volume) At(path string) Mount { return Mount{Path: path, volume: v} }
 func (v *Volume) SubPathAt(subPath, path string) Mount {
 	return Mount{Path: path, volume: v, subPath: subPath}
 }
+
+// EmptyDir is a directory that a pod's containers can share and write to.
+type EmptyDir struct{ Dir string }
+
+// AddEmptyDir makes one.
+func (p *Pod) AddEmptyDir(t agenttest.T, name string) EmptyDir {
+	t.Helper()
+	dir := filepath.Join(p.Dir, "volumes", "kubernetes.io~empty-dir", name)
+	mkdirs(t, dir)
+	return EmptyDir{dir}
+}
+
+// At mounts it at a path in a container.
+func (d EmptyDir) At(path string) Mount { return Mount{HostPath: d.Dir, Path: path} }

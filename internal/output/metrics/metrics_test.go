@@ -7,7 +7,7 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus/testutil"
 
-	"github.com/mountsight/mountsight/internal/detect"
+	"github.com/mountsight/mountsight/internal/finding"
 	"github.com/mountsight/mountsight/internal/report"
 	"github.com/mountsight/mountsight/pkg/api"
 )
@@ -15,7 +15,7 @@ import (
 func TestPerFindingSeriesMergeAndAreCapped(t *testing.T) {
 	snapshot := &report.Snapshot{}
 	add := func(pod string, severity api.Severity, since int64) {
-		snapshot.Findings = append(snapshot.Findings, detect.Finding{Finding: api.Finding{Reason: api.WatchLost, Severity: severity, Pod: pod, Since: time.Unix(since, 0)}})
+		snapshot.Findings = append(snapshot.Findings, finding.Finding{Finding: api.Finding{Reason: api.WatchLost, Severity: severity, Pod: pod, Since: time.Unix(since, 0)}})
 	}
 	add("bad\n\xff", api.Critical, 20)
 	add("bad\n\xff", api.Critical, 10)

@@ -76,7 +76,7 @@ func (t *Traces) emit(ctx context.Context, s span) bool {
 	if s.failure != "" {
 		out.SetStatus(codes.Error, text.Printable(s.failure))
 	}
-	out.End(trace.WithTimestamp(model.Later(s.from, s.to).Add(skew)))
+	out.End(trace.WithTimestamp(clock.Later(s.from, s.to).Add(skew)))
 	return out.SpanContext().IsSampled()
 }
 
@@ -93,12 +93,12 @@ func (t *Traces) emitChild(r *model.Rollout, s span) {
 func (t *Traces) RolledOut(r *model.Rollout) {
 	write := span{name: "write", from: r.StartedAt, to: r.SwappedAt, failure: r.Error, steps: r.Steps}
 	if len(r.Steps) > 0 {
-		write.to = model.Later(write.to, r.Steps[len(r.Steps)-1].At)
+		write.to = clock.Later(write.to, r.Steps[len(r.Steps)-1].At)
 	}
-	root := span{name: "rollout", from: cmp.Or(r.RequestedAt, r.StartedAt), to: model.Later(write.to, r.MountedAt), failure: r.Error}
+	root := span{name: "rollout", from: cmp.Or(r.RequestedAt, r.StartedAt), to: clock.Later(write.to, r.MountedAt), failure: r.Error}
 	for _, reactions := range [][]api.Reaction{r.Rearms, r.Reads} {
 		for _, reaction := range reactions {
-			root.to = model.Later(root.to, reaction.At)
+			root.to = clock.Later(root.to, reaction.At)
 		}
 	}
 	var keys []string

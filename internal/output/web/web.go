@@ -149,10 +149,13 @@ func (s *Servers) apiRoutes(agent Agent) http.Handler {
 	mux.Handle("GET "+api.VolumesPath, answer(agent, report.Request{Volumes: true, Details: true}, func(snapshot *report.Snapshot) api.VolumeList {
 		return api.VolumeList{Node: s.config.Node, Items: snapshot.Volumes}
 	}))
+	mux.Handle("GET "+api.DeliveriesPath, answer(agent, report.Request{Deliveries: true}, func(snapshot *report.Snapshot) api.DeliveryList {
+		return api.DeliveryList{Node: s.config.Node, Items: snapshot.Deliveries}
+	}))
 	return mux
 }
 
-func answer[List api.FindingList | api.VolumeList](agent Agent, request report.Request, list func(*report.Snapshot) List) http.HandlerFunc {
+func answer[List api.FindingList | api.VolumeList | api.DeliveryList](agent Agent, request report.Request, list func(*report.Snapshot) List) http.HandlerFunc {
 	inFlight := make(chan struct{}, maxInFlight)
 	return func(w http.ResponseWriter, r *http.Request) {
 		select {
@@ -163,6 +166,7 @@ func answer[List api.FindingList | api.VolumeList](agent Agent, request report.R
 		}
 		request, query := request, r.URL.Query()
 		request.Namespace, request.Pod, request.PodUID = query.Get("namespace"), query.Get("pod"), query.Get("podUID")
+		request.Object = query.Get("object")
 		// Before the first scan, an empty list would pass for a clean node.
 		notReady := agent.NotReady()
 		snapshot := agent.Snapshot(request)

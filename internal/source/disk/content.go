@@ -95,11 +95,22 @@ func (r *contentReader) readFile(f *os.File, key string, info fs.FileInfo) error
 			return err
 		}
 		r.bytes -= size
-		file.Digest, file.Credential = r.key.Of(value), credential.Parse(value)
+		life, err := credential.Parse(value)
+		if err != nil {
+			r.noteUnparsed(key, err)
+		}
+		file.Digest, file.Credential = r.key.Of(value), life
 		clear(value)
 	}
 	r.content.Files[key] = file
 	return nil
+}
+
+func (r *contentReader) noteUnparsed(key string, why error) {
+	if r.content.Unparsed == nil {
+		r.content.Unparsed = map[string]string{}
+	}
+	r.content.Unparsed[key] = why.Error()
 }
 
 func statOf(info fs.FileInfo) *syscall.Stat_t { return info.Sys().(*syscall.Stat_t) }

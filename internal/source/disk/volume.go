@@ -12,7 +12,6 @@ import (
 
 	"github.com/mountsight/mountsight/internal/fact"
 	"github.com/mountsight/mountsight/internal/layout"
-	"github.com/mountsight/mountsight/internal/source/mounts"
 	"github.com/mountsight/mountsight/pkg/api"
 )
 
@@ -20,7 +19,7 @@ import (
 // a container, and to read each version only once.
 type Volume struct {
 	fact.VolumeScan
-	Origin mounts.Origin
+	Origin fact.Origin
 	Memory bool
 	dir    string
 	// The modification times of the volume and its generation, once they are

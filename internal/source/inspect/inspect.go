@@ -30,6 +30,7 @@ type Tracer interface {
 	FollowVolume(root fact.Inode)
 	FollowWatch(pid int, watch fact.Watch)
 	Repeats(fact.Counter) (fact.Repeats, bool)
+	SeesRings() bool
 }
 
 // Watcher is the part of the inotify watcher that scans feed.

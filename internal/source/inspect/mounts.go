@@ -56,6 +56,25 @@ func (l *podLook) mountsOf(c *fact.ContainerScan, table *mounts.Table) []fact.Mo
 	return found
 }
 
+// maxStorage bounds the other mounts that are kept of one container.
+const maxStorage = 64
+
+// runtimeMounts are what the runtime gives every container. /dev/shm is shared, but holds no configuration.
+var runtimeMounts = []string{"/dev", "/proc", "/sys", "/etc/hosts", "/etc/hostname", "/etc/resolv.conf"}
+
+// storageOf lists the mounts in which a container could find another container's copy of a key.
+func storageOf(table *mounts.Table, volumes []fact.Mount) (storage []fact.Origin) {
+	for _, m := range table.All {
+		ofRuntime := slices.ContainsFunc(runtimeMounts, func(dir string) bool { return layout.Within(m.Point, dir) })
+		isVolume := slices.ContainsFunc(volumes, func(volume fact.Mount) bool { return volume.Path == m.Point })
+		if m.Point != "/" && !ofRuntime && !isVolume && len(storage) < maxStorage {
+			root := strings.Clone(strings.TrimSuffix(m.Root, deleted))
+			storage = append(storage, fact.Origin{Dev: m.Dev, Path: root})
+		}
+	}
+	return storage
+}
+
 // sourceOf finds the volume that a mount was made from, and the path inside it.
 // gone is set if the mount is of the volume's directory and that was deleted.
 func (l *podLook) sourceOf(m *mounts.Mount) (volume, inside string, gone bool) {

@@ -183,9 +183,11 @@ func (l *podLook) container(id string, processes []proc.Process) (fact.Container
 	c.Name = l.containerName(&c, table)
 	if !c.Sandbox {
 		c.Mounts = l.mountsOf(&c, table)
+		c.Storage = storageOf(table, c.Mounts)
 	}
 	if c.Name == "" && !c.Sandbox {
-		if c.Infra = first.Name == "pause" || len(c.Mounts) == 0 && !l.seesHost(table); c.Infra {
+		c.Infra = first.Name == "pause" || len(c.Mounts)+len(c.Storage) == 0 && !l.seesHost(table)
+		if c.Infra {
 			return c, true
 		}
 		c.Name = l.logs.OnlyContainer(l.query.UID)

@@ -18,13 +18,18 @@ const maxKept = 4096
 
 // process finds what one process holds and watches of the pod's volumes.
 func (l *podLook) process(process proc.Process, c *fact.ContainerScan) (fact.ProcessScan, error) {
-	scan := fact.ProcessScan{Process: process.Process, Start: process.Start, Parent: process.Parent, Partial: true}
+	scan := fact.ProcessScan{
+		Process: process.Process, Start: process.Start, StartedAt: l.startOf(process), Parent: process.Parent,
+		Partial: true,
+	}
 	if len(l.volumes) == 0 && len(c.Mounts) == 0 {
 		return scan, nil
 	}
 	complete, err := l.Proc.Descriptors(process.PID, func(fd int, target string) {
 		if target == proc.InotifyLink {
 			scan.Instances = append(scan.Instances, fd)
+		} else if target == proc.RingLink {
+			scan.UnseenRing = l.Tracer != nil && !l.Tracer.SeesRings()
 		} else if held, ok := l.heldFile(process.PID, fd, target, c); ok && len(scan.Held) < maxKept && !isOwnScript(process.Name, fd, held.Key) {
 			scan.Held = append(scan.Held, held)
 		}
@@ -37,7 +42,8 @@ func (l *podLook) process(process proc.Process, c *fact.ContainerScan) (fact.Pro
 			if !l.onVolumeDevice(watch.Inode.Dev, c) {
 				return
 			}
-			if watch = l.place(watch, scan.Held, c); len(scan.Watches) < maxKept || watch.Target != fact.OnOther && len(scan.Watches) < 2*maxKept {
+			watch = l.place(watch, scan.Held, c)
+			if len(scan.Watches) < maxKept || watch.Target != fact.OnOther && len(scan.Watches) < 2*maxKept {
 				scan.Watches = append(scan.Watches, watch)
 			} else {
 				complete = false

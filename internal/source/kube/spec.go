@@ -5,6 +5,7 @@ import (
 	"path"
 	"slices"
 	"strings"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -40,13 +41,27 @@ func SpecOf(pod *corev1.Pod) *fact.PodSpec {
 	for i := range pod.Spec.InitContainers {
 		container := &pod.Spec.InitContainers[i]
 		sidecar := container.RestartPolicy != nil && *container.RestartPolicy == corev1.ContainerRestartPolicyAlways
-		spec.Containers = append(spec.Containers, containerOf(pod, container, pod.Status.InitContainerStatuses, !sidecar))
+		init := containerOf(pod, container, pod.Status.InitContainerStatuses, !sidecar)
+		init.Init = !sidecar
+		spec.Containers = append(spec.Containers, init)
 	}
 	for i := range pod.Spec.Containers {
 		once := pod.Spec.RestartPolicy != corev1.RestartPolicyAlways
 		spec.Containers = append(spec.Containers, containerOf(pod, &pod.Spec.Containers[i], pod.Status.ContainerStatuses, once))
 	}
+	spec.StopHook = stopHookOf(pod)
 	return spec
+}
+
+// stopHookOf is the grace period of a pod that has a preStop hook.
+func stopHookOf(pod *corev1.Pod) time.Duration {
+	hooked := func(c corev1.Container) bool { return c.Lifecycle != nil && c.Lifecycle.PreStop != nil }
+	if !slices.ContainsFunc(pod.Spec.Containers, hooked) && !slices.ContainsFunc(pod.Spec.InitContainers, hooked) {
+		return 0
+	}
+	const longest = 7 * 24 * 60 * 60
+	seconds := cmp.Or(pod.Spec.TerminationGracePeriodSeconds, new(int64(corev1.DefaultTerminationGracePeriodSeconds)))
+	return time.Duration(min(*seconds, longest)) * time.Second
 }
 
 func isTrue(flag *bool) bool { return flag != nil && *flag }
@@ -102,6 +117,7 @@ func downward(projections []fact.Projection, files []corev1.DownwardAPIVolumeFil
 // containerOf is told with once whether a container that succeeds stays ended.
 func containerOf(pod *corev1.Pod, container *corev1.Container, statuses []corev1.ContainerStatus, once bool) fact.ContainerSpec {
 	spec := fact.ContainerSpec{Name: container.Name}
+	spec.StartHook = container.Lifecycle != nil && container.Lifecycle.PostStart != nil
 	for i := range statuses {
 		if status := &statuses[i]; status.Name == container.Name {
 			_, spec.ID, _ = strings.Cut(status.ContainerID, "://")
@@ -111,7 +127,7 @@ func containerOf(pod *corev1.Pod, container *corev1.Container, statuses []corev1
 		}
 	}
 	for _, mount := range container.VolumeMounts {
-		spec.Mounts = append(spec.Mounts, fact.MountHint{Container: container.Name, Path: path.Clean(mount.MountPath), Volume: mount.Name})
+		spec.Mounts = append(spec.Mounts, fact.MountHint{Container: container.Name, Path: path.Clean(mount.MountPath), Volume: mount.Name, ReadOnly: mount.ReadOnly})
 	}
 	ref := func(kind, name string) fact.Ref { return fact.Ref{Kind: kind, Namespace: pod.Namespace, Name: name} }
 	for _, from := range container.EnvFrom {

@@ -99,21 +99,14 @@ func (t *Table) Reachable(top, p string) bool {
 	return true
 }
 
-// Origin is a directory's filesystem and its path within that. It is the same
-// in every mount namespace.
-type Origin struct {
-	Dev  fact.Dev
-	Path string
-}
-
 // Origin locates a clean absolute path.
-func (t *Table) Origin(p string) Origin {
+func (t *Table) Origin(p string) fact.Origin {
 	m := t.Holding(p)
-	return Origin{m.Dev, path.Join(m.Root, strings.TrimPrefix(p, m.Point))}
+	return fact.Origin{Dev: m.Dev, Path: path.Join(m.Root, strings.TrimPrefix(p, m.Point))}
 }
 
 // PathsTo lists every path that shows the origin.
-func (t *Table) PathsTo(origin Origin) []string {
+func (t *Table) PathsTo(origin fact.Origin) []string {
 	var paths []string
 	for _, m := range t.All {
 		if m.Dev == origin.Dev && layout.Within(origin.Path, m.Root) {

@@ -21,7 +21,7 @@ func TestTable(t *testing.T) {
 		t.Fatal(err)
 	}
 	origin := table.Origin("/var/lib/kubelet/pods")
-	if origin != (Origin{fact.NewDev(8, 2), "/k8s/pods"}) {
+	if origin != (fact.Origin{Dev: fact.NewDev(8, 2), Path: "/k8s/pods"}) {
 		t.Errorf("origin %+v", origin)
 	}
 	if paths := table.PathsTo(origin); !slices.Equal(paths, []string{"/var/lib/kubelet/pods", "/my disk/k8s/pods"}) {

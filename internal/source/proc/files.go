@@ -24,6 +24,9 @@ const (
 // InotifyLink is what an inotify descriptor's link in /proc reads.
 const InotifyLink = "anon_inode:inotify"
 
+// RingLink is the same for an io_uring.
+const RingLink = "anon_inode:[io_uring]"
+
 // Descriptors calls visit with the target of each of a process's descriptors.
 // It touches none of the files.
 func (fs FS) Descriptors(pid int, visit func(fd int, target string)) (complete bool, err error) {

@@ -13,11 +13,24 @@ import (
 	"github.com/cilium/ebpf"
 )
 
+type bpfActivity struct {
+	_         structs.HostLayout
+	FirstOpen uint64
+	Next      uint64
+	Writes    [8]struct {
+		_        structs.HostLayout
+		Dentry   uint64
+		Inode    uint64
+		Time     uint64
+		NameHash uint32
+		Zero     uint32
+	}
+}
+
 type bpfBudget struct {
 	_           structs.HostLayout
 	WindowStart uint64
-	Spent       [3]uint32
-	_           [4]byte
+	Spent       [4]uint32
 }
 
 type bpfClass uint8
@@ -26,26 +39,45 @@ const (
 	bpfClassCLASS_KUBELET bpfClass = 0
 	bpfClassCLASS_OPEN    bpfClass = 1
 	bpfClassCLASS_WATCH   bpfClass = 2
-	bpfClassCLASS_COUNT   bpfClass = 3
+	bpfClassCLASS_COPY    bpfClass = 3
+	bpfClassCLASS_COUNT   bpfClass = 4
 )
 
+type bpfCopy struct {
+	_       structs.HostLayout
+	Writer  uint64
+	Written uint64
+}
+
+type bpfCopyKey struct {
+	_         structs.HostLayout
+	Directory uint64
+	Dev       uint32
+	Name      [52]uint8
+}
+
 type bpfHeader struct {
-	_           structs.HostLayout
-	Time        uint64
-	File        bpfOpenKey
-	VolumeInode uint64
-	Result      int32
-	Pid         uint32
-	Fd          int32
-	Argument    uint32
-	Command     uint32
-	Prefix      uint16
-	Length      uint16
-	Comm        [16]uint8
-	Op          bpfOp
-	Target      bpfTarget
-	Padding     [2]uint8
-	PrefixBits  uint32
+	_              structs.HostLayout
+	Time           uint64
+	File           bpfOpenKey
+	DirectoryInode uint64
+	TopStart       uint64
+	ParentStart    uint64
+	TopPid         uint32
+	ParentPid      uint32
+	MountNamespace uint32
+	Result         int32
+	Pid            uint32
+	Fd             int32
+	Argument       uint32
+	Command        uint32
+	Prefix         uint16
+	Length         uint16
+	Comm           [16]uint8
+	Op             bpfOp
+	Target         bpfTarget
+	Padding        [6]uint8
+	PrefixBits     uint32
 }
 
 type bpfInodeKey struct {
@@ -60,6 +92,12 @@ type bpfKnownPath struct {
 	LastDenied  uint64
 	Dev         uint32
 	_           [4]byte
+}
+
+type bpfLossKey struct {
+	_         structs.HostLayout
+	Container uint64
+	Class     uint64
 }
 
 type bpfOp uint8
@@ -82,29 +120,37 @@ const (
 	bpfOpOP_WATCH_REMOVE  bpfOp = 14
 	bpfOpOP_WATCH_GRANTED bpfOp = 15
 	bpfOpOP_INSTANCE      bpfOp = 16
-	bpfOpOP_THROTTLED     bpfOp = 17
-	bpfOpOP_STOP          bpfOp = 18
+	bpfOpOP_LIST          bpfOp = 17
+	bpfOpOP_EXEC          bpfOp = 18
+	bpfOpOP_EXIT          bpfOp = 19
+	bpfOpOP_COPY          bpfOp = 20
+	bpfOpOP_COPY_OPEN     bpfOp = 21
+	bpfOpOP_STOP          bpfOp = 22
 )
 
 type bpfOpenCount struct {
 	_          structs.HostLayout
+	First      uint64
 	Last       uint64
 	LastSpaced uint64
 	Period     uint64
+	Opens      uint32
 	Spaced     uint32
 	Gaps       uint32
 	Steady     uint32
 	Exact      uint32
+	Zero       uint32
 }
 
 type bpfOpenKey struct {
 	_               structs.HostLayout
 	Inode           uint64
-	TopStart        uint64
+	Version         uint64
+	Start           uint64
 	Dev             uint32
 	InodeGeneration uint32
-	TopPid          uint32
-	Zero            uint32
+	Pid             uint32
+	ExecId          uint32
 }
 
 type bpfRefusal struct {
@@ -140,10 +186,15 @@ type bpfWatchKey struct {
 //
 // Used for safe lookups in a Collection or CollectionSpec.
 const (
+	bpfMapActivities           = "activities"
 	bpfMapBudgets              = "budgets"
+	bpfMapCopies               = "copies"
+	bpfMapCopyDirectories      = "copy_directories"
 	bpfMapEvents               = "events"
 	bpfMapKnownPaths           = "known_paths"
+	bpfMapLosses               = "losses"
 	bpfMapOpenCounts           = "open_counts"
+	bpfMapReaders              = "readers"
 	bpfMapRefused              = "refused"
 	bpfMapRoots                = "roots"
 	bpfMapScratch              = "scratch"
@@ -152,6 +203,7 @@ const (
 	bpfProgExitChmod           = "exit_chmod"
 	bpfProgExitFchmod          = "exit_fchmod"
 	bpfProgExitFchmodat        = "exit_fchmodat"
+	bpfProgExitGetdents64      = "exit_getdents64"
 	bpfProgExitInotifyAddWatch = "exit_inotify_add_watch"
 	bpfProgExitInotifyInit     = "exit_inotify_init"
 	bpfProgExitInotifyInit1    = "exit_inotify_init1"
@@ -175,10 +227,16 @@ const (
 	bpfProgExitUnlink          = "exit_unlink"
 	bpfProgExitUnlinkat        = "exit_unlinkat"
 	bpfProgExitWrite           = "exit_write"
+	bpfProgProcessExec         = "process_exec"
+	bpfProgProcessExit         = "process_exit"
+	bpfProgRingComplete        = "ring_complete"
 	bpfProgSignalGenerate      = "signal_generate"
 	bpfProgSysExit             = "sys_exit"
 	bpfVarAgentPid             = "agent_pid"
 	bpfVarDropped              = "dropped"
+	bpfVarDroppedInContainers  = "dropped_in_containers"
+	bpfVarLayoutChanges        = "layout_changes"
+	bpfVarNoActivity           = "no_activity"
 	bpfVarPidNamespace         = "pid_namespace"
 	bpfVarPodsDev              = "pods_dev"
 	bpfVarPodsInode            = "pods_inode"
@@ -231,6 +289,7 @@ type bpfProgramSpecs struct {
 	ExitChmod           *ebpf.ProgramSpec `ebpf:"exit_chmod"`
 	ExitFchmod          *ebpf.ProgramSpec `ebpf:"exit_fchmod"`
 	ExitFchmodat        *ebpf.ProgramSpec `ebpf:"exit_fchmodat"`
+	ExitGetdents64      *ebpf.ProgramSpec `ebpf:"exit_getdents64"`
 	ExitInotifyAddWatch *ebpf.ProgramSpec `ebpf:"exit_inotify_add_watch"`
 	ExitInotifyInit     *ebpf.ProgramSpec `ebpf:"exit_inotify_init"`
 	ExitInotifyInit1    *ebpf.ProgramSpec `ebpf:"exit_inotify_init1"`
@@ -254,6 +313,9 @@ type bpfProgramSpecs struct {
 	ExitUnlink          *ebpf.ProgramSpec `ebpf:"exit_unlink"`
 	ExitUnlinkat        *ebpf.ProgramSpec `ebpf:"exit_unlinkat"`
 	ExitWrite           *ebpf.ProgramSpec `ebpf:"exit_write"`
+	ProcessExec         *ebpf.ProgramSpec `ebpf:"process_exec"`
+	ProcessExit         *ebpf.ProgramSpec `ebpf:"process_exit"`
+	RingComplete        *ebpf.ProgramSpec `ebpf:"ring_complete"`
 	SignalGenerate      *ebpf.ProgramSpec `ebpf:"signal_generate"`
 	SysExit             *ebpf.ProgramSpec `ebpf:"sys_exit"`
 }
@@ -262,28 +324,36 @@ type bpfProgramSpecs struct {
 //
 // It can be passed ebpf.CollectionSpec.Assign.
 type bpfMapSpecs struct {
-	Budgets    *ebpf.MapSpec `ebpf:"budgets"`
-	Events     *ebpf.MapSpec `ebpf:"events"`
-	KnownPaths *ebpf.MapSpec `ebpf:"known_paths"`
-	OpenCounts *ebpf.MapSpec `ebpf:"open_counts"`
-	Refused    *ebpf.MapSpec `ebpf:"refused"`
-	Roots      *ebpf.MapSpec `ebpf:"roots"`
-	Scratch    *ebpf.MapSpec `ebpf:"scratch"`
-	Volumes    *ebpf.MapSpec `ebpf:"volumes"`
-	Watches    *ebpf.MapSpec `ebpf:"watches"`
+	Activities      *ebpf.MapSpec `ebpf:"activities"`
+	Budgets         *ebpf.MapSpec `ebpf:"budgets"`
+	Copies          *ebpf.MapSpec `ebpf:"copies"`
+	CopyDirectories *ebpf.MapSpec `ebpf:"copy_directories"`
+	Events          *ebpf.MapSpec `ebpf:"events"`
+	KnownPaths      *ebpf.MapSpec `ebpf:"known_paths"`
+	Losses          *ebpf.MapSpec `ebpf:"losses"`
+	OpenCounts      *ebpf.MapSpec `ebpf:"open_counts"`
+	Readers         *ebpf.MapSpec `ebpf:"readers"`
+	Refused         *ebpf.MapSpec `ebpf:"refused"`
+	Roots           *ebpf.MapSpec `ebpf:"roots"`
+	Scratch         *ebpf.MapSpec `ebpf:"scratch"`
+	Volumes         *ebpf.MapSpec `ebpf:"volumes"`
+	Watches         *ebpf.MapSpec `ebpf:"watches"`
 }
 
 // bpfVariableSpecs contains global variables before they are loaded into the kernel.
 //
 // It can be passed ebpf.CollectionSpec.Assign.
 type bpfVariableSpecs struct {
-	AgentPid     *ebpf.VariableSpec `ebpf:"agent_pid"`
-	Dropped      *ebpf.VariableSpec `ebpf:"dropped"`
-	PidNamespace *ebpf.VariableSpec `ebpf:"pid_namespace"`
-	PodsDev      *ebpf.VariableSpec `ebpf:"pods_dev"`
-	PodsInode    *ebpf.VariableSpec `ebpf:"pods_inode"`
-	UnusedClass  *ebpf.VariableSpec `ebpf:"unused_class"`
-	UnusedHeader *ebpf.VariableSpec `ebpf:"unused_header"`
+	AgentPid            *ebpf.VariableSpec `ebpf:"agent_pid"`
+	Dropped             *ebpf.VariableSpec `ebpf:"dropped"`
+	DroppedInContainers *ebpf.VariableSpec `ebpf:"dropped_in_containers"`
+	LayoutChanges       *ebpf.VariableSpec `ebpf:"layout_changes"`
+	NoActivity          *ebpf.VariableSpec `ebpf:"no_activity"`
+	PidNamespace        *ebpf.VariableSpec `ebpf:"pid_namespace"`
+	PodsDev             *ebpf.VariableSpec `ebpf:"pods_dev"`
+	PodsInode           *ebpf.VariableSpec `ebpf:"pods_inode"`
+	UnusedClass         *ebpf.VariableSpec `ebpf:"unused_class"`
+	UnusedHeader        *ebpf.VariableSpec `ebpf:"unused_header"`
 }
 
 // bpfObjects contains all objects after they have been loaded into the kernel.
@@ -306,23 +376,33 @@ func (o *bpfObjects) Close() error {
 //
 // It can be passed to loadBpfObjects or ebpf.CollectionSpec.LoadAndAssign.
 type bpfMaps struct {
-	Budgets    *ebpf.Map `ebpf:"budgets"`
-	Events     *ebpf.Map `ebpf:"events"`
-	KnownPaths *ebpf.Map `ebpf:"known_paths"`
-	OpenCounts *ebpf.Map `ebpf:"open_counts"`
-	Refused    *ebpf.Map `ebpf:"refused"`
-	Roots      *ebpf.Map `ebpf:"roots"`
-	Scratch    *ebpf.Map `ebpf:"scratch"`
-	Volumes    *ebpf.Map `ebpf:"volumes"`
-	Watches    *ebpf.Map `ebpf:"watches"`
+	Activities      *ebpf.Map `ebpf:"activities"`
+	Budgets         *ebpf.Map `ebpf:"budgets"`
+	Copies          *ebpf.Map `ebpf:"copies"`
+	CopyDirectories *ebpf.Map `ebpf:"copy_directories"`
+	Events          *ebpf.Map `ebpf:"events"`
+	KnownPaths      *ebpf.Map `ebpf:"known_paths"`
+	Losses          *ebpf.Map `ebpf:"losses"`
+	OpenCounts      *ebpf.Map `ebpf:"open_counts"`
+	Readers         *ebpf.Map `ebpf:"readers"`
+	Refused         *ebpf.Map `ebpf:"refused"`
+	Roots           *ebpf.Map `ebpf:"roots"`
+	Scratch         *ebpf.Map `ebpf:"scratch"`
+	Volumes         *ebpf.Map `ebpf:"volumes"`
+	Watches         *ebpf.Map `ebpf:"watches"`
 }
 
 func (m *bpfMaps) Close() error {
 	return _BpfClose(
+		m.Activities,
 		m.Budgets,
+		m.Copies,
+		m.CopyDirectories,
 		m.Events,
 		m.KnownPaths,
+		m.Losses,
 		m.OpenCounts,
+		m.Readers,
 		m.Refused,
 		m.Roots,
 		m.Scratch,
@@ -335,13 +415,16 @@ func (m *bpfMaps) Close() error {
 //
 // It can be passed to loadBpfObjects or ebpf.CollectionSpec.LoadAndAssign.
 type bpfVariables struct {
-	AgentPid     *ebpf.Variable `ebpf:"agent_pid"`
-	Dropped      *ebpf.Variable `ebpf:"dropped"`
-	PidNamespace *ebpf.Variable `ebpf:"pid_namespace"`
-	PodsDev      *ebpf.Variable `ebpf:"pods_dev"`
-	PodsInode    *ebpf.Variable `ebpf:"pods_inode"`
-	UnusedClass  *ebpf.Variable `ebpf:"unused_class"`
-	UnusedHeader *ebpf.Variable `ebpf:"unused_header"`
+	AgentPid            *ebpf.Variable `ebpf:"agent_pid"`
+	Dropped             *ebpf.Variable `ebpf:"dropped"`
+	DroppedInContainers *ebpf.Variable `ebpf:"dropped_in_containers"`
+	LayoutChanges       *ebpf.Variable `ebpf:"layout_changes"`
+	NoActivity          *ebpf.Variable `ebpf:"no_activity"`
+	PidNamespace        *ebpf.Variable `ebpf:"pid_namespace"`
+	PodsDev             *ebpf.Variable `ebpf:"pods_dev"`
+	PodsInode           *ebpf.Variable `ebpf:"pods_inode"`
+	UnusedClass         *ebpf.Variable `ebpf:"unused_class"`
+	UnusedHeader        *ebpf.Variable `ebpf:"unused_header"`
 }
 
 // bpfPrograms contains all programs after they have been loaded into the kernel.
@@ -351,6 +434,7 @@ type bpfPrograms struct {
 	ExitChmod           *ebpf.Program `ebpf:"exit_chmod"`
 	ExitFchmod          *ebpf.Program `ebpf:"exit_fchmod"`
 	ExitFchmodat        *ebpf.Program `ebpf:"exit_fchmodat"`
+	ExitGetdents64      *ebpf.Program `ebpf:"exit_getdents64"`
 	ExitInotifyAddWatch *ebpf.Program `ebpf:"exit_inotify_add_watch"`
 	ExitInotifyInit     *ebpf.Program `ebpf:"exit_inotify_init"`
 	ExitInotifyInit1    *ebpf.Program `ebpf:"exit_inotify_init1"`
@@ -374,6 +458,9 @@ type bpfPrograms struct {
 	ExitUnlink          *ebpf.Program `ebpf:"exit_unlink"`
 	ExitUnlinkat        *ebpf.Program `ebpf:"exit_unlinkat"`
 	ExitWrite           *ebpf.Program `ebpf:"exit_write"`
+	ProcessExec         *ebpf.Program `ebpf:"process_exec"`
+	ProcessExit         *ebpf.Program `ebpf:"process_exit"`
+	RingComplete        *ebpf.Program `ebpf:"ring_complete"`
 	SignalGenerate      *ebpf.Program `ebpf:"signal_generate"`
 	SysExit             *ebpf.Program `ebpf:"sys_exit"`
 }
@@ -383,6 +470,7 @@ func (p *bpfPrograms) Close() error {
 		p.ExitChmod,
 		p.ExitFchmod,
 		p.ExitFchmodat,
+		p.ExitGetdents64,
 		p.ExitInotifyAddWatch,
 		p.ExitInotifyInit,
 		p.ExitInotifyInit1,
@@ -406,6 +494,9 @@ func (p *bpfPrograms) Close() error {
 		p.ExitUnlink,
 		p.ExitUnlinkat,
 		p.ExitWrite,
+		p.ProcessExec,
+		p.ProcessExit,
+		p.RingComplete,
 		p.SignalGenerate,
 		p.SysExit,
 	)

@@ -2,6 +2,7 @@ package tracer
 
 import (
 	"encoding/binary"
+	"path"
 	"slices"
 	"strings"
 	"syscall"
@@ -12,9 +13,6 @@ import (
 	"github.com/mountsight/mountsight/internal/layout"
 	"github.com/mountsight/mountsight/pkg/api"
 )
-
-// budgetWindow is BUDGET_WINDOW in bpf/container.h.
-const budgetWindow = 4 * time.Second
 
 var steps = map[bpfOp]fact.Step{
 	bpfOpOP_MKDIR: fact.Mkdir, bpfOpOP_SYMLINK: fact.Symlink, bpfOpOP_RENAME: fact.Rename,
@@ -34,11 +32,12 @@ var quotaCommands = map[uint32]string{
 // event is struct event of bpf/event.h, with its text split.
 type event struct {
 	bpfHeader
-	path string
-	// second is a link's target, or the container's cgroup.
-	second string
+	// target is what a new link points to.
+	path, target string
 	// names leads down to the dentry, from the top.
 	names []string
+	// cgroup is "POD/CONTAINER", or "" for a process of the host.
+	cgroup string
 }
 
 func parseEvent(raw []byte) (e event, ok bool) {
@@ -47,12 +46,30 @@ func parseEvent(raw []byte) (e event, ok bool) {
 		return e, false
 	}
 	text := strings.Split(strings.TrimSuffix(string(raw[len(header):]), "\x00"), "\x00")
-	e.path = text[0]
-	if len(text) > 1 {
-		e.second, e.names = text[1], text[2:]
-		slices.Reverse(e.names)
+	if len(text) < 3 {
+		return e, false
 	}
+	last := len(text) - 1
+	e.path, e.target, e.names, e.cgroup = text[0], text[1], text[2:last], text[last]
+	slices.Reverse(e.names)
 	return e, int(e.Prefix) <= len(e.path)
+}
+
+// cgroupNames are what a cgroup's name holds.
+type cgroupNames struct{ cgroup, pod, container string }
+
+// namesOf remembers the last answer, since events come in runs from one container.
+func (t *Tracer) namesOf(cgroup string) cgroupNames {
+	if t.lastNames.cgroup != cgroup {
+		cgroup = strings.Clone(cgroup)
+		pod, _, _ := layout.ParseCgroups("/" + cgroup)
+		t.lastNames = cgroupNames{cgroup, pod, layout.ContainerID(path.Base(cgroup))}
+	}
+	return t.lastNames
+}
+
+func processID(pid uint32, startNanoseconds uint64) fact.ProcessID {
+	return fact.ProcessID{PID: int(pid), Start: startNanoseconds / uint64(fact.Tick)}
 }
 
 func (e *event) errno() syscall.Errno { return syscall.Errno(max(-e.Result, 0)) }
@@ -76,25 +93,35 @@ func (t *Tracer) decode(raw []byte) fact.Fact {
 	}
 	at := t.config.Clock.FromKernel(e.Time)
 	process := api.Process{PID: int(e.Pid), Name: cString(e.Comm[:])}
+	names := t.namesOf(e.cgroup)
 	switch {
+	case e.Op >= bpfOpOP_OPEN && names.container == "":
+		return nil
 	case e.Op >= bpfOpOP_OPEN:
-		top := fact.ProcessID{PID: int(e.File.TopPid), Start: e.File.TopStart / uint64(fact.Tick)}
-		caller := fact.Caller{At: at, Container: layout.ContainerID(e.second), Process: process, Top: top}
-		if caller.Container == "" {
-			return nil
-		}
-		return containerCall(&e, caller)
+		return containerCall(&e, fact.Caller{
+			At: at, Pod: names.pod, Container: names.container, Process: process,
+			Start:  processID(e.Pid, e.File.Start).Start,
+			Parent: processID(e.ParentPid, e.ParentStart), Top: processID(e.TopPid, e.TopStart),
+		})
 	case e.Op == bpfOpOP_QUOTACTL:
 		return t.quotactl(&e, fact.QuotaCall{At: at, Process: process, ID: e.Argument, Errno: e.errno()})
 	}
-	path, ok := e.podPath()
+	place, ok := e.podPath()
 	if !ok {
 		return nil
 	}
 	if step, ok := steps[e.Op]; ok {
-		return fact.PathCall{Via: fact.BPF, At: at, Process: process, Step: step, Path: path, Target: e.second, Errno: e.errno()}
+		by := Caller{PID: process.PID, MountNamespace: e.MountNamespace, Pod: names.pod, PodsDir: e.path[:e.Prefix]}
+		if !t.config.SpeaksFor(by, place.Type) {
+			return nil
+		}
+		return fact.PathCall{
+			Via: fact.BPF, At: at, Process: process, Step: step, Path: place, Target: e.target, Errno: e.errno(),
+		}
 	}
-	call := fact.QuotaCall{At: at, Process: process, Operation: fact.SetProject, Path: path, ID: e.Argument, Errno: e.errno()}
+	call := fact.QuotaCall{
+		At: at, Process: process, Operation: fact.SetProject, Path: place, ID: e.Argument, Errno: e.errno(),
+	}
 	if e.Op == bpfOpOP_GET_PROJECT {
 		call.Operation, call.Query = fact.GetProject, true
 	}
@@ -103,11 +130,13 @@ func (t *Tracer) decode(raw []byte) fact.Fact {
 
 func (t *Tracer) quotactl(e *event, call fact.QuotaCall) fact.Fact {
 	var known bool
-	if call.Operation, known = quotaCommands[e.Command]; !known {
+	call.Operation, known = quotaCommands[e.Command]
+	if !known {
 		return nil
 	}
 	call.Query = !strings.Contains(call.Operation, "SET")
-	if call.Dev = fact.Dev(e.File.Dev); e.path != "" {
+	call.Dev = fact.Dev(e.File.Dev)
+	if e.path != "" {
 		call.Dev = t.config.Device(e.path)
 	}
 	return call
@@ -115,18 +144,30 @@ func (t *Tracer) quotactl(e *event, call fact.QuotaCall) fact.Fact {
 
 func containerCall(e *event, caller fact.Caller) fact.Fact {
 	dev := fact.Dev(e.File.Dev)
-	volume, file := fact.Inode{Dev: dev, Number: e.VolumeInode}, fact.Inode{Dev: dev, Number: e.File.Inode}
+	volume, file := fact.Inode{Dev: dev, Number: e.DirectoryInode}, fact.Inode{Dev: dev, Number: e.File.Inode}
 	_, generation, key, inGeneration := layout.CutGeneration(strings.Join(e.names, "/"))
+	counter := fact.Counter{
+		Inode: e.File.Inode, Version: e.File.Version, Start: e.File.Start, Dev: dev,
+		InodeGeneration: e.File.InodeGeneration, PID: e.File.Pid, ExecID: e.File.ExecId,
+	}
 
 	switch {
 	case e.Op == bpfOpOP_STOP:
 		return fact.StopSignal{At: caller.At, Container: caller.Container, Target: caller.Top}
-	case e.Op == bpfOpOP_THROTTLED:
-		return fact.Throttled{Caller: caller, Opens: bpfClass(e.Argument) == bpfClassCLASS_OPEN, Until: caller.At.Add(budgetWindow)}
+	case e.Op == bpfOpOP_EXEC:
+		return fact.Execed{Caller: caller}
+	case e.Op == bpfOpOP_EXIT:
+		return fact.Exited{Caller: caller, LeavesChildren: e.Argument != 0}
+	case e.Op == bpfOpOP_LIST:
+		return fact.Listed{Caller: caller, Volume: volume, Generation: generation, Dir: key}
+	case e.Op == bpfOpOP_COPY && len(e.names) > 0:
+		place := fact.Place{Dir: volume, Name: e.names[len(e.names)-1]}
+		return fact.Copied{Caller: caller, Place: place, Inode: file.Number, Path: path.Join(e.names...)}
+	case e.Op == bpfOpOP_COPY_OPEN && len(e.names) > 0:
+		return fact.CopyOpened{Caller: caller, Place: fact.Place{Dir: volume, Name: e.names[0]}, Counter: counter}
 	case e.Op == bpfOpOP_OPEN && e.Result < 0:
 		return fact.OpenDenied{Caller: caller, Volume: volume, Path: e.path}
 	case e.Op == bpfOpOP_OPEN && inGeneration:
-		counter := fact.Counter{File: file, InodeGeneration: e.File.InodeGeneration, TopPID: e.File.TopPid, TopStart: e.File.TopStart}
 		return fact.Opened{Caller: caller, Volume: volume, Generation: generation, Key: key, Counter: counter}
 	case e.Op == bpfOpOP_WATCH_GRANTED:
 		return fact.WatchGranted{Caller: caller}

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io/fs"
 	"runtime"
+	"slices"
 	"strings"
 
 	"github.com/cilium/ebpf"
@@ -35,13 +36,10 @@ func (t *Tracer) load() error {
 	if err != nil {
 		return err
 	}
-	signals := spec.Programs[bpfProgSignalGenerate]
-	if t.kind == Tracepoint {
-		spec.Programs = map[string]*ebpf.ProgramSpec{bpfProgSysExit: spec.Programs[bpfProgSysExit]}
-	} else if spec.Programs, err = fexitPrograms(spec, kernel); err != nil {
+	spec.Programs, err = t.programs(spec, kernel)
+	if err != nil {
 		return err
 	}
-	spec.Programs[bpfProgSignalGenerate] = signals
 	if err := errors.Join(
 		spec.Variables[bpfVarPidNamespace].Set(uint32(t.config.PIDNamespace)),
 		spec.Variables[bpfVarAgentPid].Set(uint32(t.config.PID)),
@@ -62,6 +60,32 @@ func (t *Tracer) load() error {
 		t.links = append(t.links, attached)
 	}
 	return nil
+}
+
+// programs picks those that t.kind and this kernel call for.
+func (t *Tracer) programs(spec *ebpf.CollectionSpec, kernel *btf.Spec) (map[string]*ebpf.ProgramSpec, error) {
+	chosen := map[string]*ebpf.ProgramSpec{bpfProgSysExit: spec.Programs[bpfProgSysExit]}
+	if t.kind == Fentry {
+		var err error
+		chosen, err = fexitPrograms(spec, kernel)
+		if err != nil {
+			return nil, err
+		}
+	}
+	for _, name := range []string{bpfProgSignalGenerate, bpfProgProcessExec, bpfProgProcessExit} {
+		chosen[name] = spec.Programs[name]
+	}
+	if describesRingRequests(kernel) {
+		chosen[bpfProgRingComplete] = spec.Programs[bpfProgRingComplete]
+	}
+	return chosen, nil
+}
+
+// describesRingRequests is true from Linux 5.19, if io_uring is built in.
+func describesRingRequests(kernel *btf.Spec) bool {
+	var request *btf.Struct
+	return kernel.TypeByName("io_kiocb", &request) == nil &&
+		slices.ContainsFunc(request.Members, func(member btf.Member) bool { return member.Name == "cqe" })
 }
 
 // isBareRefusal tells a policy's refusal from the verifier's, which has a log.
@@ -101,7 +125,10 @@ func fexitPrograms(spec *ebpf.CollectionSpec, kernel *btf.Spec) (map[string]*ebp
 		}
 		// 32-bit applications enter through wrappers of their own, except for a
 		// call without arguments. The kubelet is never one.
-		if strings.HasPrefix(call, "open") || strings.HasPrefix(call, "inotify") && call != "inotify_init" {
+		ofKubelet := !slices.ContainsFunc([]string{"open", "inotify", "getdents", "rename"}, func(prefix string) bool {
+			return strings.HasPrefix(call, prefix)
+		})
+		if !ofKubelet && call != "inotify_init" {
 			for _, prefix := range compatPrefixes() {
 				if has(prefix + call) {
 					compat := program.Copy()

@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"strings"
 	"sync"
 	"time"
 
@@ -40,6 +39,19 @@ type Config struct {
 	PID          int
 	// Device finds the filesystem on a block device, or returns 0.
 	Device func(path string) fact.Dev
+	// SpeaksFor says whether a caller's calls on a volume of this type are its real writer's.
+	SpeaksFor func(Caller, layout.VolumeType) bool
+}
+
+// Caller is a process that made a call on what looks like a path under the pods directory.
+type Caller struct {
+	PID            int
+	MountNamespace uint32
+	// Pod is the UID in its cgroup, if it has one.
+	Pod string
+	// PodsDir is how the call's path named that directory. It is "" if the kernel
+	// found the directory by its inode, which needs no further check.
+	PodsDir string
 }
 
 // Tracer is a set of attached programs. Run may be called once. It, Repeats
@@ -54,14 +66,15 @@ type Tracer struct {
 	closing sync.Mutex
 	closed  bool
 
-	dropped [bpfClassCLASS_COUNT]uint64
-	skipped map[string]uint64
+	// These belong to Run.
+	counts    lossCounts
+	lastNames cgroupNames
 }
 
 // Open attaches the Fentry or Tracepoint programs, and proves that they report.
 // They observe no directory until SetRoot names one.
 func Open(kind Kind, config Config) (*Tracer, error) {
-	t := &Tracer{kind: kind, config: config, skipped: map[string]uint64{}}
+	t := &Tracer{kind: kind, config: config, counts: lossCounts{at: config.Clock.Now(), skipped: map[string]uint64{}}}
 	err := t.load()
 	if err == nil {
 		t.reader, err = ringbuf.NewReader(t.collection.Maps[bpfMapEvents])
@@ -114,7 +127,7 @@ func (t *Tracer) selfTest() error {
 			return errors.New("the programs attached, but the self-test event did not arrive: " +
 				"check that --path.procfs is a /proc that shows this process")
 		}
-		if call, ok := t.decode(record.RawSample).(fact.PathCall); ok && call.Process.PID == t.config.PID {
+		if e, ok := parseEvent(record.RawSample); ok && e.Op == bpfOpOP_READLINK && int(e.Pid) == t.config.PID {
 			return nil
 		}
 	}
@@ -126,62 +139,18 @@ func rootKey(pods string) bpfRoot {
 	return key
 }
 
-// SetRoot names the pods directory: its inode, and up to 15 absolute paths to it.
-func (t *Tracer) SetRoot(pods fact.Inode, paths []string) error {
-	errs := []error{
-		t.collection.Variables[bpfVarPodsInode].Set(pods.Number),
-		t.collection.Variables[bpfVarPodsDev].Set(uint32(pods.Dev)),
-	}
-	for _, path := range paths {
-		key := rootKey(path)
-		if len(path) >= len(key.Path) {
-			errs = append(errs, fmt.Errorf("%s is longer than %d bytes", path, len(key.Path)-1))
-			continue
-		}
-		errs = append(errs, t.collection.Maps[bpfMapRoots].Put(key, key.Bits/8))
-	}
-	return errors.Join(errs...)
-}
-
-// FollowVolume lets the kernel recognise watches on a volume's own directory.
-func (t *Tracer) FollowVolume(root fact.Inode) {
-	// An LRU map always has room, and a scan finds any watch that this misses.
-	_ = t.collection.Maps[bpfMapVolumes].Put(bpfInodeKey{Inode: root.Number, Dev: uint64(root.Dev)}, uint8(1))
-}
-
-// FollowWatch lets the kernel report the end of a watch that it did not see begin.
-func (t *Tracer) FollowWatch(pid int, watch fact.Watch) {
-	watches := t.collection.Maps[bpfMapWatches]
-	_ = watches.Put(bpfWatchKey{Pid: uint32(pid)}, uint8(1))
-	_ = watches.Put(bpfWatchKey{Pid: uint32(pid), Fd: int32(watch.FD), Wd: int32(watch.WD)}, uint8(1))
-}
-
-// Repeats reads a counter. It is absent once 16,384 others have been used since.
-func (t *Tracer) Repeats(counter fact.Counter) (fact.Repeats, bool) {
-	key := bpfOpenKey{
-		Inode: counter.File.Number, Dev: uint32(counter.File.Dev), InodeGeneration: counter.InodeGeneration,
-		TopPid: counter.TopPID, TopStart: counter.TopStart,
-	}
-	var count bpfOpenCount
-	if err := t.collection.Maps[bpfMapOpenCounts].Lookup(&key, &count); err != nil {
-		return fact.Repeats{}, false
-	}
-	return fact.Repeats{
-		Last: t.config.Clock.FromKernel(count.Last), Spaced: int(count.Spaced),
-		Gaps: int(count.Gaps), Steady: int(count.Steady), Exact: int(count.Exact), Period: time.Duration(count.Period),
-	}, true
-}
-
 // Run reports facts until ctx ends or the tracer is closed. Routine events wait
 // in the ring for up to interval, after which it reports losses and CaughtUp.
 func (t *Tracer) Run(ctx context.Context, interval time.Duration, report func(fact.Fact)) error {
+	// No swap counts as read until the events before it are known to be complete.
+	const afterSwap = 20 * time.Millisecond
 	var record ringbuf.Record
 	var upTo time.Time
-	for ctx.Err() == nil {
-		deadline := time.Now().Add(interval)
+	for wait := interval; ctx.Err() == nil; {
+		deadline := time.Now().Add(wait)
 		t.reader.SetDeadline(deadline)
 		// A ring that is never empty would never report the deadline.
-		for late := false; !late; late = time.Since(deadline) > interval {
+		for time.Since(deadline) < interval {
 			err := t.reader.ReadInto(&record)
 			if errors.Is(err, os.ErrDeadlineExceeded) {
 				break
@@ -190,60 +159,29 @@ func (t *Tracer) Run(ctx context.Context, interval time.Duration, report func(fa
 			} else if err != nil {
 				return fmt.Errorf("read BPF events: %w", err)
 			}
-			if f := t.decode(record.RawSample); f != nil {
-				report(f)
-			}
 			upTo = t.timeOf(record.RawSample)
+			f := t.decode(record.RawSample)
+			if f == nil {
+				continue
+			}
+			report(f)
+			if call, ok := f.(fact.PathCall); ok && call.Step == fact.Rename && time.Until(deadline) > afterSwap {
+				deadline = time.Now().Add(afterSwap)
+				t.reader.SetDeadline(deadline)
+			}
 		}
 		now := t.config.Clock.Now()
-		drained, lost := t.status()
+		drained, losses := t.status(now)
+		wait = afterSwap
 		if drained {
-			upTo = now
+			upTo, wait = now, interval
 		}
-		if lost.Count > 0 {
+		for _, lost := range losses {
 			report(lost)
 		}
 		report(fact.CaughtUp{At: upTo})
 	}
 	return nil
-}
-
-// status must not touch the ring or the programs once Close has released them.
-func (t *Tracer) status() (drained bool, lost fact.Lost) {
-	t.closing.Lock()
-	defer t.closing.Unlock()
-	if t.closed {
-		return false, lost
-	}
-	return t.reader.AvailableBytes() == 0, t.losses()
-}
-
-func (t *Tracer) losses() fact.Lost {
-	lost := fact.Lost{Via: fact.BPF, At: t.config.Clock.Now()}
-	before := t.dropped
-	if err := t.collection.Variables[bpfVarDropped].Get(&t.dropped); err != nil {
-		return lost
-	}
-	for class := range t.dropped {
-		lost.Count += t.dropped[class] - before[class]
-	}
-	lost.Kubelet = t.dropped[bpfClassCLASS_KUBELET] != before[bpfClassCLASS_KUBELET]
-	lost.Opens = t.dropped[bpfClassCLASS_OPEN] != before[bpfClassCLASS_OPEN]
-	lost.Watches = t.dropped[bpfClassCLASS_WATCH] != before[bpfClassCLASS_WATCH]
-
-	// The kernel skips a program that is already running on the CPU. Whether
-	// that call was one of ours cannot be known.
-	for name, program := range t.collection.Programs {
-		stats, err := program.Stats()
-		if err != nil || stats.RecursionMisses == t.skipped[name] {
-			continue
-		}
-		lost.Count += stats.RecursionMisses - t.skipped[name]
-		t.skipped[name] = stats.RecursionMisses
-		lost.Opens = lost.Opens || name == bpfProgSysExit || strings.HasPrefix(name, "exit_open")
-		lost.Watches = lost.Watches || name == bpfProgSysExit || strings.HasPrefix(name, "exit_inotify")
-	}
-	return lost
 }
 
 func cString(raw []byte) string {
@@ -253,3 +191,6 @@ func cString(raw []byte) string {
 
 // Kind says how the tracer is attached.
 func (t *Tracer) Kind() Kind { return t.kind }
+
+// SeesRings says whether opens through io_uring are reported.
+func (t *Tracer) SeesRings() bool { return t.collection.Programs[bpfProgRingComplete] != nil }

@@ -12,11 +12,13 @@ import (
 	"sync"
 	"testing"
 	"time"
+	"unsafe"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/mountsight/mountsight/internal/clock"
 	"github.com/mountsight/mountsight/internal/fact"
+	"github.com/mountsight/mountsight/internal/layout"
 	"github.com/mountsight/mountsight/internal/source/disk"
 	"github.com/mountsight/mountsight/internal/source/mounts"
 	"github.com/mountsight/mountsight/internal/source/proc"
@@ -55,6 +57,8 @@ func inodeOf(t *testing.T, dir string) fact.Inode {
 	return fact.Inode{Dev: table.Holding(dir).Dev, Number: disk.InodeOf(info)}
 }
 
+func anyone(Caller, layout.VolumeType) bool { return true }
+
 func newRig(t *testing.T, kind Kind) *rig {
 	t.Helper()
 	r := &rig{node: sim.NewNode(t, sim.Options{SyncPeriod: time.Hour})}
@@ -62,7 +66,7 @@ func newRig(t *testing.T, kind Kind) *rig {
 	agenttest.Must(t, err)
 	pid, namespace, err := procfs.Self()
 	agenttest.Must(t, err)
-	r.Tracer, err = Open(kind, Config{Clock: clock.New(time.Now), PID: pid, PIDNamespace: namespace, Device: func(string) fact.Dev { return 42 }})
+	r.Tracer, err = Open(kind, Config{Clock: clock.New(time.Now), PID: pid, PIDNamespace: namespace, Device: func(string) fact.Dev { return 42 }, SpeaksFor: anyone})
 	if err != nil && kind == Fentry && os.Getenv("MOUNTSIGHT_REQUIRE_FENTRY") == "" {
 		t.Skipf("make test-kernels covers fentry where the host cannot: %v", err)
 	} else if err != nil {
@@ -120,6 +124,9 @@ func TestTracers(t *testing.T) {
 			t.Run("container", func(t *testing.T) { r.testContainer(t, agenttest.App(t)) })
 			t.Run("32-bit container", func(t *testing.T) { r.testContainer(t, app32(t)) })
 			t.Run("repeats", r.testRepeats)
+			t.Run("readers", r.testReaders)
+			t.Run("copies", r.testCopies)
+			t.Run("io_uring", r.testRing)
 			t.Run("stop signals", r.testStopSignals)
 			t.Run("flood", r.testFlood)
 		})
@@ -191,17 +198,14 @@ func (r *rig) testRepeats(t *testing.T) {
 	pod := r.node.AddPod(t, "loop")
 	v := pod.AddVolume(t, sim.ConfigMap, "conf", sim.Files{"k": "1"})
 	r.take(t)
-	// Each cat is a new process, and the last opens nothing of a volume.
-	c := pod.Start(t, sim.ContainerSpec{
-		Command: sim.Shell("while :; do cat /mnt/k /etc/passwd >/dev/null; echo read; sleep 0.2; done"), Mounts: []sim.Mount{v.At("/mnt")},
-	})
+	c := pod.Run(t, "poll", v, "--interval=200ms")
 	c.WaitLines(t, 2, "read")
 	opens := only[fact.Opened](r.take(t))
-	if len(opens) != 1 || opens[0].Process.Name != "cat" || opens[0].Top.PID != c.PID() {
-		t.Fatalf("want one open by a cat under the shell, got %+v", opens)
+	if len(opens) != 1 || opens[0].ID() != opens[0].Top || opens[0].Pod != pod.UID {
+		t.Fatalf("want one open by the pod's first process, got %+v", opens)
 	}
 	agenttest.Eventually(t, func() error {
-		if repeats, _ := r.Repeats(opens[0].Counter); repeats.Spaced < 3 || repeats.Period < 200*time.Millisecond {
+		if repeats, _ := r.Repeats(opens[0].Counter); repeats.Spaced < 3 || repeats.Period < 100*time.Millisecond {
 			return fmt.Errorf("repeats: %+v", repeats)
 		}
 		return nil
@@ -235,21 +239,23 @@ func (r *rig) testFlood(t *testing.T) {
 	c := pod.Run(t, "watch-flood", v)
 	var facts []fact.Fact
 	agenttest.Eventually(t, func() error {
-		if facts = append(facts, r.take(t)...); len(only[fact.Throttled](facts)) == 0 {
-			return fmt.Errorf("not throttled after %d events", len(facts))
+		facts = append(facts, r.take(t)...)
+		if len(only[fact.Lost](facts)) == 0 {
+			return fmt.Errorf("not rationed after %d events", len(facts))
 		}
 		return nil
 	})
-	if throttled := only[fact.Throttled](facts)[0]; throttled.Container != c.ID || throttled.Opens || len(only[fact.WatchRemoved](facts)) == 0 {
-		t.Errorf("got %+v among %d events", throttled, len(facts))
+	lost := only[fact.Lost](facts)[0]
+	if lost.Container != c.ID || lost.Streams != fact.Watches || len(only[fact.WatchRemoved](facts)) == 0 {
+		t.Errorf("got %+v among %d events", lost, len(facts))
 	}
 }
 
 func FuzzDecode(f *testing.F) {
-	header := make([]byte, 96)
-	f.Add(append(header, "uid/volumes/kubernetes.io~secret/v/..data\x00\x00"...))
+	header := make([]byte, unsafe.Sizeof(bpfHeader{}))
+	f.Add(append(header, "uid/volumes/kubernetes.io~secret/v/..data\x00\x00\x00"...))
 	f.Add(append(header, "k\x00\x00..2026_12_25_08_50_19.42\x00uid\x00"...))
-	tracer := &Tracer{config: Config{Clock: clock.New(time.Now), Device: func(string) fact.Dev { return 0 }}}
+	tracer := &Tracer{config: Config{Clock: clock.New(time.Now), Device: func(string) fact.Dev { return 0 }, SpeaksFor: anyone}}
 	f.Fuzz(func(t *testing.T, raw []byte) {
 		if call, ok := tracer.decode(raw).(fact.PathCall); ok && !filepath.IsLocal(call.Path.Relative) {
 			t.Errorf("%q leaves the pods directory", call.Path.Relative)

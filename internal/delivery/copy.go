@@ -1,0 +1,242 @@
+package delivery
+
+import (
+	"slices"
+	"time"
+
+	"github.com/mountsight/mountsight/internal/clock"
+	"github.com/mountsight/mountsight/internal/coverage"
+	"github.com/mountsight/mountsight/internal/fact"
+	"github.com/mountsight/mountsight/internal/model"
+	"github.com/mountsight/mountsight/pkg/api"
+)
+
+// Copy is a file that some container of the pod wrote from one key.
+type Copy struct {
+	*model.Copy
+	Source *model.CopySource
+}
+
+// Copies lists the copies of a volume's keys, by key.
+func Copies(pod *model.Pod, v *model.Volume) map[string][]Copy {
+	if len(pod.Copies) == 0 {
+		return nil
+	}
+	copies := map[string][]Copy{}
+	for _, id := range model.SortedKeys(pod.Copies) {
+		cp := pod.Copies[id]
+		for _, source := range cp.Sources {
+			// Any client of the API has just read its token.
+			if source.Volume == v.Name && (!v.KubeletMade(source.Key) || cp.Resembles(source.Key)) {
+				copies[source.Key] = append(copies[source.Key], Copy{cp, source})
+			}
+		}
+	}
+	return copies
+}
+
+// Followed says whether another container of the pod can reach a copy.
+func (cp Copy) Followed(pod *model.Pod) bool {
+	for _, c := range pod.Containers {
+		if !cp.WrittenBy(c) && cp.MountedIn(c) {
+			return true
+		}
+	}
+	return false
+}
+
+// ReadCopy judges the extra step from a copy to this container. Its hop is
+// zero if the container has no use for the copy.
+func (u *Use) ReadCopy(cp Copy) Reading {
+	c, key := u.Container, cp.Source.Key
+	file, exists := u.Volume.File(key)
+	if !exists || cp.WrittenBy(c) || !cp.MountedIn(c) || len(u.byAge()) == 0 {
+		return Reading{}
+	}
+	r := Reading{Holders: u.holders(c.CopyReaders, cp.ID())}
+	if len(r.Holders) == 0 {
+		expected, hop := u.expects(cp)
+		if !expected {
+			return Reading{Hop: hop}
+		}
+	}
+	source := cp.Source
+	switch {
+	case u.isFresh(cp):
+		u.judgeCopyReaders(cp, &r)
+	case !file.Digest.Known():
+		r.Hop = unknown(TooLarge)
+	case !source.File.Digest.Known() && !u.Volume.Current():
+		r.Hop = pending(BeingRead, u.Volume.SwappedAt)
+	case !source.File.Digest.Known():
+		r.Hop = unknown(VersionUnread)
+	case u.Pod.Finished(cp.Copy):
+		lag := Lag{Key: key, Cause: api.InitContainer, Copy: cp.Copy, Since: clock.Later(u.changedAt(key), source.Since)}
+		lag.Holder = append(r.Holders, Holder{Process: u.application()})[0]
+		lag.Has = source.File
+		r.Lags = []Lag{lag}
+	default:
+		r.Hop = u.awaitWriter(cp)
+	}
+	r.Hop.Key = key
+	for i := range r.Lags {
+		r.Hop = Worse(r.Hop, u.lagHop(&r.Lags[i]))
+	}
+	return r
+}
+
+// application guesses the container's main program: its oldest that is no wrapper.
+func (u *Use) application() *model.Process {
+	return u.byAge()[max(0, slices.IndexFunc(u.byAge(), func(p *model.Process) bool { return !p.IsWrapper() }))]
+}
+
+// expects says whether a container that was never seen to open a copy is meant to.
+// Programs write other files just after a read too. If that cannot be told, it returns a hop.
+func (u *Use) expects(cp Copy) (bool, Hop) {
+	c, key := u.Container, cp.Source.Key
+	changedAt := u.changedAt(key)
+	if !changedAt.After(u.podStart()) || !cp.Opened && len(u.Holders(key)) > 0 {
+		return false, Hop{}
+	}
+	if !cp.Opened && (cp.Resembles(key) || cp.Source.Rewritten) {
+		return true, Hop{}
+	}
+	// It may have opened an old copy unseen, or one that the agent did not see written.
+	oldUntil := cp.Source.Since
+	if !u.isFresh(cp) {
+		oldUntil = u.Node.Now
+	}
+	if gap, missed := u.Node.Coverage.Missed(fact.Opens|fact.Copies, c.ID, c.StartedAt, oldUntil); missed {
+		return false, Hop{State: api.Unknown, Why: CopyUnseen, Key: key, Detail: cp.WriterTitle(), Gap: gap.Cause}
+	}
+	return false, Hop{}
+}
+
+// isFresh says whether the copy was last written from the bytes that its key has now.
+func (u *Use) isFresh(cp Copy) bool {
+	file, _ := u.Volume.File(cp.Source.Key)
+	return cp.Source.Generation == u.Volume.Content.Generation || file.Digest.Known() && file.Digest == cp.Source.File.Digest
+}
+
+// judgeCopyReaders covers a copy that has the key's present bytes.
+func (u *Use) judgeCopyReaders(cp Copy, r *Reading) {
+	key, writtenAt := cp.Source.Key, cp.Source.Since
+	r.Hop = ok(NoReason)
+	behind := func(h Holder) {
+		lag, _ := u.behindSince(key, writtenAt)
+		lag.Holder, lag.Cause, lag.Copy, lag.Draining = h, api.NotRead, cp.Copy, u.replaced(h.Process, writtenAt)
+		lag.OnDemand = h.Read != nil && h.Read.Habit.Often && h.Read.Habit.Period == 0
+		lag.Wanted = h.Read != nil || cp.Resembles(key)
+		if h.Read != nil {
+			lag.Has = h.Read.File
+		}
+		r.Lags = append(r.Lags, lag)
+	}
+	for i := range r.Holders {
+		h := &r.Holders[i]
+		h.Current = !h.Read.At.Before(writtenAt)
+		switch {
+		case h.Current:
+		case h.Read.Unsure:
+			r.Hop = Worse(r.Hop, Hop{State: api.Unknown, Why: ReaderEnded, Process: h.Process.Process})
+		default:
+			behind(*h)
+		}
+	}
+	if !writtenAt.After(u.Container.StartedAt) || !u.changedAt(key).After(u.podStart()) {
+		return // whatever it has read of the copy is current
+	}
+	if len(r.Holders) == 0 {
+		behind(Holder{Process: u.application()})
+		return
+	}
+	unsettled := func(from time.Time) (coverage.Gap, bool) { return u.missed(from, writtenAt) }
+	if p, gap := u.suspect(r.Holders, unsettled); p != nil {
+		r.Hop = Worse(r.Hop, Hop{State: api.Unknown, Why: MayHaveRead, Process: p.Process, Gap: gap.Cause})
+	}
+	if u.catchingUp(writtenAt) {
+		r.Hop = Worse(r.Hop, pending(CatchingUp, writtenAt))
+	}
+}
+
+// awaitWriter covers an old copy whose writer runs, or will again.
+func (u *Use) awaitWriter(cp Copy) Hop {
+	key := cp.Source.Key
+	waiting := pending(CopyAwaited, u.changedAt(key)).with(cp.WriterTitle())
+	var writer *model.Container
+	for _, c := range u.Pod.Containers {
+		if cp.WrittenBy(c) {
+			writer = c
+		}
+	}
+	if writer == nil {
+		return waiting
+	}
+	reading := u.Judge.Use(u.Pod, writer, u.Volume).Read(key)
+	readAt := u.changedAt(key)
+	for _, h := range reading.Holders {
+		readAt = clock.Later(readAt, h.Read.FirstAt)
+	}
+	switch state := reading.Hop.State; {
+	case state == api.Unknown:
+		return reading.Hop
+	case reading.Hop.Behind(), u.Node.Coverage.Until.Before(readAt.Add(fact.JustAfter)):
+		return waiting
+	}
+	if gap, missed := u.Node.Coverage.Missed(fact.Copies|fact.Opens, writer.ID, u.changedAt(key), u.Node.Now); missed {
+		return Hop{State: api.Unknown, Why: CopyUnseen, Detail: cp.WriterTitle(), Gap: gap.Cause}
+	}
+	// The writer may leave alone a file that would come out the same, or may have rejected the change.
+	rewroteAnother := slices.ContainsFunc(Copies(u.Pod, u.Volume)[key], func(other Copy) bool {
+		return other.WrittenBy(writer) && !other.Source.Since.Before(u.changedAt(key))
+	})
+	if !rewroteAnother && (cp.Resembles(key) || cp.Source.Rewritten) {
+		return unknown(CopyKept).with(cp.WriterTitle())
+	}
+	return ok(NoReason)
+}
+
+// podStart is when the pod's oldest container started, which is before any init container ran.
+func (u *Use) podStart() time.Time {
+	start := u.Container.StartedAt
+	for _, c := range u.Pod.Containers {
+		start = clock.Earlier(start, c.StartedAt)
+	}
+	for _, cp := range u.Pod.Copies {
+		if u.Pod.Finished(cp) {
+			start = clock.Earlier(start, cp.WrittenAt)
+		}
+	}
+	return start
+}
+
+// unseenInit covers an init container that ran unseen, had the volume, and could
+// write to storage that this container mounts. Its hop is zero if there was none.
+func (u *Use) unseenInit(key string) Hop {
+	spec := u.Container.Spec()
+	if spec == nil || u.Volume.KubeletMade(key) {
+		return Hop{}
+	}
+	shared := func(m fact.MountHint) bool {
+		return !m.ReadOnly && u.Pod.Spec.Volumes[m.Volume] == nil && declares(spec, m.Volume)
+	}
+	for i := range u.Pod.Spec.Containers {
+		init := &u.Pod.Spec.Containers[i]
+		if !init.Init || !init.Done || !declares(init, u.Volume.Name) || !slices.ContainsFunc(init.Mounts, shared) {
+			continue
+		}
+		start := u.podStart()
+		gap, missed := u.Node.Coverage.Missed(fact.Copies, init.ID, start, u.Container.StartedAt)
+		if missed && u.mayDifferUntil(key, gap.Cause).After(firstOpen(start)) && !u.rewritten(key) {
+			return Hop{State: api.Unknown, Why: InitUnseen, Key: key, Detail: init.Name, Gap: gap.Cause}
+		}
+	}
+	return Hop{}
+}
+
+// rewritten says whether a running container has written this one a copy of a key since it changed.
+func (u *Use) rewritten(key string) bool {
+	return slices.ContainsFunc(Copies(u.Pod, u.Volume)[key], func(cp Copy) bool {
+		return cp.MountedIn(u.Container) && cp.Opened && !cp.Source.Since.Before(u.changedAt(key))
+	})
+}

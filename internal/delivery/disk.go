@@ -1,0 +1,176 @@
+package delivery
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/mountsight/mountsight/internal/fact"
+	"github.com/mountsight/mountsight/internal/finding"
+	"github.com/mountsight/mountsight/internal/model"
+	"github.com/mountsight/mountsight/pkg/api"
+)
+
+// Disk is a volume's disk hop, as a whole and for each source.
+type Disk struct {
+	Summary Hop
+	Sources []Source
+
+	n *model.Node
+	v *model.Volume
+	// forAll is set if one state holds for every key.
+	forAll Hop
+}
+
+// Source says whether a version of one of the volume's objects is on disk.
+type Source struct {
+	api.ObjectVersion
+	Hop Hop
+}
+
+func (j Judge) disk(pod *model.Pod, v *model.Volume) *Disk {
+	d := &Disk{n: j.Node, v: v}
+	place := finding.Place{PodUID: pod.UID, Volume: v.Name}
+	d.forAll = j.orFailed(d.wholeVolume(pod), finding.Stop{Hop: api.HopDisk, Place: place})
+	d.Summary = d.forAll
+	if pod.Spec == nil {
+		return d
+	}
+	for _, projection := range pod.Spec.Volumes[v.Name] {
+		ref := projection.Ref
+		if ref.Name == "" || slices.ContainsFunc(d.Sources, func(s Source) bool { return s.Object == ref.String() }) {
+			continue
+		}
+		source := Source{versionOf(d.n, ref), d.object(ref)}
+		d.Sources, d.Summary = append(d.Sources, source), Worse(d.Summary, source.Hop)
+	}
+	d.Summary = cmp.Or(d.Summary, d.unpredictable())
+	return d
+}
+
+// versionOf names the version of an object that the judgement is about.
+func versionOf(n *model.Node, ref fact.Ref) api.ObjectVersion {
+	source := model.Source{Ref: ref}
+	if n.Cluster.Uncompared(ref) == "" {
+		source.Version = n.Cluster.Objects[ref].Object
+	}
+	return source.ObjectVersion()
+}
+
+// wholeVolume is the zero Hop if the keys have to be compared one by one.
+func (d *Disk) wholeVolume(pod *model.Pod) Hop {
+	switch v := d.v; {
+	case v.Unread != "":
+		return unknown(VolumeUnread).with(v.Unread)
+	case !v.Type.BuiltIn():
+		return unknown(CSISource)
+	case !d.n.API:
+		return unknown(NoAPI)
+	case !d.n.Cluster.Connected():
+		return unknown(NotCompared).with(d.n.Cluster.Uncompared(fact.Ref{}))
+	case pod.Spec == nil || pod.Spec.Volumes[v.Name] == nil:
+		return unknown(NotInAPI)
+	case !v.Present:
+		return pending(NotWritten, pod.Modified)
+	case v.Fault != "":
+		return pending(MidWrite, pod.SeenAt)
+	case !v.Current():
+		return pending(BeingRead, v.SwappedAt)
+	default:
+		return Hop{}
+	}
+}
+
+// object is the state of all the files that come from one source.
+func (d *Disk) object(ref fact.Ref) Hop {
+	v := d.v
+	if hop := d.beforeComparing(ref); hop.State != "" {
+		return hop
+	}
+	if v.Wanted.Blocked() {
+		return d.waiting()
+	}
+	hop := ok(NoReason)
+	for name, wanted := range v.Wanted.Files {
+		if wanted.Ref == ref {
+			hop = Worse(hop, d.compare(name))
+		}
+	}
+	for name := range v.Content.Files {
+		// A file that nothing wants any more could have come from any source.
+		if _, wanted := v.Wanted.Files[name]; !wanted && !v.Wanted.Open {
+			hop = Worse(hop, d.compare(name))
+		}
+	}
+	// Where stray files may be another source's, a key that the object has lost cannot be looked for.
+	o := d.n.Cluster.Objects[ref]
+	if v.Content.Partial || v.Wanted.Open && v.ContentAt.Before(o.At) && o.LostKeys() {
+		hop = Worse(hop, unknown(RemovalUnclear))
+	}
+	return hop
+}
+
+func (d *Disk) beforeComparing(ref fact.Ref) Hop {
+	switch problem := d.n.Cluster.Uncompared(ref); {
+	case d.forAll.State == api.Failed:
+		return d.forAll
+	case problem != "" && d.n.API && ref.Name != "":
+		return unknown(NotCompared).with(problem)
+	case d.forAll.State != "":
+		return d.forAll
+	case d.v.Wanted == nil:
+		return unknown(SourceUnfetched)
+	default:
+		return Hop{}
+	}
+}
+
+func (d *Disk) waiting() Hop {
+	if len(d.v.Undelivered) == 0 {
+		return unknown(DiskAhead)
+	}
+	return pending(AwaitingSync, d.v.Undelivered[0].At)
+}
+
+func (d *Disk) compare(name string) Hop {
+	wanted := d.v.Wanted.Files[name]
+	switch file, _ := d.v.File(name); {
+	case d.v.Wanted.Differs(d.v.Content, name):
+		return d.waiting()
+	case wanted.Digest.Known() && wanted.Digest == file.Digest:
+		return ok(NoReason)
+	default:
+		return unknown(Incomparable)
+	}
+}
+
+// unpredictable is the state of files that only the kubelet can compute, such as tokens.
+func (d *Disk) unpredictable() Hop {
+	if d.v.Syncing() {
+		return ok(KubeletSyncing)
+	}
+	return unknown(KubeletUnseen)
+}
+
+// Key returns the source of one key, where that is known, and its disk hop.
+func (d *Disk) Key(name string) (object string, hop Hop) {
+	var wanted model.WantedFile
+	isWanted := false
+	if d.v.Wanted != nil {
+		wanted, isWanted = d.v.Wanted.Files[name]
+	}
+	switch {
+	case wanted.Ref.Name != "":
+		hop = d.beforeComparing(wanted.Ref)
+		if hop.State == "" {
+			hop = d.compare(name)
+		}
+		return wanted.Ref.String(), hop
+	case isWanted:
+		return "", cmp.Or(d.forAll, d.unpredictable())
+	case len(d.Sources) == 1:
+		// It is on its way out, or its source is not compared.
+		return d.Sources[0].Object, d.Summary
+	default:
+		return "", d.Summary
+	}
+}

@@ -1,0 +1,64 @@
+// Package engine is the middle of the agent: facts go in, and findings and
+// snapshots come out. It does no I/O, so tests can play whole histories on it.
+package engine
+
+import (
+	"time"
+
+	"github.com/mountsight/mountsight/internal/checkpoint"
+	"github.com/mountsight/mountsight/internal/fact"
+	"github.com/mountsight/mountsight/internal/finding"
+	"github.com/mountsight/mountsight/internal/model"
+	"github.com/mountsight/mountsight/internal/node/orphan"
+	"github.com/mountsight/mountsight/internal/node/plugin"
+	"github.com/mountsight/mountsight/internal/node/quota"
+	"github.com/mountsight/mountsight/internal/report"
+	"github.com/mountsight/mountsight/internal/rules"
+)
+
+// Engine is for one goroutine. Set Model.Now before each call.
+type Engine struct {
+	rules.Node
+	Findings finding.Tracker
+}
+
+// New returns an engine that knows nothing. BPF events are complete from now on.
+func New(config model.Config, now time.Time) *Engine {
+	n := model.New(config, now)
+	return &Engine{Node: rules.Node{Model: n, Quotas: quota.New(n), Orphans: orphan.New(n), Plugins: plugin.New(n)}}
+}
+
+// Apply takes in one fact.
+func (e *Engine) Apply(f fact.Fact) {
+	e.Model.Apply(f)
+	e.Quotas.Apply(f)
+	e.Orphans.Apply(f)
+	e.Plugins.Apply(f)
+}
+
+// Update runs the rules.
+func (e *Engine) Update() finding.Changes {
+	e.Model.Expire()
+	return e.Findings.Update(e.Model, rules.Suspicions(e.Node))
+}
+
+// Snapshot is the answer as of the last Update.
+func (e *Engine) Snapshot(request report.Request) *report.Snapshot {
+	s := report.Take(e.Model, e.Findings.Open, request)
+	s.Sizes["quota_failures"] = e.Quotas.Failures()
+	return s
+}
+
+// State is what a checkpoint should hold. It shares the engine's memory.
+func (e *Engine) State() checkpoint.State {
+	n := e.Model
+	return checkpoint.State{SavedAt: n.Now, Pods: n.Pods, Coverage: n.Coverage.Saved(n.Now), Projects: e.Quotas.Projects}
+}
+
+// Restore takes in a checkpoint, before any fact.
+func (e *Engine) Restore(saved checkpoint.State, sameBoot bool) {
+	e.Model.Restore(saved.Pods, saved.Coverage, saved.SavedAt, sameBoot)
+	if saved.Projects != nil {
+		e.Quotas.Projects = saved.Projects
+	}
+}

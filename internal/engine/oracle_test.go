@@ -1,0 +1,75 @@
+package engine_test
+
+import (
+	"time"
+
+	"github.com/mountsight/mountsight/internal/engine/enginetest"
+	"github.com/mountsight/mountsight/internal/model"
+)
+
+// The oracle knows which bytes each process has. It is told of every action, sees
+// no event, and shares no code with the agent. Its rules are those of docs/architecture.md.
+
+// holding is the bytes that a process has of one file.
+type holding struct {
+	bytes string
+	at    time.Time
+	// own is set if the program that it runs now opened the file.
+	own bool
+}
+
+// actor is a process, and what it truly has of each key and of the copy.
+type actor struct {
+	*enginetest.Process
+	parent            *actor
+	has               map[string]holding
+	startedAt, execAt time.Time
+	visitor           bool
+}
+
+func (a *actor) open(file, bytes string, at time.Time) { a.has[file] = holding{bytes, at, true} }
+
+func (a *actor) exec(at time.Time) {
+	a.execAt = at
+	for file, h := range a.has {
+		h.own = false
+		a.has[file] = h
+	}
+}
+
+// exit leaves to the parent what the process read for it, and never over the parent's own.
+func (a *actor) exit(at time.Time, leavesChildren bool) {
+	for file, h := range a.has {
+		if a.parent == nil || h.own && !leavesChildren && at.Sub(h.at) > model.ShortLived {
+			continue
+		}
+		if old, has := a.parent.has[file]; !has || !old.own && old.at.Before(h.at) {
+			a.parent.has[file] = holding{h.bytes, h.at, false}
+		}
+	}
+}
+
+func (a *actor) below(ancestor *actor) bool {
+	return a.parent != nil && (a.parent == ancestor || a.parent.below(ancestor))
+}
+
+// stale says whether a process of one container has other bytes of a file than these.
+func stale(actors []*actor, file, bytes string) bool {
+	for _, a := range actors {
+		h, has := a.has[file]
+		if has && !a.visitor && h.bytes != bytes && (h.own || !launchedAReader(actors, a, file)) {
+			return true
+		}
+	}
+	return false
+}
+
+// launchedAReader says whether the program that a process runs now has started one that opens the file itself.
+func launchedAReader(actors []*actor, launcher *actor, file string) bool {
+	for _, a := range actors {
+		if a.has[file].own && a.below(launcher) && a.startedAt.After(launcher.execAt) {
+			return true
+		}
+	}
+	return false
+}

@@ -1,0 +1,166 @@
+package fact
+
+import (
+	"syscall"
+	"time"
+
+	"github.com/mountsight/mountsight/pkg/api"
+)
+
+// Caller says who in a container made a call, and when.
+type Caller struct {
+	At time.Time
+	// Pod is the UID in the container's cgroup, or "" if there is none.
+	Pod, Container string
+	Process        api.Process
+	// Start is the process's own start, as in a ProcessID.
+	Start uint64
+	// Top is the process's topmost ancestor in the container.
+	Parent, Top ProcessID
+}
+
+// Source implements Fact for every call by a container.
+func (Caller) Source() Source { return BPF }
+
+// By returns the caller.
+func (c Caller) By() Caller { return c }
+
+// ID identifies the calling process.
+func (c Caller) ID() ProcessID { return ProcessID{PID: c.Process.PID, Start: c.Start} }
+
+// ContainerCall is a fact about a container's system call.
+type ContainerCall interface {
+	Fact
+	By() Caller
+}
+
+// Opened is a program's first open of one version of a volume file.
+type Opened struct {
+	Caller
+	// Volume is the directory above the generation.
+	Volume          Inode
+	Generation, Key string
+	Counter         Counter
+}
+
+// KeyDepth is the most path elements that a key can have for its opens to be seen.
+const KeyDepth = 6
+
+// Listed is a listing of a volume, or of the directory Dir inside it.
+type Listed struct {
+	Caller
+	Volume          Inode
+	Generation, Dir string
+}
+
+// Execed says that a process that has read from a volume now runs another program.
+type Execed struct{ Caller }
+
+// Exited is the end of a process that has read from a volume, or whose child has.
+type Exited struct {
+	Caller
+	LeavesChildren bool
+}
+
+// JustAfter is how soon after a container's read a write counts as a copy.
+const JustAfter = 5 * time.Second
+
+// Place identifies a file by its directory and name, which outlast a rewrite.
+type Place struct {
+	Dir  Inode  `json:"dir"`
+	Name string `json:"name"`
+}
+
+// Copied says that a container created or replaced a file just after a read.
+type Copied struct {
+	Caller
+	Place Place
+	Inode uint64
+	// Path leads from the root of the file's filesystem.
+	Path string
+}
+
+// CopyOpened is a program's first open of what another container last wrote to a copy.
+type CopyOpened struct {
+	Caller
+	Place   Place
+	Counter Counter
+}
+
+// Counter names the kernel's count of the opens that followed a first one.
+type Counter struct {
+	Inode, Version, Start        uint64
+	Dev                          Dev
+	InodeGeneration, PID, ExecID uint32
+}
+
+// Repeats is the value of a Counter.
+type Repeats struct {
+	First, Last, LastSpaced time.Time
+	// Opens counts them all, and Spaced those that were a second or more apart.
+	Opens, Spaced int
+	// Gaps counts the pauses between opens; Steady those about as long as the
+	// one before, and Exact those within 3% of it; Period is the last.
+	Gaps, Steady, Exact int
+	Period              time.Duration
+}
+
+// Add counts one open, as count_repeat in bpf/reader.h does.
+func (r *Repeats) Add(at time.Time) {
+	const oneRound = 50 * time.Millisecond
+	if r.Opens == 0 {
+		*r = Repeats{First: at, Last: at, LastSpaced: at, Opens: 1, Spaced: 1}
+		return
+	}
+	gap := at.Sub(r.Last)
+	r.Last = at
+	r.Opens++
+	if at.Sub(r.LastSpaced) >= time.Second {
+		r.LastSpaced = at
+		r.Spaced++
+	}
+	if gap < oneRound {
+		return
+	}
+	drift := (gap - r.Period).Abs()
+	if drift < r.Period/4 {
+		r.Steady++
+	}
+	if drift < r.Period/32 {
+		r.Exact++
+	}
+	r.Gaps++
+	r.Period = gap
+}
+
+// OpenDenied is EACCES on a path by which the container had opened a volume file.
+type OpenDenied struct {
+	Caller
+	Volume Inode
+	Path   string
+}
+
+// WatchAdded is a new inotify watch on a volume.
+type WatchAdded struct {
+	Caller
+	Volume Inode
+	Watch  Watch
+}
+
+// WatchRemoved is inotify_rm_watch of a watch on a volume.
+type WatchRemoved struct {
+	Caller
+	FD, WD int
+}
+
+// WatchRefused is a failed inotify_init or inotify_add_watch. Path is set only
+// for a process that has watched a volume.
+type WatchRefused struct {
+	Caller
+	Instance bool
+	Path     string
+	Errno    syscall.Errno
+}
+
+// WatchGranted is any new watch in a container that had been refused one.
+type WatchGranted struct{ Caller }

@@ -1,0 +1,118 @@
+package report
+
+import (
+	"strings"
+	"time"
+
+	"github.com/mountsight/mountsight/internal/coverage"
+	"github.com/mountsight/mountsight/internal/delivery"
+	"github.com/mountsight/mountsight/internal/finding"
+	"github.com/mountsight/mountsight/pkg/api"
+)
+
+// What settles a doubt about reads, or gets a gate past it.
+const (
+	orRestart   = "; restart the pod once, or wait with --for=container"
+	orTrigger   = "; make it reload or restart it, or wait with --for=container"
+	notCompared = "not compared: "
+)
+
+// words has a sentence for each reason. {key}, {process}, {detail} and {gap} come from the hop.
+var words = [delivery.Reasons]string{
+	delivery.HeldBack:  "the change has not crossed the hop before",
+	delivery.NoContent: "the volume has no content on the node",
+	delivery.BeingRead: "a new generation is being read",
+
+	delivery.VolumeUnread:    "the volume cannot be read: {detail}",
+	delivery.CSISource:       notCompared + "a CSI driver's source is out of sight",
+	delivery.NoAPI:           notCompared + "the agent runs without the Kubernetes API",
+	delivery.NotCompared:     "{detail}",
+	delivery.NotInAPI:        notCompared + "the API has no such pod or volume",
+	delivery.NotWritten:      "the kubelet has not written the volume",
+	delivery.MidWrite:        "the kubelet is in the middle of a write",
+	delivery.SourceUnfetched: "not compared yet: another of the volume's sources has not been fetched",
+	delivery.RemovalUnclear:  "a removed key cannot be told from the files that are not compared",
+	delivery.DiskAhead:       "the disk has changed to something that the agent has not seen in the API",
+	delivery.AwaitingSync:    "waiting for the kubelet's next sync",
+	delivery.Incomparable:    notCompared + "it may come from a source that is not compared, or is too large",
+	delivery.KubeletSyncing:  "the kubelet makes this content itself, and is syncing it",
+	delivery.KubeletUnseen:   notCompared + "the kubelet makes this content itself, and no sync has been seen",
+
+	delivery.Sandboxed:       "the container runs in a sandbox, whose mounts and reads the node cannot see",
+	delivery.ContainerUnread: "the container cannot be read: {detail}",
+	delivery.MountNotFound:   "the container's mount of the volume was not found",
+	delivery.NotRunning:      "the container is not running",
+	delivery.Finished:        "the container has finished",
+	delivery.NoProcess:       "no process of the container is visible on the node",
+	delivery.NoContainer:     "no container of the pod is visible on the node",
+	delivery.Unmounted:       "no running container mounts it",
+	delivery.MountDiffers:    "the mount differs from the volume; a second scan will confirm it",
+	delivery.SubPathUnread:   "the subPath mount could not be compared",
+	delivery.StrayFile:       "the container has a stale file that may have come from this object",
+	delivery.EnvDiffers:      "the object has changed since the container took its variables",
+	delivery.EnvUnwitnessed: "the agent did not see which version the container's variables came from; " +
+		"restart the pod once, or pass --ignore-env",
+
+	delivery.KeyAbsent:           "the key is not on disk",
+	delivery.NeverOpened:         "the container has never opened it",
+	delivery.UnchangedSinceStart: "no change has touched it since the container started",
+	delivery.CatchingUp:          "the agent is still reading the events from before the change",
+	delivery.NotOpenedYet:        "{process} has not opened the new {key} yet",
+	delivery.NotListedYet:        "{process} has not read the directory since {key} was removed",
+	delivery.OnDemand: "{process} opens {key} on demand and has not needed it since it changed; " +
+		"send it a request, or wait with --for=container",
+	delivery.MayNotNeed: "nothing in the container has opened {key} since it changed, " +
+		"and the agent did not see whether it ever did" + orRestart,
+	delivery.MayHaveReloaded: "{process} may have opened the new {key} {gap}" + orTrigger,
+	delivery.MayHaveRead:     "{process} may have read an older {key} {gap}" + orRestart,
+	delivery.ReaderEnded:     "a child of {process} read an older {key}, and its end was not seen" + orRestart,
+	delivery.VersionUnread:   "the version of {key} that was read was replaced before the agent compared it" + orTrigger,
+	delivery.TooLarge:        "{key} is too large to compare, and has been rewritten since it was read" + orTrigger,
+	delivery.TooDeep:         "{key} is nested too deeply for its reads to be seen; wait with --for=container",
+	delivery.UnseenRing: "{process} uses io_uring, whose opens can be seen only from Linux 5.19; " +
+		"wait with --for=container",
+
+	delivery.CopyAwaited:      "container {detail} has not rewritten its copy of {key} yet",
+	delivery.CopyNotOpenedYet: "{process} has not opened container {detail}'s new copy of {key} yet",
+	delivery.CopyFrozen:       "the copy of {key} is from container {detail}, which has finished",
+	delivery.CopyKept: "container {detail} read the new {key} and did not rewrite its copy; " +
+		"see its log for whether it needed to, or wait with --for=container",
+	delivery.CopyUnseen: "container {detail} may have written a copy of {key} for this one {gap}" + orRestart,
+	delivery.InitUnseen: "init container {detail} may have copied an older {key} {gap}" + orRestart,
+}
+
+var gapWords = map[coverage.Cause]string{
+	coverage.NotRunning: "while the agent was not running",
+	coverage.Lost:       "while events were lost",
+	"":                  "unseen",
+}
+
+func reason(hop delivery.Hop) string {
+	switch sentence := words[hop.Why]; {
+	case hop.Finding != nil:
+		return hop.Finding.Message
+	case hop.Gap == coverage.NoBPF:
+		return "reads cannot be seen without BPF"
+	case !strings.Contains(sentence, "{"):
+		return sentence
+	default:
+		return strings.NewReplacer(
+			"{key}", hop.Key, "{process}", finding.Who(hop.Process), "{detail}", hop.Detail, "{gap}", gapWords[hop.Gap],
+		).Replace(sentence)
+	}
+}
+
+func (b builder) hop(hop delivery.Hop) api.Hop {
+	out := api.Hop{State: hop.State, Reason: reason(hop), Since: b.wall(hop.Since)}
+	if hop.Finding != nil {
+		out.Finding = hop.Finding.Reason
+	}
+	if !hop.Since.IsZero() {
+		out.WaitedSeconds = max(b.Node.Now.Sub(hop.Since), 0).Round(time.Millisecond).Seconds()
+	}
+	return out
+}
+
+func (b builder) hops(hops delivery.Hops) api.Hops {
+	return api.Hops{Disk: b.hop(hops.Disk), Container: b.hop(hops.Container), Read: b.hop(hops.Read)}
+}

@@ -1,0 +1,84 @@
+package rules_test
+
+import (
+	"testing"
+	"time"
+
+	"github.com/mountsight/mountsight/internal/engine/enginetest"
+	"github.com/mountsight/mountsight/internal/fact"
+	"github.com/mountsight/mountsight/pkg/api"
+)
+
+func TestMountDetached(t *testing.T) {
+	run(t, []row{
+		{name: "emptied hides the watch and the reload", play: func(s scene) {
+			s.c.Watch(s.v, "k")
+			s.c.Read(s.v, "k")
+			s.c.Mounts[0].Detached, s.c.Mounts[0].View = true, &fact.Content{}
+			s.swap(second)
+		}, want: "MountDetached/Emptied critical", says: "Restart the container"},
+		{name: "frozen", play: func(s scene) { s.c.Mounts[0].Detached, s.c.Mounts[0].View = true, s.v.Content }, want: "MountDetached/Frozen critical"},
+		{name: "restarted", play: func(s scene) { s.c.Mounts[0].Detached = true; s.Look(); s.c.Stop(); s.pod.Start("app") }},
+	})
+}
+
+func (s scene) subPath(key string) {
+	view := &fact.Content{Generation: s.v.Content.Generation, Files: map[string]fact.File{key: s.v.Content.Files[key]}}
+	s.c.Mounts[0].SubPath, s.c.Mounts[0].View = key, view
+}
+
+func TestSubPathStale(t *testing.T) {
+	run(t, []row{
+		{name: "file hides the reload", play: func(s scene) { s.subPath("k"); s.c.Read(s.v, "k"); s.swap(second) }, want: "SubPathStale/Frozen", says: "without subPath"},
+		{name: "key removed", play: func(s scene) { s.subPath("k"); s.swap(files{"other": "1"}) }, want: "SubPathStale/Frozen"},
+		{name: "directory", play: func(s scene) {
+			s.swap(files{"dir/k": "1"})
+			s.c.Mounts[0].SubPath, s.c.Mounts[0].View = "dir", &fact.Content{}
+		}, want: "SubPathStale/Emptied critical"},
+		{name: "another key changed", play: func(s scene) { s.subPath("other"); s.c.Read(s.v, "other"); s.swap(second) }},
+		{name: "changed back", play: func(s scene) { s.subPath("k"); s.swap(second); s.swap(first) }},
+	})
+}
+
+func TestEnvStale(t *testing.T) {
+	using := func(env fact.EnvSource, versions ...files) func(scene) {
+		return func(s scene) {
+			env.Ref = enginetest.Ref("env")
+			s.pod.Declare(func(spec *fact.PodSpec) { spec.Containers[0].Env = []fact.EnvSource{env} })
+			for _, version := range versions {
+				s.Object("env", "one", false, version)
+			}
+		}
+	}
+	run(t, []row{
+		{name: "envFrom", play: using(fact.EnvSource{}, first, files{"k": "2", "new": "1", "other": "1"}), want: "EnvStale info", says: "k, new"},
+		{name: "one key", play: using(fact.EnvSource{Key: "k"}, first, second), want: "EnvStale info"},
+		{name: "another key", play: using(fact.EnvSource{Key: "other"}, first, second)},
+		{name: "overridden", play: using(fact.EnvSource{Shadowed: []string{"k"}}, first, second)},
+		{name: "changed back", play: using(fact.EnvSource{}, first, second, first)},
+		{name: "restarted", play: func(s scene) { using(fact.EnvSource{}, first, second)(s); s.c.Stop(); s.pod.Start("app") }},
+	}, enginetest.WithAPI)
+}
+
+func TestEnvironmentIsCurrentOnlyIfItsVersionWasSeenFirst(t *testing.T) {
+	s := newScene(enginetest.WithAPI)
+	declare := func() {
+		s.pod.Declare(func(spec *fact.PodSpec) { spec.Containers[0].Env = []fact.EnvSource{{Ref: enginetest.Ref("env")}} })
+	}
+	expect := func(want api.State) {
+		t.Helper()
+		s.Wait(10 * time.Second)
+		if got := s.Verdict(""); got.State != want {
+			t.Errorf("got %+v, want %s", got, want)
+		}
+	}
+	declare()
+	s.Object("env", "one", false, first)
+	expect(api.Unknown)
+	s.Object("env", "one", false, second)
+	expect(api.Failed)
+	s.c.Stop()
+	s.pod.Start("app")
+	declare()
+	expect(api.OK)
+}

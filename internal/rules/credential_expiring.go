@@ -1,0 +1,186 @@
+package rules
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/mountsight/mountsight/internal/credential"
+	"github.com/mountsight/mountsight/internal/delivery"
+	"github.com/mountsight/mountsight/internal/fact"
+	"github.com/mountsight/mountsight/internal/finding"
+	"github.com/mountsight/mountsight/internal/model"
+	"github.com/mountsight/mountsight/internal/text"
+	"github.com/mountsight/mountsight/pkg/api"
+)
+
+// Shares of a credential's life.
+const (
+	warnAt     = 0.90
+	criticalAt = 0.97
+	// The kubelet renews a token, which lasts ten minutes at the least, at its
+	// first sync after 80%. Syncs are up to 90 s apart.
+	renewAt       = 0.80
+	renewalSlack  = 100 * time.Second
+	shortestToken = 10 * time.Minute
+)
+
+// nearlyOver marks a credential past criticalAt.
+const nearlyOver finding.Circumstance = "nearly over"
+
+// inUse is a version of a credential that a process has, or is taken to have.
+type inUse struct {
+	key  string
+	file fact.File
+	// Read is nil if the process was not seen to open it.
+	delivery.Holder
+	// lag is set if the process is known to have missed a newer version.
+	lag *delivery.Lag
+}
+
+// credentialExpiring gives one finding for each key, about its gravest holder.
+func credentialExpiring(s scope) (findings []finding.Finding) {
+	gravest := map[string]*finding.Finding{}
+	for _, used := range s.oldCredentials() {
+		f, other := s.expiring(used), gravest[used.key]
+		if f != nil && (other == nil || ruleFor(f).severity.Rank() > ruleFor(other).severity.Rank()) {
+			gravest[used.key] = f
+		}
+	}
+	for _, f := range gravest {
+		findings = append(findings, *f)
+	}
+	return findings
+}
+
+// oldCredentials lists those past warnAt that the container has: behind a lag, or as it last read them.
+func (s scope) oldCredentials() (old []inUse) {
+	now := s.Node.Now.Add(s.Node.Skew)
+	ending := func(file fact.File) bool { return file.Credential != nil && !now.Before(file.Credential.At(warnAt)) }
+	for _, lags := range s.lags {
+		for i := range lags {
+			if lag := &lags[i]; ending(lag.Has) {
+				old = append(old, inUse{lag.Key, lag.Has, lag.Holder, lag})
+			}
+		}
+	}
+	keys := map[string]bool{}
+	for _, reader := range s.Readers {
+		for key, read := range reader.Reads {
+			if ending(read.File) {
+				keys[key] = true
+			}
+		}
+	}
+	for key := range s.copies {
+		keys[key] = true
+	}
+	for _, key := range model.SortedKeys(keys) {
+		holders := s.Holders(key)
+		for _, cp := range s.copies[key] {
+			holders = append(holders, s.ReadCopy(cp).Holders...)
+		}
+		for _, h := range holders {
+			if ending(h.Read.File) && !h.Read.Unsure {
+				old = append(old, inUse{key: key, file: h.Read.File, Holder: h})
+			}
+		}
+	}
+	return old
+}
+
+func (s scope) expiring(used inUse) *finding.Finding {
+	key, life, now := used.key, used.file.Credential, s.Node.Now.Add(s.Node.Skew)
+	onDisk, exists := s.Volume.File(key)
+	// A key that was taken out of the volume has been retired, not neglected.
+	if !exists && !s.CutOff(key) {
+		return nil
+	}
+	f := s.finding(api.CredentialExpiring, api.NotRenewed, key, used.Process.Process)
+	f.Subject, f.Expiry = key, s.expiry(key, life)
+	if !now.Before(life.At(criticalAt)) {
+		f.Circumstance = nearlyOver
+	}
+	has := "last read"
+	if used.Read == nil {
+		has = "started with"
+	}
+	f.Message = fmt.Sprintf("%s %s a %s (%s) that %s", finding.Who(*f.Process), has, life.Kind, key, ends(life, now))
+
+	renewed := exists && onDisk.Digest != used.file.Digest &&
+		(onDisk.Credential == nil || now.Before(onDisk.Credential.At(warnAt)))
+	switch {
+	case !renewed && s.kubeletMayYetRenew(life, now):
+		return nil
+	case !renewed:
+		f.Message += "; the disk has no newer one."
+		f.Remedy = "Find out why its issuer has not renewed it, or why the kubelet has not delivered the renewal " +
+			"(it does not for a terminating pod)."
+	case s.CutOff(key):
+		f.Cause = api.NotReloaded
+		f.Message += "; the node's disk has a new one, which the container's mount does not show."
+		f.Remedy = "Restart the container; a reload would read the same old file."
+	case !s.notReloaded(f, used, now):
+		return nil
+	}
+	// Many programs read their token at start-up and never use it.
+	if life.Kind == credential.Token && used.Read != nil &&
+		(!used.Read.Habit.Again || delivery.OnlyWhileStarting(used.Holder, s.Node.Now)) {
+		f.Circumstance = harmless
+	}
+	return f
+}
+
+// notReloaded completes the finding about a credential that the disk has renewed.
+// It is false if the process may have read the new one unseen, or is about to.
+func (s scope) notReloaded(f *finding.Finding, used inUse, now time.Time) bool {
+	lag, life := used.lag, used.file.Credential
+	if lag == nil {
+		return false
+	}
+	missed := s.fromLag(api.ReloadMissed, lag)
+	if missed == nil {
+		return false
+	}
+	frozen := lag.Cause == api.InitContainer
+	follows := !frozen && (lag.Watcher != nil || lag.Read != nil && lag.Read.Habit.Again)
+	if follows && s.Node.Now.Before(missed.NotBefore) && now.Before(life.End) {
+		return false
+	}
+	f.Cause, f.Unconfirmed = api.NotReloaded, missed.Unconfirmed
+	f.Message += fmt.Sprintf("; the disk has had a new one for %s%s.", s.ago(missed.Since), unconfirmedNote(f))
+	f.Remedy = tellItToReload + "."
+	if frozen {
+		f.Remedy = "Replace the pod: the container has only the copy that container " + lag.Copy.WriterTitle() + " made."
+	}
+	// One that opens the file on each use will get the new one when it needs it.
+	idleClient := lag.Watcher == nil && lag.Reader != nil && lag.Reader.Untold && s.Volume.IsKubeletsToken(life)
+	if lag.OnDemand || idleClient || lag.Draining || lag.Cause == api.NotOpened && !lag.Wanted {
+		f.Circumstance = harmless
+	}
+	return true
+}
+
+func ends(life *credential.Life, now time.Time) string {
+	date := life.End.UTC().Format("Mon 2 Jan 2006 15:04 MST")
+	if now.After(life.End) {
+		return fmt.Sprintf("ended on %s, %s ago", date, text.Duration(now.Sub(life.End)))
+	}
+	return fmt.Sprintf("ends on %s, in %s", date, text.Duration(life.End.Sub(now)))
+}
+
+func (s scope) kubeletMayYetRenew(life *credential.Life, now time.Time) bool {
+	return s.Volume.IsKubeletsToken(life) && !s.Pod.Terminating() &&
+		life.End.Sub(life.Start) >= shortestToken && now.Before(life.At(renewAt).Add(renewalSlack))
+}
+
+// expiry is nil without a credential.
+func (s scope) expiry(key string, read *credential.Life) *finding.Expiry {
+	if read == nil {
+		return nil
+	}
+	expiry := &finding.Expiry{Read: read.End}
+	if onDisk, _ := s.Volume.File(key); onDisk.Credential != nil {
+		expiry.Disk = onDisk.Credential.End
+	}
+	return expiry
+}

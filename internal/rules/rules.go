@@ -1,0 +1,122 @@
+// Package rules turns the judgement of deliveries, and the state of the node, into
+// findings. Each condition is a pure function in a file of its own, which also
+// words the message and the remedy. table.go gives it a severity and a grace, and
+// this file says which conditions run and what hides what.
+package rules
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/mountsight/mountsight/internal/delivery"
+	"github.com/mountsight/mountsight/internal/finding"
+	"github.com/mountsight/mountsight/internal/model"
+	"github.com/mountsight/mountsight/internal/node/orphan"
+	"github.com/mountsight/mountsight/internal/node/plugin"
+	"github.com/mountsight/mountsight/internal/node/quota"
+	"github.com/mountsight/mountsight/pkg/api"
+)
+
+// Node is all that the rules look at.
+type Node struct {
+	Model   *model.Node
+	Quotas  *quota.Ledger
+	Orphans *orphan.Tracker
+	Plugins *plugin.Registry
+}
+
+// Conditions, by what they look at.
+var (
+	// A volume gets only the first of these that holds: the nearest to the cause.
+	diskConditions = []func(volume) *finding.Finding{
+		kubeletRefused, writeFailed, swapIncomplete, sourceMissing, volumeStale,
+	}
+	containerConditions = []func(delivery.Judge, *model.Pod, *model.Container) []finding.Finding{
+		mountDetached, subPathStale, envStale, watchFailed,
+	}
+	// These say nothing of a key that cannot reach the container.
+	useConditions = []func(scope) []finding.Finding{
+		watchLost, watchIneffective, reloadMissed, copyStale, credentialExpiring,
+	}
+)
+
+// Suspicions runs every rule.
+func Suspicions(node Node) []finding.Finding {
+	n := node.Model
+	findings := node.Quotas.Suspicions()
+	onDisk, kubeletDown := diskFindings(node, findings)
+	findings = append(findings, onDisk...)
+	for _, pod := range n.Pods {
+		if !pod.SeenAt.IsZero() {
+			findings = appendPod(findings, delivery.Judge{Node: n}, pod)
+		}
+	}
+	findings = slices.Concat(findings, node.Orphans.Suspicions(), node.Plugins.Suspicions())
+	if kubeletDown {
+		findings = slices.DeleteFunc(findings, awaitsKubelet)
+	}
+	for i := range findings {
+		grade(n, &findings[i])
+	}
+	return findings
+}
+
+// awaitsKubelet lists what a stopped kubelet hides: it is one finding, whatever else it fails to do.
+func awaitsKubelet(f finding.Finding) bool {
+	return f.Reason == api.OrphanedPod || f.Cause == api.NoHandshake || f.Cause == api.MissingFromCSINode
+}
+
+func appendPod(findings []finding.Finding, judge delivery.Judge, pod *model.Pod) []finding.Finding {
+	for _, c := range pod.Containers {
+		if c.Infra {
+			continue
+		}
+		for _, condition := range containerConditions {
+			findings = append(findings, condition(judge, pod, c)...)
+		}
+		for _, v := range pod.Volumes {
+			if v.Content == nil || c.Uses[v.Name] == nil && len(v.Changes)+len(pod.Copies) == 0 {
+				continue
+			}
+			s := newScope(judge.Use(pod, c, v))
+			for _, condition := range useConditions {
+				findings = append(findings, condition(s)...)
+			}
+		}
+	}
+	return findings
+}
+
+// grade applies the table, and the pod's own wishes.
+func grade(n *model.Node, f *finding.Finding) {
+	r := ruleFor(f)
+	f.Severity, f.Hold, f.Stops = r.severity, r.grace(n.Graces), r.stops
+	// It outlasted its grace before the events were missed, and nothing can confirm it again.
+	if f.Unconfirmed {
+		f.Hold = 0
+	}
+	if pod := n.Pods[f.PodUID]; pod != nil && pod.Spec != nil && ignores(pod.Spec.Ignore, f.Finding) {
+		f.Severity = info
+	}
+}
+
+// ignores reads an api.IgnoreAnnotation value. Causes begin with a capital, which no volume's name does.
+func ignores(annotation string, f api.Finding) bool {
+	for entry := range strings.FieldsFuncSeq(annotation, func(r rune) bool { return r == ',' || r == '\n' }) {
+		words := strings.Split(entry, "/")
+		other := func(word string) bool {
+			word = strings.TrimSpace(word)
+			return word != string(f.Cause) && word != f.Volume
+		}
+		if api.Reason(strings.TrimSpace(words[0])) == f.Reason && !slices.ContainsFunc(words[1:], other) {
+			return true
+		}
+	}
+	return false
+}
+
+func inContainer(reason api.Reason, cause api.Cause, pod *model.Pod, c *model.Container) *finding.Finding {
+	f := finding.OnPod(reason, cause, pod)
+	f.Container, f.ContainerID = c.Title(), c.ID
+	return f
+}

@@ -1,0 +1,106 @@
+package tracer
+
+import (
+	"strings"
+	"time"
+
+	"github.com/mountsight/mountsight/internal/fact"
+	"github.com/mountsight/mountsight/internal/layout"
+)
+
+var streams = map[bpfClass]fact.Streams{
+	bpfClassCLASS_KUBELET: fact.KubeletCalls, bpfClassCLASS_OPEN: fact.Opens,
+	bpfClassCLASS_WATCH: fact.Watches, bpfClassCLASS_COPY: fact.Copies,
+}
+
+// lossCounts are the kernel's counts as they were when last read.
+type lossCounts struct {
+	at           time.Time
+	node         [bpfClassCLASS_COUNT]uint64
+	inContainers uint64
+	skipped      map[string]uint64
+}
+
+// status says whether the ring is empty, and what has been lost since the last call.
+// It must not touch the ring or the programs once Close has released them.
+func (t *Tracer) status(now time.Time) (drained bool, losses []fact.Lost) {
+	t.closing.Lock()
+	defer t.closing.Unlock()
+	if t.closed {
+		return false, nil
+	}
+	drained = t.reader.AvailableBytes() == 0
+	losses = t.containerLosses()
+	if lost := t.nodeLoss(); lost.Count > 0 {
+		losses = append(losses, lost)
+	}
+	for i := range losses {
+		losses[i].Via, losses[i].From, losses[i].At = fact.BPF, t.counts.at, t.config.Clock.Now()
+	}
+	t.counts.at = now
+	return drained, losses
+}
+
+// containerLosses empties the kernel's list of the containers that have lost events.
+func (t *Tracer) containerLosses() (losses []fact.Lost) {
+	before := t.counts.inContainers
+	err := t.collection.Variables[bpfVarDroppedInContainers].Get(&t.counts.inContainers)
+	if err != nil || t.counts.inContainers == before {
+		return nil
+	}
+	var keys []bpfLossKey
+	var key bpfLossKey
+	var cgroup [256]byte
+	table := t.collection.Maps[bpfMapLosses]
+	for entries := table.Iterate(); entries.Next(&key, &cgroup); {
+		keys = append(keys, key)
+		if container := layout.ContainerID(cString(cgroup[:])); container != "" {
+			losses = append(losses, fact.Lost{Container: container, Streams: streams[bpfClass(key.Class)]})
+		}
+	}
+	for _, key := range keys {
+		_ = table.Delete(key) // one that stays is only reported again
+	}
+	// The kernel counts them all together.
+	return append(losses, fact.Lost{Count: t.counts.inContainers - before})
+}
+
+// nodeLoss covers the events that cannot be put down to one container.
+func (t *Tracer) nodeLoss() (lost fact.Lost) {
+	before := t.counts.node
+	if err := t.collection.Variables[bpfVarDropped].Get(&t.counts.node); err != nil {
+		return lost
+	}
+	for class, stream := range streams {
+		if count := t.counts.node[class] - before[class]; count > 0 {
+			lost.Count += count
+			lost.Streams |= stream
+		}
+	}
+	// The kernel skips a program that is already running on the CPU. Whether
+	// that call was one of ours cannot be known.
+	for name, program := range t.collection.Programs {
+		stats, err := program.Stats()
+		if err != nil || stats.RecursionMisses == t.counts.skipped[name] {
+			continue
+		}
+		lost.Count += stats.RecursionMisses - t.counts.skipped[name]
+		lost.Streams |= streamsOf(name)
+		t.counts.skipped[name] = stats.RecursionMisses
+	}
+	return lost
+}
+
+// streamsOf says which of a container's events a program reports.
+func streamsOf(program string) fact.Streams {
+	switch {
+	case program == bpfProgSysExit:
+		return fact.Opens | fact.Watches | fact.Copies
+	case strings.HasPrefix(program, "exit_open"), program == bpfProgRingComplete:
+		return fact.Opens | fact.Copies
+	case strings.HasPrefix(program, "exit_inotify"):
+		return fact.Watches
+	default:
+		return 0
+	}
+}

@@ -1,0 +1,77 @@
+package tracer
+
+import (
+	"fmt"
+	"path"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/mountsight/mountsight/internal/fact"
+	"github.com/mountsight/mountsight/test/agenttest"
+	"github.com/mountsight/mountsight/test/sim"
+)
+
+// story words what containers did, in order.
+func story(facts []fact.Fact) (lines []string) {
+	for _, f := range facts {
+		switch f := f.(type) {
+		case fact.Opened:
+			lines = append(lines, fmt.Sprint("open ", f.Key, " child:", f.Parent == f.Top))
+		case fact.Listed:
+			lines = append(lines, "list /"+f.Dir)
+		case fact.Execed:
+			lines = append(lines, "exec "+f.Process.Name)
+		case fact.Exited:
+			lines = append(lines, fmt.Sprint("exit child:", f.Parent == f.Top))
+		case fact.Copied:
+			lines = append(lines, "copy "+path.Base(path.Dir(f.Path))+"/"+path.Base(f.Path))
+		case fact.CopyOpened:
+			lines = append(lines, "open copy "+f.Place.Name)
+		}
+	}
+	return lines
+}
+
+func expectStory(t *testing.T, facts []fact.Fact, want ...string) {
+	t.Helper()
+	if got := story(facts); !slices.Equal(got, want) {
+		t.Errorf("got:\n%s\nwant:\n%s", strings.Join(got, "\n"), strings.Join(want, "\n"))
+	}
+}
+
+func (r *rig) testReaders(t *testing.T) {
+	pod := r.node.AddPod(t, "readers")
+	v := pod.AddVolume(t, sim.ConfigMap, "conf", sim.Files{"k": "1", "dir/k": "1"})
+	r.FollowVolume(inodeOf(t, v.Dir))
+	r.take(t)
+	// The second cat opens nothing of a volume, so neither it nor its exit is an event.
+	script := "cat /mnt/k; cat /etc/passwd; echo /mnt/* /mnt/dir/*; exec /app --file=/mnt/k"
+	pod.Start(t, sim.ContainerSpec{Command: sim.Shell(script), Mounts: []sim.Mount{v.At("/mnt")}}).WaitLine(t, "ready")
+	expectStory(t, r.take(t), "open k child:true", "exit child:true", "list /", "list /dir", "exec app", "open k child:false")
+}
+
+func (r *rig) testCopies(t *testing.T) {
+	pod := r.node.AddPod(t, "copies")
+	v, shared := pod.AddVolume(t, sim.ConfigMap, "conf", sim.Files{"k": "1"}), pod.AddEmptyDir(t, "shared")
+	r.take(t)
+	script := "{ read -r line </mnt/k; echo $line; } >/shared/new; mv /shared/new /shared/out; " +
+		"echo appended >>/shared/journal; echo written; exec sleep 1000"
+	mounts := []sim.Mount{v.At("/mnt"), shared.At("/shared")}
+	pod.Start(t, sim.ContainerSpec{Name: "writer", Command: sim.Shell(script), Mounts: mounts}).WaitLine(t, "written")
+	pod.Start(t, sim.ContainerSpec{Command: sim.App("read-once", "/shared/out"), Mounts: mounts[1:]}).WaitRead(t, "1\n")
+	facts := slices.DeleteFunc(r.take(t), func(f fact.Fact) bool { _, exec := f.(fact.Execed); return exec })
+	expectStory(t, facts, "open k child:false", "copy shared/new", "copy shared/out", "open copy out")
+}
+
+func (r *rig) testRing(t *testing.T) {
+	pod := r.node.AddPod(t, "ring")
+	v := pod.AddVolume(t, sim.ConfigMap, "conf", sim.Files{"k": "1"})
+	r.take(t)
+	c := pod.Run(t, "ring", v)
+	c.WaitLine(t, "ready")
+	if failed := c.Lines("read-failed"); len(failed) > 0 || !r.SeesRings() {
+		agenttest.Unavailable(t, "needs io_uring on Linux 5.19 or later: %v", failed)
+	}
+	expectStory(t, r.take(t), "open k child:false")
+}

@@ -1,0 +1,52 @@
+package api
+
+import "time"
+
+// Delivery is one version of one object on its way to one container. A hop that
+// the change cannot have reached yet is never OK.
+type Delivery struct {
+	Namespace string `json:"namespace,omitempty"`
+	Pod       string `json:"pod,omitempty"`
+	PodUID    string `json:"podUID"`
+	// Container is empty if no container is known to mount the volume.
+	Container string `json:"container,omitempty"`
+	// Volume is empty if Env is set: the container takes the object as environment variables.
+	Volume string `json:"volume,omitempty"`
+	Env    bool   `json:"env,omitempty"`
+	// Object is empty for files whose source the agent does not know, and for tokens.
+	ObjectVersion
+	Hops Hops `json:"hops"`
+	// Readers lists up to 32 reads, with those of old bytes first.
+	Readers []Reader `json:"readers,omitempty"`
+	// Copies lists up to 32 files that the container wrote from the object's keys, or that it takes them from.
+	Copies []Copy `json:"copies,omitempty"`
+}
+
+// Reader is the version of a key that a live process holds.
+type Reader struct {
+	Key     string    `json:"key"`
+	Process Process   `json:"process"`
+	ReadAt  time.Time `json:"readAt"`
+	// Current is set if the process is known to have the bytes that are on disk.
+	Current bool `json:"current"`
+	// OpenedBy is set if a short-lived child opened the file, or an earlier program of the process.
+	OpenedBy *Process `json:"openedBy,omitempty"`
+}
+
+// Copy is a file that a container wrote just after it read a key.
+type Copy struct {
+	Key string `json:"key"`
+	// Path leads from the root of the file's filesystem.
+	Path      string    `json:"path"`
+	Writer    string    `json:"writer"`
+	WrittenAt time.Time `json:"writtenAt"`
+	// Followed is false if no other container of the pod mounts the file. The
+	// agent does not know who else reads it.
+	Followed bool `json:"followed"`
+}
+
+// DeliveryList is the answer at DeliveriesPath.
+type DeliveryList struct {
+	Node  string     `json:"node,omitempty"`
+	Items []Delivery `json:"items"`
+}
