@@ -61,8 +61,31 @@ func (n *Node) Run(t testing.TB, name string, args ...string) string {
 
 // Dial connects from the node's network namespace. The host must be an IP
 // address: resolving a name would leave the thread that is inside.
-func (n *Node) Dial(ctx context.Context, network, address string) (conn net.Conn, err error) {
-	err = n.inside(func() (err error) {
+func (n *Node) Dial(ctx context.Context, network, address string) (net.Conn, error) {
+	proc, err := n.initProc()
+	if err != nil {
+		return nil, err
+	}
+	return dialBeside(ctx, proc, network, address)
+}
+
+// DialContainer is Dial from the network namespace of a running container. It
+// starts no process in the container, as kubectl exec would.
+func (n *Node) DialContainer(ctx context.Context, id, network, address string) (net.Conn, error) {
+	proc, err := n.initProc()
+	if err != nil {
+		return nil, err
+	}
+	root := filepath.Join(proc, "root")
+	pid, err := os.ReadFile(filepath.Join(root, "run/containerd/io.containerd.runtime.v2.task/k8s.io", id, "init.pid"))
+	if err != nil {
+		return nil, fmt.Errorf("the container is not running: %w", err)
+	}
+	return dialBeside(ctx, filepath.Join(root, "proc", string(pid)), network, address)
+}
+
+func dialBeside(ctx context.Context, proc, network, address string) (conn net.Conn, err error) {
+	err = beside(proc, func() (err error) {
 		conn, err = new(net.Dialer).DialContext(ctx, network, address)
 		return err
 	}, "net")
@@ -84,6 +107,11 @@ func (n *Node) inside(do func() error, namespaces ...string) error {
 	if err != nil {
 		return err
 	}
+	return beside(proc, do, namespaces...)
+}
+
+// beside is inside for the namespaces of any process, given its /proc directory.
+func beside(proc string, do func() error, namespaces ...string) error {
 	done := make(chan error)
 	go func() {
 		runtime.LockOSThread() // never unlocked, so that the thread ends with the goroutine
