@@ -23,6 +23,7 @@ lint:
 	go vet -tags $(TAGS) ./...
 	golangci-lint run
 	cd test/otlp && golangci-lint run
+	cd test/programs && golangci-lint run
 
 # The docs' generator links the agent, so the tracer's bindings come first.
 generate:
