@@ -31,21 +31,25 @@ const (
 	pipeline = "pipeline"
 )
 
-// chartValues has hostNetwork because no other pod in the lab reaches the API.
-var chartValues = []string{
+// gateValues are what the plugin needs. They have hostNetwork because no other
+// pod in the lab reaches the API.
+var gateValues = []string{
 	"--set=image.repository=localhost/mountsight,hostNetwork=true",
 	"--set=grace.rearm=2s,grace.reload=" + graceReload.String(),
 	"--set=kubectlUsers[0].kind=ServiceAccount,kubectlUsers[0].namespace=kube-system,kubectlUsers[0].name=" + pipeline,
+}
+
+var chartValues = append([]string{
 	"--set=otel.endpoint=" + otlpEndpoints["http/protobuf"],
 	"--set=dashboards.enabled=true,networkPolicy.enabled=true",
-}
+}, gateValues...)
 
 // TestFromHelmInstallToAnAnswer follows a user's whole path, step by step.
 func TestFromHelmInstallToAnAnswer(t *testing.T) {
 	node := ownNode(t, lab.Config{SmallDisk: true})
 	s := &scene{Namespace: node.Namespace(t), t: t}
 	traces := startCollector(t, node)
-	installChart(t, node)
+	installChart(t, node, chartValues)
 	requireLeastPrivilege(t, node)
 	plugin := newKubectlPlugin(s)
 
@@ -95,7 +99,7 @@ func TestFromHelmInstallToAnAnswer(t *testing.T) {
 	prom.await(`absent(ALERTS{alertname="MountsightReloadMissed"})`)
 
 	t.Log("without its agent, wait cannot tell")
-	node.Run(t, chart.Helm(t), "uninstall", "mountsight", "-n", agentNamespace, "--cascade=foreground", "--wait")
+	uninstallChart(t, node)
 	plugin.kubeconfig = node.Kubeconfig() // the pipeline's Role went with the release
 	plugin.expect(3, "wait configmap/healthy --for=read --timeout=2s", "cannot tell", "unknown on node lab")
 
@@ -110,14 +114,15 @@ func TestFromHelmInstallToAnAnswer(t *testing.T) {
 	plugin.expect(3, "wait configmap/healthy --for=disk --timeout=0", "unknown at disk")
 }
 
-func installChart(t *testing.T, node *lab.Node) {
+func installChart(t *testing.T, node *lab.Node, values []string) {
 	root, dist := agenttest.ModuleRoot(t), t.TempDir()
 	if out, err := exec.Command("make", "-C", root, "image", "IMAGE_ARCHS="+runtime.GOARCH, "DIST="+dist).CombinedOutput(); err != nil {
 		t.Fatalf("make image: %v\n%s", err, out)
 	}
 	node.ImportImage(t, filepath.Join(dist, "mountsight-image.tar"))
 	node.Run(t, "kubectl", "apply", "-f", filepath.Join(root, "deploy", "namespace.yaml"))
-	notes := node.Run(t, chart.Helm(t), append([]string{"install", "mountsight", chart.Dir(t), "-n", agentNamespace}, chartValues...)...)
+	install := []string{"install", "mountsight", chart.Dir(t), "-n", agentNamespace}
+	notes := node.Run(t, chart.Helm(t), append(install, values...)...)
 	awaitAgents(t, node)
 
 	_, doctor, found := strings.Cut(notes, "kubectl exec ")
@@ -126,6 +131,10 @@ func installChart(t *testing.T, node *lab.Node) {
 	}
 	doctor, _, _ = strings.Cut(doctor, "\n")
 	t.Logf("$ kubectl exec %s\n%s", doctor, node.Run(t, "kubectl", strings.Fields("exec "+doctor)...))
+}
+
+func uninstallChart(t *testing.T, node *lab.Node) {
+	node.Run(t, chart.Helm(t), "uninstall", "mountsight", "-n", agentNamespace, "--cascade=foreground", "--wait")
 }
 
 func awaitAgents(t *testing.T, node *lab.Node) {
@@ -204,7 +213,8 @@ func newKubectlPlugin(s *scene) *kubectlPlugin {
 	return &kubectlPlugin{s, filepath.Dir(agenttest.Build(s.t, "cmd/kubectl-mountsight")), s.Node.KubeconfigFor(s.t, pipeline)}
 }
 
-func (k *kubectlPlugin) expect(code int, args string, parts ...string) {
+// run returns the plugin's exit code and all that it printed.
+func (k *kubectlPlugin) run(args string) (int, string) {
 	k.t.Helper()
 	cmd := k.Node.Command("kubectl", append(strings.Fields("mountsight "+args), "-n", k.Name)...)
 	cmd.Env = append(cmd.Env, "PATH="+k.dir+":"+os.Getenv("PATH"), "KUBECONFIG="+k.kubeconfig)
@@ -214,9 +224,15 @@ func (k *kubectlPlugin) expect(code int, args string, parts ...string) {
 	if err := cmd.Wait(); !errors.As(err, new(*exec.ExitError)) {
 		agenttest.Must(k.t, err)
 	}
-	k.t.Logf("$ kubectl mountsight %s\n%s", args, &out)
-	if got := cmd.ProcessState.ExitCode(); got != code {
+	return cmd.ProcessState.ExitCode(), out.String()
+}
+
+func (k *kubectlPlugin) expect(code int, args string, parts ...string) {
+	k.t.Helper()
+	got, out := k.run(args)
+	k.t.Logf("$ kubectl mountsight %s\n%s", args, out)
+	if got != code {
 		k.t.Fatalf("exit %d, want %d", got, code)
 	}
-	requireContains(k.t, out.String(), parts...)
+	requireContains(k.t, out, parts...)
 }
