@@ -1,5 +1,5 @@
 # Tests on a real kubelet. They need root; see docs/testing.md.
-.PHONY: e2e e2e-churn e2e-quota lab-install
+.PHONY: e2e e2e-programs e2e-churn e2e-quota lab-install
 
 # E2E_FLAGS go to go test, as in: make e2e E2E_FLAGS='-run TestAPIOutage'
 E2E := PATH="$$PATH:/usr/sbin:/sbin" $(GO_TEST) -tags e2e -count 1 -v -parallel 6 ./test/e2e
@@ -10,6 +10,11 @@ lab-install:
 
 e2e: lab-install
 	$(E2E) -timeout 40m -skip 'TestChurn|TestKubeletRefusesQuota' $(E2E_FLAGS)
+
+# make e2e runs only the quick rows of this test. See docs/programs.md.
+e2e-programs: lab-install deploy-tools
+	test/lab/minicluster install-programs
+	$(E2E) -timeout 20m -run TestPrograms -programs.all $(E2E_FLAGS)
 
 e2e-churn: lab-install
 	$(E2E) -timeout 40m -run TestChurn -churn 20m $(E2E_FLAGS)

@@ -3,113 +3,202 @@
 package e2e
 
 import (
+	"context"
+	"flag"
 	"fmt"
+	"net/http"
+	"os"
+	"path"
+	"slices"
 	"strings"
+	"sync"
 	"testing"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/mountsight/mountsight/pkg/api"
+	"github.com/mountsight/mountsight/pkg/client"
 	"github.com/mountsight/mountsight/test/agenttest"
 	"github.com/mountsight/mountsight/test/lab"
 )
 
-const programsImage = "localhost/programs:lab"
+var (
+	allPrograms     = flag.Bool("programs.all", false, "run every row of TestPrograms, not only the quick ones")
+	updatePrograms  = flag.Bool("programs.update", false, "write the results into docs/programs.md")
+	explainPrograms = flag.Bool("programs.explain", false, "on a wrong verdict, print all that wait and status say")
+)
 
-func TestDebianPrograms(t *testing.T) {
-	node := sharedNode(t)
-	var programs []string
-	for _, name := range []string{"nginx", "caddy", "prometheus", "inotifywait"} {
-		programs = append(programs, agenttest.NeedProgram(t, name))
+// The exit codes of kubectl mountsight wait.
+const (
+	gateReached = 0
+	gateStopped = 1
+	gateUnknown = 3
+)
+
+// applyTime is how long a program may take from reading a file to serving it.
+const applyTime = 5 * time.Second
+
+// TestPrograms compares the plugin's verdict with what real programs serve.
+// See docs/programs.md.
+func TestPrograms(t *testing.T) {
+	agenttest.NeedRoot(t)
+	rows := programRows()
+	if *allPrograms {
+		buildGoPrograms(t)
+	} else {
+		rows = slices.DeleteFunc(rows, func(row programRow) bool { return !row.quick })
 	}
-	node.AddImage(t, "programs", programs...)
-	observe(t, node, withoutAPI(node)).run(t, cases{
-		"nginx": nginx, "caddy": caddy, "Prometheus file_sd": prometheusFileSD, "inotifywait": inotifywait,
-	})
+	node := sharedNode(t)
+	installChart(t, node, gateValues)
+	t.Cleanup(func() { uninstallChart(t, node) })
+	plugin := newKubectlPlugin(&scene{Namespace: node.Namespace(t), t: t})
+	transport := &http.Transport{DialContext: node.Dial}
+	t.Cleanup(transport.CloseIdleConnections)
+	agent := client.New("http://127.0.0.1:9754", &http.Client{Transport: transport})
+
+	// The rows mostly wait, so they all run at once, whatever -parallel says. No
+	// change is made until all have started, as starting takes the whole machine.
+	results := make([]programResult, len(rows))
+	var starting, running sync.WaitGroup
+	starting.Add(len(rows))
+	for i, row := range rows {
+		running.Go(func() {
+			started := sync.OnceFunc(starting.Done)
+			defer started()
+			t.Run(row.program.id+"/"+row.id, func(t *testing.T) {
+				defer started()
+				results[i] = programResult{row: row, version: row.program.version(t)}
+				s := &scene{Namespace: node.Namespace(t), t: t}
+				trial := &programTrial{kubectlPlugin: *plugin, row: row, api: agent}
+				trial.scene = s
+				trial.start()
+				started()
+				starting.Wait()
+				for change, want := range row.truth {
+					results[i].changes = append(results[i].changes, trial.change(firstVersion+1+change, want))
+				}
+			})
+		})
+	}
+	running.Wait()
+
+	t.Log("\n" + programTable(results))
+	if *updatePrograms {
+		writeProgramTable(t, results)
+	}
 }
 
-func programPod(name string, command ...string) *corev1.Pod {
-	pod := configMapPod(name, command)
-	pod.Spec.Containers[0].Image = programsImage
-	pod.Spec.Containers[0].Env = []corev1.EnvVar{{Name: "HOME", Value: "/tmp"}}
-	pod.Spec.SecurityContext = &corev1.PodSecurityContext{RunAsUser: new(int64(1000))}
-	return pod
+// programTrial is one row while it runs.
+type programTrial struct {
+	kubectlPlugin
+	row programRow
+	api *client.Client
+	pod *corev1.Pod
 }
 
-// awaitServes waits until a page on the pod's port 8080 contains text.
-func (s *scene) awaitServes(pod *corev1.Pod, page, text string) {
-	s.t.Helper()
-	agenttest.Within(s.t, lab.Patience, func() error {
-		if got := s.Exec(pod.Name, "wget -qO- http://127.0.0.1:8080"+page+" 2>&1 || :"); !strings.Contains(got, text) {
-			return fmt.Errorf("pod %s serves %q, want %q", pod.Name, got, text)
+func (p *programTrial) start() {
+	p.Apply(configMap(programName, p.row.keys(p.t, firstVersion)))
+	p.pod = p.row.pod(p.scene)
+	p.Start(p.pod)
+	agenttest.Within(p.t, lab.Patience, func() error {
+		for _, c := range p.pod.Spec.Containers {
+			watches := strings.Contains(strings.Join(c.Command, " "), "inotifywait")
+			if watches && !strings.Contains(p.Logs(p.pod.Name, c.Name), "Watches established") {
+				return fmt.Errorf("container %s has not set its watch", c.Name)
+			}
 		}
 		return nil
 	})
-}
-
-func nginx(s *scene) {
-	const config = `daemon off; pid /tmp/pid; events {}
-http {
-  access_log off;
-  client_body_temp_path /tmp; proxy_temp_path /tmp; fastcgi_temp_path /tmp; uwsgi_temp_path /tmp; scgi_temp_path /tmp;
-  server { listen 127.0.0.1:8080; return 200 %s; }
-}`
-	pod := programPod("nginx", "nginx", "-e", "stderr", "-c", keyFile)
-	s.Apply(configMap(pod.Name, data{"key": fmt.Sprintf(config, "first")}))
-	s.Start(pod)
-	s.awaitServes(pod, "/", "first")
-	s.update(pod, fmt.Sprintf(config, "second"))
-	found := s.expect(match{Reason: api.ReloadMissed, Cause: api.ReadOnce, Severity: api.Info, Pod: pod.Name, Key: "key"})
-	s.requireProcess(found[0], pod, "nginx")
-	s.awaitServes(pod, "/", "first")
-
-	s.signal(pod, "SIGHUP")
-	s.awaitServes(pod, "/", "second")
-	s.awaitHop(pod, api.HopRead, api.OK)
-	s.expect()
-}
-
-// requireReloads checks that a server follows two updates by itself, and is
-// never flagged, not even as info.
-func (s *scene) requireReloads(pod *corev1.Pod, page string, keys func(word string) data) {
-	s.t.Helper()
-	for i, word := range []string{"first", "second", "third"} {
-		s.Apply(configMap(pod.Name, keys(word)))
-		if i == 0 {
-			s.Start(pod)
-		}
-		s.awaitServes(pod, page, word)
-		s.awaitHop(pod, api.HopRead, api.OK)
+	if got := p.served(); got != firstVersion {
+		p.t.Fatalf("the program starts with version %d", got)
 	}
-	s.outlast(pod, graceReload)
-	if opened := s.agent.Lines(`msg="finding opened"`, "namespace="+s.Name); len(opened) > 0 {
-		s.t.Errorf("%s was flagged:\n%s", pod.Name, strings.Join(opened, "\n"))
+	if p.row.onDemand {
+		p.sendTraffic()
 	}
 }
 
-func caddy(s *scene) {
-	pod := programPod("caddy", "caddy", "run", "--watch", "--adapter", "caddyfile", "--config", keyFile)
-	s.requireReloads(pod, "/", func(word string) data {
-		return data{"key": "{\n\tadmin off\n}\n:8080 {\n\trespond " + word + "\n}\n"}
-	})
+// change makes one edit, runs the gate at once as a pipeline would, and then
+// asks the program.
+func (p *programTrial) change(version int, want programTruth) programChange {
+	keys := p.row.keys(p.t, version)
+	p.Apply(configMap(programName, keys))
+	c := programChange{first: p.gate("90s")}
+	current := func() bool { return p.served() == version }
+	passedEarly := c.first.code == gateReached && !p.holdsWithin(applyTime, current)
+
+	p.outlastGraces(keys)
+	if current() {
+		c.truth = servesCurrent
+	}
+	if c.truth != want {
+		p.t.Fatalf("the set-up does not work: version %d should leave the program %s\n%s", version, want, p.podLogs())
+	}
+
+	// The verdict must last, now that every grace has run out.
+	if c.truth == servesCurrent {
+		c.second = p.gate("20s")
+		c.faults = p.judgeCurrent(c, passedEarly)
+	} else {
+		c.second = p.gate("0")
+		c.faults = p.judgeStale(c)
+	}
+	if len(c.faults) > 0 {
+		p.t.Errorf("change %d: %s\n%s", version-firstVersion, strings.Join(c.faults, "; "), p.explain(c))
+	}
+	return c
 }
 
-func prometheusFileSD(s *scene) {
-	pod := programPod("prometheus", "prometheus", "--config.file="+keyFile,
-		"--storage.tsdb.path=/tmp/data", "--web.listen-address=127.0.0.1:8080")
-	s.requireReloads(pod, "/api/v1/targets", func(word string) data {
-		return data{
-			"key":          "scrape_configs: [{job_name: self, file_sd_configs: [{files: [/config/targets.json]}]}]",
-			"targets.json": `[{"targets": ["127.0.0.1:8080"], "labels": {"word": "` + word + `"}}]`,
+func (p *programTrial) gate(timeout string) gateAnswer {
+	code, output := p.run("wait configmap/" + programName + " --timeout=" + timeout)
+	return gateAnswer{code, output}
+}
+
+// served asks the program which version it has. It may be starting or reloading.
+func (p *programTrial) served() int {
+	var version int
+	var err error
+	answers := func() bool {
+		version, err = p.row.ask(p)
+		return err == nil
+	}
+	if !p.holdsWithin(lab.Patience, answers) {
+		p.t.Fatalf("the program does not answer: %v\n%s", err, p.podLogs())
+	}
+	return version
+}
+
+// holdsWithin is a wait whose failure is a result, and does not end the test.
+func (p *programTrial) holdsWithin(limit time.Duration, holds func() bool) bool {
+	check := func(context.Context) (bool, error) { return holds(), nil }
+	return wait.PollUntilContextTimeout(p.t.Context(), 250*time.Millisecond, limit, true, check) == nil
+}
+
+// outlastGraces returns once the keys have been on the node's disk for so long
+// that the program has reloaded if it ever will, and any finding has opened.
+func (p *programTrial) outlastGraces(keys data) {
+	const secondLook = 2 * time.Second
+	for key, value := range keys {
+		p.awaitDisk(p.pod, key, value)
+	}
+	link, err := os.Lstat(p.Node.Path(p.t, path.Join(volumeDir(p.pod, "config"), "..data")))
+	agenttest.Must(p.t, err)
+	end := link.ModTime().Add(graceReload + secondLook)
+	agenttest.Within(p.t, lab.Patience, func() error {
+		volumes, err := p.api.Volumes(p.t.Context(), client.Filter{Namespace: p.Name})
+		synced := func(v api.Volume) bool { return v.Name == "config" && v.LastSync.After(end) }
+		if err == nil && !slices.ContainsFunc(volumes.Items, synced) {
+			return fmt.Errorf("the agent has seen no sync after %v", end)
 		}
+		return err
 	})
 }
 
-func inotifywait(s *scene) {
-	pod := s.deploy(programPod("inotifywait", "inotifywait", "-m", keyFile))
-	s.awaitLog(pod, "Watches established")
-	s.update(pod, "new")
-	s.awaitLog(pod, "DELETE_SELF")
-	found := s.expect(match{Reason: api.WatchLost, Cause: api.NotRearmed, Severity: api.Warning, Pod: pod.Name})
-	s.requireProcess(found[0], pod, "inotifywait")
+func (p *programTrial) podLogs() string {
+	var logs strings.Builder
+	for _, c := range p.pod.Spec.Containers {
+		fmt.Fprintf(&logs, "$ kubectl logs -c %s\n%s", c.Name, p.Logs(p.pod.Name, c.Name))
+	}
+	return logs.String()
 }
