@@ -266,6 +266,14 @@ func databaseRows() []programRow {
 				truth: followsBoth,
 			},
 			programRow{
+				// An idle session's process rereads the file only before its next statement.
+				id: "idle-session", setUp: "The same, while a client holds an idle session",
+				command: runPostgres,
+				sidecar: "until pg_isready -h 127.0.0.1; do sleep 0.5; done; " +
+					`psql -h 127.0.0.1 postgres -c '\! ` + onSwap("pg_ctl reload -D /shared/data") + "'",
+				truth: followsBoth,
+			},
+			programRow{
 				id: "no-reload", setUp: "Nothing reloads it",
 				command: runPostgres,
 				truth:   followsNone, blames: "postgres",
