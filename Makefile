@@ -23,7 +23,8 @@ lint:
 	go vet -tags $(TAGS) ./...
 	golangci-lint run
 	cd test/otlp && golangci-lint run
-	cd test/programs && golangci-lint run
+	@# These three would analyse all of client-go again, for two short files.
+	cd test/programs && golangci-lint run --disable govet,staticcheck,unused
 
 # The docs' generator links the agent, so the tracer's bindings come first.
 generate:
