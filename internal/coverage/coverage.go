@@ -69,7 +69,9 @@ func (l *Ledger) Saved(now time.Time) *Ledger {
 // Resume takes over the ledger of an earlier run in this boot, and adds the gap since savedAt.
 func (l *Ledger) Resume(saved *Ledger, savedAt time.Time) Gap {
 	gap := Gap{From: savedAt, To: l.Until, Streams: fact.AllStreams, Cause: NotRunning}
-	l.Node, l.Strangers = add(saved.Node, gap), saved.Strangers
+	l.Node = add(saved.Node, gap)
+	// The events of a container that no scan had found yet were not saved.
+	l.Strangers = add(saved.Strangers, Gap{To: savedAt, Streams: fact.AllStreams, Cause: NotRunning})
 	if saved.Containers != nil {
 		l.Containers = saved.Containers
 	}

@@ -60,7 +60,7 @@ func (u *Use) ReadCopy(cp Copy) Reading {
 			return Reading{Hop: hop}
 		}
 	}
-	source := cp.Source
+	source := cp.Source.Last()
 	switch {
 	case u.isFresh(cp):
 		u.judgeCopyReaders(cp, &r)
@@ -71,7 +71,7 @@ func (u *Use) ReadCopy(cp Copy) Reading {
 	case !source.File.Digest.Known():
 		r.Hop = unknown(VersionUnread)
 	case u.Pod.Finished(cp.Copy):
-		lag := Lag{Key: key, Cause: api.InitContainer, Copy: cp.Copy, Since: clock.Later(u.changedAt(key), source.Since)}
+		lag := Lag{Key: key, Cause: api.InitContainer, Copy: cp.Copy, Since: clock.Later(u.changedAt(key), source.At)}
 		lag.Holder = append(r.Holders, Holder{Process: u.application()})[0]
 		lag.Has = source.File
 		r.Lags = []Lag{lag}
@@ -94,19 +94,15 @@ func (u *Use) application() *model.Process {
 // Programs write other files just after a read too. If that cannot be told, it returns a hop.
 func (u *Use) expects(cp Copy) (bool, Hop) {
 	c, key := u.Container, cp.Source.Key
-	changedAt := u.changedAt(key)
-	if !changedAt.After(u.podStart()) || !cp.Opened && len(u.Holders(key)) > 0 {
+	follows, readsKey := cp.Resembles(key) || cp.Source.Rewritten, len(u.Holders(key)) > 0
+	switch {
+	case !u.changedAt(key).After(u.podStart()), !cp.Opened && readsKey && !follows:
 		return false, Hop{}
-	}
-	if !cp.Opened && (cp.Resembles(key) || cp.Source.Rewritten) {
+	case !cp.Opened && !readsKey && follows:
 		return true, Hop{}
 	}
 	// It may have opened an old copy unseen, or one that the agent did not see written.
-	oldUntil := cp.Source.Since
-	if !u.isFresh(cp) {
-		oldUntil = u.Node.Now
-	}
-	if gap, missed := u.Node.Coverage.Missed(fact.Opens|fact.Copies, c.ID, c.StartedAt, oldUntil); missed {
+	if gap, missed := u.Node.Coverage.Missed(fact.Opens|fact.Copies, c.ID, c.StartedAt, u.settledAt(cp)); missed {
 		return false, Hop{State: api.Unknown, Why: CopyUnseen, Key: key, Detail: cp.WriterTitle(), Gap: gap.Cause}
 	}
 	return false, Hop{}
@@ -115,13 +111,33 @@ func (u *Use) expects(cp Copy) (bool, Hop) {
 // isFresh says whether the copy was last written from the bytes that its key has now.
 func (u *Use) isFresh(cp Copy) bool {
 	file, _ := u.Volume.File(cp.Source.Key)
-	return cp.Source.Generation == u.Volume.Content.Generation || file.Digest.Known() && file.Digest == cp.Source.File.Digest
+	return cp.Source.Last().SameBytes(model.CopyWrite{Generation: u.Volume.Content.Generation, File: file})
+}
+
+// unseenWrite is the hop for a copy that may have been written from other bytes
+// since a time, without an event. It is zero if it cannot have been.
+func (u *Use) unseenWrite(cp Copy, since time.Time) Hop {
+	gap, missed := u.Node.Coverage.Missed(fact.Copies|fact.Opens, cp.Writer, since, u.changedAt(cp.Source.Key))
+	if !missed || u.Pod.Finished(cp.Copy) {
+		return Hop{}
+	}
+	return Hop{State: api.Unknown, Why: CopyUnseen, Detail: cp.WriterTitle(), Gap: gap.Cause}
+}
+
+// settledAt is the time from which a copy is known to have had its key's present bytes, or now if there is none.
+func (u *Use) settledAt(cp Copy) time.Time {
+	for _, since := range []time.Time{cp.Source.Since(), cp.Source.Last().At} {
+		if u.isFresh(cp) && u.unseenWrite(cp, since).State == "" {
+			return since
+		}
+	}
+	return u.Node.Now
 }
 
 // judgeCopyReaders covers a copy that has the key's present bytes.
 func (u *Use) judgeCopyReaders(cp Copy, r *Reading) {
-	key, writtenAt := cp.Source.Key, cp.Source.Since
-	r.Hop = ok(NoReason)
+	key, writtenAt := cp.Source.Key, cp.Source.Since()
+	r.Hop = Worse(ok(NoReason), u.unseenWrite(cp, cp.Source.Last().At))
 	behind := func(h Holder) {
 		lag, _ := u.behindSince(key, writtenAt)
 		lag.Holder, lag.Cause, lag.Copy, lag.Draining = h, api.NotRead, cp.Copy, u.replaced(h.Process, writtenAt)
@@ -134,23 +150,29 @@ func (u *Use) judgeCopyReaders(cp Copy, r *Reading) {
 	}
 	for i := range r.Holders {
 		h := &r.Holders[i]
-		h.Current = !h.Read.At.Before(writtenAt)
-		switch {
-		case h.Current:
+		switch found := cp.Source.WriteBefore(h.Read.At); {
+		case found.SameBytes(cp.Source.Last()):
+			doubt := u.unseenWrite(cp, found.At)
+			// It may have opened a change that was then undone.
+			if gap, missed := u.missed(h.Read.At, writtenAt); missed && writtenAt.After(h.Read.At) {
+				doubt = Hop{State: api.Unknown, Why: MayHaveRead, Process: h.Process.Process, Gap: gap.Cause}
+			}
+			h.Current, r.Hop = doubt.State == "", Worse(r.Hop, doubt)
 		case h.Read.Unsure:
 			r.Hop = Worse(r.Hop, Hop{State: api.Unknown, Why: ReaderEnded, Process: h.Process.Process})
 		default:
 			behind(*h)
 		}
 	}
-	if !writtenAt.After(u.Container.StartedAt) || !u.changedAt(key).After(u.podStart()) {
+	settledAt := u.settledAt(cp)
+	if !settledAt.After(u.Container.StartedAt) || !u.changedAt(key).After(u.podStart()) {
 		return // whatever it has read of the copy is current
 	}
 	if len(r.Holders) == 0 {
 		behind(Holder{Process: u.application()})
 		return
 	}
-	unsettled := func(from time.Time) (coverage.Gap, bool) { return u.missed(from, writtenAt) }
+	unsettled := func(from time.Time) (coverage.Gap, bool) { return u.missed(from, settledAt) }
 	if p, gap := u.suspect(r.Holders, unsettled); p != nil {
 		r.Hop = Worse(r.Hop, Hop{State: api.Unknown, Why: MayHaveRead, Process: p.Process, Gap: gap.Cause})
 	}
@@ -188,7 +210,7 @@ func (u *Use) awaitWriter(cp Copy) Hop {
 	}
 	// The writer may leave alone a file that would come out the same, or may have rejected the change.
 	rewroteAnother := slices.ContainsFunc(Copies(u.Pod, u.Volume)[key], func(other Copy) bool {
-		return other.WrittenBy(writer) && !other.Source.Since.Before(u.changedAt(key))
+		return other.WrittenBy(writer) && !other.Source.Since().Before(u.changedAt(key))
 	})
 	if !rewroteAnother && (cp.Resembles(key) || cp.Source.Rewritten) {
 		return unknown(CopyKept).with(cp.WriterTitle())
@@ -237,6 +259,6 @@ func (u *Use) unseenInit(key string) Hop {
 // rewritten says whether a running container has written this one a copy of a key since it changed.
 func (u *Use) rewritten(key string) bool {
 	return slices.ContainsFunc(Copies(u.Pod, u.Volume)[key], func(cp Copy) bool {
-		return cp.MountedIn(u.Container) && cp.Opened && !cp.Source.Since.Before(u.changedAt(key))
+		return cp.MountedIn(u.Container) && cp.Opened && !cp.Source.Since().Before(u.changedAt(key))
 	})
 }

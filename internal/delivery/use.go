@@ -92,6 +92,7 @@ func (u *Use) holders(readers model.Readers, name string) (holders []Holder) {
 func (u *Use) takesOver(app, launcher Holder) bool {
 	lasting := app.Read.Habit.Again || u.Node.Now.Sub(app.Process.StartedAt) > model.ShortLived
 	// A helper that a script started before it became the application does not speak for that.
-	helper := app.Process.StartedAt.Before(launcher.Process.ExecAt) && !launcher.Process.IsWrapper()
+	_, unseenExec := u.missed(app.Process.StartedAt, u.Node.Now)
+	helper := (unseenExec || app.Process.StartedAt.Before(launcher.Process.ExecAt)) && !launcher.Process.IsWrapper()
 	return app.Read.Own() && lasting && !helper && u.Container.Descends(app.Process, launcher.Process)
 }

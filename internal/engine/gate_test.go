@@ -35,7 +35,8 @@ type history struct {
 	// actors are the application's processes, oldest first.
 	actors []*actor
 	// copied is the bytes that the copy was made from.
-	copied string
+	copied   string
+	copiedAt time.Time
 
 	// lossy is set if the agent may miss events, and missed once it has.
 	lossy, missed, away bool
@@ -99,17 +100,17 @@ func (h *history) adopt(p *enginetest.Process, parent *actor) *actor {
 func (h *history) render() {
 	h.sidecar.Read(h.v, "a")
 	h.sidecar.WriteFile(copyName)
-	h.copied = h.v.Files["a"]
+	h.copied, h.copiedAt = h.v.Files["a"], h.Node.Now
 }
 
 func (h *history) read(a *actor, key string) {
 	a.Read(h.v, key)
-	a.open(key, h.v.Files[key], h.Node.Now)
+	a.open(key, h.v.Files[key], h.v.SwappedAt, h.Node.Now)
 }
 
 func (h *history) readCopy(a *actor) {
 	a.ReadFile(copyName)
-	a.open(copyName, h.copied, h.Node.Now)
+	a.open(copyName, h.copied, h.copiedAt, h.Node.Now)
 }
 
 func (h *history) exit(a *actor) {

@@ -13,7 +13,8 @@ import (
 // holding is the bytes that a process has of one file.
 type holding struct {
 	bytes string
-	at    time.Time
+	// at is the last open of the file, and firstAt the first since the file was replaced.
+	at, firstAt time.Time
 	// own is set if the program that it runs now opened the file.
 	own bool
 }
@@ -27,7 +28,13 @@ type actor struct {
 	visitor           bool
 }
 
-func (a *actor) open(file, bytes string, at time.Time) { a.has[file] = holding{bytes, at, true} }
+func (a *actor) open(file, bytes string, writtenAt, at time.Time) {
+	h := holding{bytes: bytes, at: at, firstAt: at, own: true}
+	if old := a.has[file]; old.own && !old.firstAt.Before(writtenAt) {
+		h.firstAt = old.firstAt
+	}
+	a.has[file] = h
+}
 
 func (a *actor) exec(at time.Time) {
 	a.execAt = at
@@ -40,11 +47,11 @@ func (a *actor) exec(at time.Time) {
 // exit leaves to the parent what the process read for it, and never over the parent's own.
 func (a *actor) exit(at time.Time, leavesChildren bool) {
 	for file, h := range a.has {
-		if a.parent == nil || h.own && !leavesChildren && at.Sub(h.at) > model.ShortLived {
+		if a.parent == nil || h.own && !leavesChildren && at.Sub(h.firstAt) > model.ShortLived {
 			continue
 		}
 		if old, has := a.parent.has[file]; !has || !old.own && old.at.Before(h.at) {
-			a.parent.has[file] = holding{h.bytes, h.at, false}
+			a.parent.has[file] = holding{bytes: h.bytes, at: h.at}
 		}
 	}
 }

@@ -19,6 +19,7 @@ const (
 	maxCopies      = 256
 	maxRecentOpens = 256
 	maxSources     = 64 // of one copy
+	maxWrites      = 8  // of one source
 )
 
 // Copy is a file that a container created or replaced just after it read a key.
@@ -39,20 +40,66 @@ type Copy struct {
 	Opened bool `json:"opened,omitempty"`
 }
 
-// CopySource is the version of a key that a copy was last written from.
+// CopySource is a key that a copy was written from.
 type CopySource struct {
-	Volume     string    `json:"volume"`
-	Key        string    `json:"key"`
-	Generation string    `json:"generation"`
-	File       fact.File `json:"file"`
-	// Since is when the copy was first written from these bytes.
-	Since time.Time `json:"since"`
-	// Rewritten is set if it had been written from other bytes before.
+	Volume string `json:"volume"`
+	Key    string `json:"key"`
+	// Writes has the first write from each of the key's recent generations, oldest first. It is never empty.
+	Writes []CopyWrite `json:"writes"`
+	// Rewritten is set once the copy has been written from two different values.
 	Rewritten bool `json:"rewritten,omitempty"`
 
-	// root finds the volume once a scan has, and before is the source as it was until the digest is known.
-	root   fact.Inode
-	before *CopySource
+	// root finds the volume once a scan has.
+	root fact.Inode
+}
+
+// CopyWrite is one writing of a copy, and the version of the key that it came from.
+type CopyWrite struct {
+	At         time.Time `json:"at"`
+	Generation string    `json:"generation"`
+	// File has no digest until the agent has read the generation.
+	File fact.File `json:"file"`
+}
+
+// SameBytes says whether two writes are known to have come from equal values.
+func (w CopyWrite) SameBytes(other CopyWrite) bool {
+	return w.Generation == other.Generation || w.File.Digest.Known() && w.File.Digest == other.File.Digest
+}
+
+// Last is the latest write.
+func (s *CopySource) Last() CopyWrite { return s.Writes[len(s.Writes)-1] }
+
+// Since is when the copy began to hold the value that it holds now.
+func (s *CopySource) Since() time.Time {
+	first := len(s.Writes) - 1
+	for first > 0 && s.Writes[first-1].SameBytes(s.Last()) {
+		first--
+	}
+	return s.Writes[first].At
+}
+
+// WriteBefore is the write that an open at this time found. It is zero if none is known.
+func (s *CopySource) WriteBefore(open time.Time) CopyWrite {
+	for _, write := range slices.Backward(s.Writes) {
+		if !write.At.After(open) {
+			return write
+		}
+	}
+	return CopyWrite{}
+}
+
+// add makes room by dropping a write that changed nothing, or else the oldest.
+func (s *CopySource) add(write CopyWrite) {
+	if len(s.Writes) == maxWrites {
+		drop := 0
+		for i := 1; i < maxWrites && drop == 0; i++ {
+			if s.Writes[i].SameBytes(s.Writes[i-1]) {
+				drop = i
+			}
+		}
+		s.Writes = slices.Delete(s.Writes, drop, drop+1)
+	}
+	s.Writes = append(s.Writes, write)
 }
 
 // recentOpen is an open within fact.JustAfter of now.
@@ -222,9 +269,8 @@ func (p *Pod) dropCopy(at time.Time) {
 }
 
 func (p *Pod) noteSource(cp *Copy, open recentOpen) {
-	source := &CopySource{
-		Key: strings.Clone(open.key), Generation: strings.Clone(open.generation), Since: cp.WrittenAt, root: open.volume,
-	}
+	write := CopyWrite{At: cp.WrittenAt, Generation: strings.Clone(open.generation)}
+	source := &CopySource{Key: strings.Clone(open.key), Writes: []CopyWrite{write}, root: open.volume}
 	if v := p.volumeAt(open.volume); v != nil {
 		source.Volume = v.Name
 	}
@@ -232,11 +278,10 @@ func (p *Pod) noteSource(cp *Copy, open recentOpen) {
 		return old.Key == open.key && (old.root == open.volume || old.Volume != "" && old.Volume == source.Volume)
 	})
 	switch {
-	case at >= 0 && cp.Sources[at].Generation == open.generation:
+	case at >= 0 && cp.Sources[at].Last().Generation == open.generation:
 		return
 	case at >= 0:
-		source.before = cmp.Or(cp.Sources[at].before, cp.Sources[at])
-		cp.Sources[at] = source
+		cp.Sources[at].add(write)
 	case len(cp.Sources) < maxSources:
 		cp.Sources = append(cp.Sources, source)
 	default:
@@ -263,17 +308,15 @@ func (p *Pod) settleCopy(cp *Copy) {
 	}
 	for _, source := range cp.Sources {
 		v := cmp.Or(p.Volumes[source.Volume], p.volumeAt(source.root))
-		if v == nil || source.File.Digest.Known() || v.contentOf(source.Generation) == nil {
-			continue
+		for i := range source.Writes {
+			write := &source.Writes[i]
+			if v == nil || write.File.Digest.Known() || v.contentOf(write.Generation) == nil {
+				continue
+			}
+			source.Volume, write.File = v.Name, v.contentOf(write.Generation).Files[source.Key]
+			source.Rewritten = source.Rewritten || i > 0 && !write.SameBytes(source.Writes[i-1])
+			p.env.Revision++
 		}
-		source.Volume, source.File = v.Name, v.contentOf(source.Generation).Files[source.Key]
-		if before := source.before; before != nil && before.File.Digest == source.File.Digest {
-			source.Since, source.Rewritten = before.Since, before.Rewritten
-		} else {
-			source.Rewritten = before != nil
-		}
-		source.before = nil
-		p.env.Revision++
 	}
 }
 
@@ -299,8 +342,8 @@ func (c *Container) applyCopyOpen(open fact.CopyOpened) {
 	read.take(cp.WrittenAt.Format(time.RFC3339Nano), Opening{At: open.At, By: p.Process})
 	read.follow(open.Counter)
 	for _, source := range cp.Sources {
-		if source.File.Credential != nil && !source.Since.After(open.At) {
-			read.File = source.File
+		if write := source.WriteBefore(open.At); write.File.Credential != nil {
+			read.File = write.File
 		}
 	}
 	read.File.Inode = open.Counter.Inode

@@ -54,7 +54,7 @@ func (p *Pod) valid() bool {
 	}
 	for _, cp := range p.Copies {
 		for _, source := range cp.Sources {
-			if source == nil {
+			if source == nil || len(source.Writes) == 0 {
 				return false
 			}
 		}

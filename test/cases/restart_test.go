@@ -143,7 +143,7 @@ func TestBadCheckpointIsKeptAside(t *testing.T) {
 			n.agent.WaitLine(t, "checkpoint", string(state))
 			n.agent.WaitMetric(t, 1, "mountsight_checkpoint_errors_total")
 			state.keeps(t, bad)
-			s.hop(api.HopRead, api.Unknown)
+			s.hop(api.HopRead, api.OK) // Nothing has changed since the container started.
 			s.follows(v, c)
 			n.waitSaved(t, state)
 		})

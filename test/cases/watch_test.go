@@ -191,7 +191,7 @@ func TestWatchesFromBeforeTheAgent(t *testing.T) {
 	link.pod.Run(t, "watch-link", link.volume(sim.ConfigMap, k("one")))
 	n.start(t)
 
-	healthy.hop(api.HopRead, api.Unknown) // Its read came before the agent.
+	healthy.hop(api.HopRead, api.OK) // Its read came before the agent, and nothing has changed since.
 	healthy.swap(healthyVolume, k("two"))
 	healthy.hop(api.HopRead, api.OK)
 	deaf.swap(deafVolume, k("two"))
