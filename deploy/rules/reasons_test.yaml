@@ -191,6 +191,23 @@ tests:
     alert_rule_test:
       - {alertname: MountsightReloadMissed, eval_time: 6m, exp_alerts: []}
 
+  - name: MountsightCopyStale fires
+    interval: 1m
+    input_series:
+      - {values: 1x20, series: 'mountsight_finding_since_timestamp_seconds{reason="CopyStale", cause="NotRead", severity="warning", instance="n1", namespace="shop", pod="web-0"}'}
+    promql_expr_test:
+      - expr: ALERTS{reason!=""}
+        eval_time: 16m
+        exp_samples:
+          - {value: 1, labels: 'ALERTS{alertname="MountsightCopyStale", alertstate="firing", reason="CopyStale", cause="NotRead", severity="warning", instance="n1", namespace="shop", pod="web-0", workload="web"}'}
+  - name: MountsightCopyStale stays quiet
+    interval: 1m
+    input_series:
+      - {values: 1x3 stale, series: 'mountsight_finding_since_timestamp_seconds{reason="CopyStale", cause="NotRead", severity="warning", instance="n1", namespace="shop", pod="web-0"}'}
+      - {values: 1x20, series: 'mountsight_finding_since_timestamp_seconds{reason="CopyStale", cause="NotRead", severity="info", instance="n2", namespace="shop", pod="web-0"}'}
+    alert_rule_test:
+      - {alertname: MountsightCopyStale, eval_time: 6m, exp_alerts: []}
+
   - name: MountsightCredentialExpiring fires
     interval: 1m
     input_series:

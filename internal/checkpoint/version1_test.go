@@ -163,7 +163,11 @@ func TestVersion1KeepsEveryFinding(t *testing.T) {
 		return lines
 	}
 	before, _ := readFixture[api.FindingList](t, "v1-busy-findings.json")
-	want, got := describe(before.Items), describe(upgrade(t).Findings)
+	var after []api.Finding
+	for _, f := range upgrade(t).Findings {
+		after = append(after, f.Finding)
+	}
+	want, got := describe(before.Items), describe(after)
 	if len(want) != 15 || !slices.Equal(got, want) {
 		t.Errorf("got\n%s\nwant\n%s", got, want)
 	}
@@ -175,7 +179,7 @@ func TestVersion1KeepsEveryPass(t *testing.T) {
 			for _, key := range v.Keys {
 				for _, c := range key.Containers {
 					if c.Read.State == api.OK && c.Container.State == api.OK && !c.ReadAt.IsZero() {
-						places = append(places, fmt.Sprintln(v.Pod, v.Volume, key.Key, c.Name, c.ReadAt.UTC()))
+						places = append(places, fmt.Sprintln(v.Pod, v.Name, key.Name, c.Name, c.ReadAt.UTC()))
 					}
 				}
 			}

@@ -8,7 +8,7 @@ import (
 )
 
 // The oracle knows which bytes each process has. It is told of every action, sees
-// no event, and shares no code with the agent. Its rules are those of docs/architecture.md.
+// no event, and shares no code with the agent. Its rules are those of docs/findings.md.
 
 // holding is the bytes that a process has of one file.
 type holding struct {

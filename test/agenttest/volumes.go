@@ -75,3 +75,26 @@ func Consumer(v api.Volume, key, container string) api.Consumer {
 	}
 	return api.Consumer{}
 }
+
+// WaitDelivery waits until check accepts the delivery of a pod's volume to one container.
+func (a *Agent) WaitDelivery(t T, pod, volume, container string, check func(api.Delivery) error) api.Delivery {
+	t.Helper()
+	var found api.Delivery
+	a.wait(t, func() error {
+		body, err := a.Get(a.APIAddress, api.DeliveriesPath+"?pod="+url.QueryEscape(pod))
+		Must(t, err)
+		var list api.DeliveryList
+		Must(t, json.Unmarshal(body, &list))
+		for _, found = range list.Items {
+			if found.Volume != volume || found.Container != container {
+				continue
+			}
+			if err := check(found); err != nil {
+				return fmt.Errorf("%w, in %s", err, body)
+			}
+			return nil
+		}
+		return fmt.Errorf("want a delivery of volume %q to container %q, in %s", volume, container, body)
+	})
+	return found
+}

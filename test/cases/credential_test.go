@@ -6,6 +6,7 @@ import (
 	"crypto/ed25519"
 	"crypto/rand"
 	"crypto/x509"
+	_ "embed"
 	"encoding/base64"
 	"encoding/pem"
 	"fmt"
@@ -16,6 +17,9 @@ import (
 	"github.com/mountsight/mountsight/test/agenttest"
 	"github.com/mountsight/mountsight/test/sim"
 )
+
+//go:embed testdata/odd-date.pem
+var oddDate string
 
 // lifetime returns the ends of a 90-day life of which a fraction has passed.
 func lifetime(spent float64) (start, end time.Time) {
@@ -101,6 +105,15 @@ func TestCredentials(t *testing.T) {
 		s.keepsOldCertificate(0.8)
 		s.opens(api.ReloadMissed, api.ReadOnce, api.Info)
 		s.lacks(api.CredentialExpiring)
+	})
+	n.each(t, "an odd date costs one key its expiry", func(s *scene) {
+		old, _ := certificate(s, 0.95)
+		v := s.volume(sim.Secret, sim.Files{"k": old, "odd": oddDate})
+		s.pod.Run(s, "read-once", v)
+		s.opens(api.CredentialExpiring, api.NotRenewed, "")
+		if keys := s.seen(v).Keys; len(keys) != 2 || keys[0].Unparsed != "" || keys[1].Unparsed == "" {
+			s.Errorf("want a reason for the odd key alone, have %+v", keys)
+		}
 	})
 	n.each(t, "malformed credentials are none", func(s *scene) {
 		old, _ := certificate(s, 0.99)

@@ -4,6 +4,7 @@ package cases
 
 import (
 	"errors"
+	"fmt"
 	"os"
 	"path/filepath"
 	"testing"
@@ -144,4 +145,28 @@ func TestStoppedKubeletIsOneFinding(t *testing.T) {
 	}
 	resume()
 	n.agent.WaitCleared(t, agenttest.Match{})
+}
+
+func TestOnlyTheKubeletSpeaksForTheKubelet(t *testing.T) {
+	t.Parallel()
+	n := startNode(t)
+	victim, impostor := n.scene(t), n.scene(t)
+	v, c := victim.run("watch-writes")
+
+	// In its own filesystem it makes the victim's path, and goes through a swap and a failed write there.
+	script := fmt.Sprintf(`d=%s; g=..2030_01_01_00_00_00.1; mkdir -p $d/$g && ln -s $g $d/..data_tmp &&
+mv -T $d/..data_tmp $d/..data && echo swapped; mkdir $d/$g; ln -s $g $d/..data/none/..data_tmp; echo done; exec sleep 1000`, v.Dir)
+	mounts := []sim.Mount{impostor.pod.AddEmptyDir(t, "fake").At(n.Root)}
+	fake := impostor.pod.Start(t, sim.ContainerSpec{Command: sim.Shell(script), Mounts: mounts})
+	fake.WaitLine(t, "swapped")
+	fake.WaitLine(t, "done")
+	victim.outwait()
+	if seen := victim.hop(api.HopRead, api.OK); len(seen.Rollouts) > 0 || seen.Generation != v.Generation(t) {
+		t.Errorf("the impostor's swap counted: %+v", seen)
+	}
+	n.agent.WaitMetric(t, 0, "mountsight_write_errors_total")
+
+	victim.swap(v, k("two"))
+	victim.allow(api.ReloadMissed)
+	blames(t, victim.opens(api.WatchLost, api.NotRearmed, api.Warning), c)
 }

@@ -201,6 +201,17 @@ func (s *scene) consumer(key, container string, hop api.HopName, want api.State)
 	})
 }
 
+// delivered waits for the read hop of the volume "config" in one container.
+func (s *scene) delivered(container string, want api.State) api.Delivery {
+	s.Helper()
+	return s.agent.WaitDelivery(s, s.pod.Name, "config", container, func(d api.Delivery) error {
+		if d.Hops.Read.State != want {
+			return fmt.Errorf("want hop read to be %s", want)
+		}
+		return nil
+	})
+}
+
 // allow admits a finding that may open on the way to the expected one.
 func (s *scene) allow(reasons ...api.Reason) { s.expected = append(s.expected, reasons...) }
 

@@ -1,0 +1,71 @@
+//go:build linux
+
+package cases
+
+import (
+	"testing"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/mountsight/mountsight/pkg/api"
+	"github.com/mountsight/mountsight/test/sim"
+)
+
+// copies starts a container that writes /shared/k from the key, and an application that has only that file.
+func (s *scene) copies(v *sim.Volume, writer string, command []string) (copier, app *sim.Container) {
+	s.Helper()
+	shared := s.pod.AddEmptyDir(s, "shared").At("/shared")
+	copier = s.pod.Start(s, sim.ContainerSpec{Name: writer, Command: command, Mounts: []sim.Mount{v.At("/config"), shared}})
+	copier.WaitLine(s, "done 1")
+	app = s.pod.Start(s, sim.ContainerSpec{Command: sim.App("read-once", "/shared/k"), Mounts: []sim.Mount{shared}})
+	return copier, app
+}
+
+func TestCopies(t *testing.T) {
+	t.Parallel()
+	n := startNode(t)
+
+	for name, command := range map[string]string{
+		"in place":    "sed s/e/E/ /config/k >/shared/k",
+		"by a rename": "cp /config/k /shared/.new && mv /shared/.new /shared/k",
+	} {
+		n.each(t, "a sidecar writes a copy "+name, func(s *scene) {
+			v := s.volume(sim.ConfigMap, k("one"))
+			sidecar, app := s.copies(v, "sidecar", onHangup(command))
+			s.delivered("app", api.OK)
+			s.swap(v, k("two"))
+			sidecar.Signal(s, unix.SIGHUP)
+			blames(s, s.opens(api.CopyStale, api.NotRead, api.Warning), app)
+			if copies := s.delivered("app", api.Failed).Copies; len(copies) != 1 || copies[0].Writer != "sidecar" {
+				s.Errorf("want the sidecar's one copy, have %+v", copies)
+			}
+			app.Reload(s)
+			s.delivered("app", api.OK)
+			s.clears(api.CopyStale)
+		})
+	}
+	n.each(t, "an init container copies a certificate", func(s *scene) {
+		old, _ := certificate(s, 0.95)
+		renewed, _ := certificate(s, 0)
+		v := s.volume(sim.Secret, k(old))
+		init, _ := s.copies(v, "init", onHangup("cp /config/k /shared/k"))
+		init.Stop(s)
+		s.delivered("app", api.OK)
+		s.swap(v, k(renewed))
+		s.opens(api.CopyStale, api.InitContainer, api.Info)
+		s.opens(api.CredentialExpiring, api.NotReloaded, api.Warning)
+		s.delivered("app", api.Failed)
+	})
+	n.each(t, "appending to a log is no copy", func(s *scene) {
+		v := s.volume(sim.ConfigMap, k("one"))
+		logger, _ := s.copies(v, "logger", onHangup("cat /config/k >>/shared/k"))
+		s.swap(v, k("two"))
+		logger.Signal(s, unix.SIGHUP)
+		logger.WaitLine(s, "done 2")
+		s.outwait()
+		s.lacks(api.CopyStale)
+		if copies := s.delivered("logger", api.OK).Copies; len(copies) > 0 {
+			s.Errorf("want no copy, have %+v", copies)
+		}
+	})
+}
