@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/mountsight/mountsight/internal/clock"
 	"github.com/mountsight/mountsight/internal/coverage"
 	"github.com/mountsight/mountsight/internal/fact"
 	"github.com/mountsight/mountsight/internal/finding"
@@ -88,11 +89,26 @@ func (u *Use) holders(readers model.Readers, name string) (holders []Holder) {
 }
 
 // takesOver says whether a launcher, which never opened the file itself, has
-// started a lasting program that does, as in "app --check && app".
+// left it to a lasting process below it, as in "app --check && app".
 func (u *Use) takesOver(app, launcher Holder) bool {
 	lasting := app.Read.Habit.Again || u.Node.Now.Sub(app.Process.StartedAt) > model.ShortLived
-	// A helper that a script started before it became the application does not speak for that.
+	switch {
+	case !lasting || !u.Container.Descends(app.Process, launcher.Process):
+		return false
+	case launcher.Process.IsWrapper():
+		return app.Read.Own() || u.servesOnly(launcher.Process, app.Process)
+	}
+	// A helper from before the launcher's read, or before it became the application, does not speak for it.
 	_, unseenExec := u.missed(app.Process.StartedAt, u.Node.Now)
-	helper := (unseenExec || app.Process.StartedAt.Before(launcher.Process.ExecAt)) && !launcher.Process.IsWrapper()
-	return app.Read.Own() && lasting && !helper && u.Container.Descends(app.Process, launcher.Process)
+	startedAfter := app.Process.StartedAt.After(clock.Later(launcher.Read.At, launcher.Process.ExecAt).Add(-fact.Tick))
+	return app.Read.Own() && startedAfter && !unseenExec
+}
+
+// servesOnly says whether a script runs no program that could hold what it read,
+// apart from heir and those below it. That is so in "render; inotifywait | while read; do render; done".
+func (u *Use) servesOnly(script, heir *model.Process) bool {
+	return !slices.ContainsFunc(u.byAge(), func(p *model.Process) bool {
+		beside := p != heir && u.Container.Descends(p, script) && !u.Container.Descends(p, heir)
+		return beside && !p.IsWrapper() && u.Watchers[p.PID] == nil
+	})
 }

@@ -71,10 +71,11 @@ func stale(actors []*actor, file, bytes string) bool {
 	return false
 }
 
-// launchedAReader says whether the program that a process runs now has started one that opens the file itself.
+// launchedAReader says whether the program that a process runs now has since started one that opens the file itself.
 func launchedAReader(actors []*actor, launcher *actor, file string) bool {
 	for _, a := range actors {
-		if a.has[file].own && a.below(launcher) && a.startedAt.After(launcher.execAt) {
+		if a.has[file].own && a.below(launcher) && a.startedAt.After(launcher.execAt) &&
+			a.startedAt.After(launcher.has[file].at) {
 			return true
 		}
 	}

@@ -78,6 +78,22 @@ func TestReadersAreProcesses(t *testing.T) {
 			s.swap(second)
 			server.Read(s.v, "k")
 		}, verdict: api.OK},
+		{name: "a script renders once, and then in a subshell behind a watcher", play: func(s scene) {
+			s.c.Exec("sh")
+			s.c.Cat(s.v, "k")
+			s.c.Fork("inotifywait").Watch(s.v, "")
+			loop := s.c.Fork("sh")
+			s.swap(second)
+			loop.Cat(s.v, "k")
+		}, verdict: api.OK},
+		{name: "a script passes the value to a child, beside a checksum loop", play: func(s scene) {
+			s.c.Exec("sh")
+			s.c.Cat(s.v, "k")
+			s.c.Fork("server")
+			loop := s.c.Fork("sh")
+			s.swap(second)
+			loop.Cat(s.v, "k")
+		}, want: readOnce, verdict: api.Failed},
 		{name: "a helper from before the exec does not speak for the application", play: func(s scene) {
 			helper := s.reads(s.c.Process, "helper")
 			s.c.Cat(s.v, "k")
