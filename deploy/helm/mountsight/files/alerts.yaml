@@ -201,13 +201,28 @@ groups:
         labels:
           severity: warning
         annotations:
-          summary: A container has not opened the new version of a key that it read.
+          summary: A process has not opened the new version of a key.
           description: >-
             ReloadMissed/{{ $labels.cause }}
             {{ if $labels.workload }}in {{ $value }} pod(s) of {{ $labels.namespace }}/{{ $labels.workload }}.
             See: kubectl mountsight status pod/{{ $labels.pod }} -n {{ $labels.namespace }}
             {{- else }}on node {{ or $labels.node $labels.instance }}. See: kubectl mountsight status -A{{ end }}
           runbook_url: https://github.com/mountsight/mountsight/blob/main/docs/runbooks.md#reloadmissed
+
+      - alert: MountsightCopyStale
+        expr: workload:mountsight_finding_pods:count{reason="CopyStale"} or node:mountsight_findings:count{reason="CopyStale"}
+        for: 5m
+        keep_firing_for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: A container uses another container's copy of a key, and has an old one.
+          description: >-
+            CopyStale/{{ $labels.cause }}
+            {{ if $labels.workload }}in {{ $value }} pod(s) of {{ $labels.namespace }}/{{ $labels.workload }}.
+            See: kubectl mountsight status pod/{{ $labels.pod }} -n {{ $labels.namespace }}
+            {{- else }}on node {{ or $labels.node $labels.instance }}. See: kubectl mountsight status -A{{ end }}
+          runbook_url: https://github.com/mountsight/mountsight/blob/main/docs/runbooks.md#copystale
 
       - alert: MountsightCredentialExpiring
         expr: workload:mountsight_finding_pods:count{reason="CredentialExpiring"} or node:mountsight_findings:count{reason="CredentialExpiring"}
