@@ -25,4 +25,10 @@ linters:
       - path: (^test/|_test\.go$)
         linters: [forbidigo]
 formatters:
-  enable: [gofmt]
+  enable: [gofmt, goimports, golines]
+  settings:
+    golines:
+      max-len: 120
+      reformat-tags: false
+    goimports:
+      local-prefixes: [github.com/mountsight/mountsight]

@@ -83,16 +83,19 @@ func TestAlertsAndRunbooksMatch(t *testing.T) {
 	alerts, sections := shippedRules(t).alerts(), runbooks(t)
 	for name, alert := range alerts {
 		heading := strings.TrimPrefix(name, "Mountsight")
-		if url := alert.Annotations["runbook_url"]; sections[heading] == "" || !strings.HasSuffix(url, "/docs/runbooks.md#"+strings.ToLower(heading)) {
+		if url := alert.Annotations["runbook_url"]; sections[heading] == "" ||
+			!strings.HasSuffix(url, "/docs/runbooks.md#"+strings.ToLower(heading)) {
 			t.Errorf("%s links %q, which is not its runbook", name, url)
 		}
-		if alert.Annotations["summary"] == "" || alert.Annotations["description"] == "" || alert.Labels["severity"] == "" {
+		if alert.Annotations["summary"] == "" || alert.Annotations["description"] == "" ||
+			alert.Labels["severity"] == "" {
 			t.Errorf("%s lacks a summary, a description or a severity", name)
 		}
 	}
 	for heading, section := range sections {
 		_, isAlert := alerts["Mountsight"+heading]
-		if !isAlert && !slices.ContainsFunc(api.Catalogue(), func(d api.Description) bool { return string(d.Reason) == heading }) {
+		if !isAlert &&
+			!slices.ContainsFunc(api.Catalogue(), func(d api.Description) bool { return string(d.Reason) == heading }) {
 			t.Errorf("the runbook %s is for no reason and no alert", heading)
 		}
 		for _, part := range []string{"**Meaning.**", "**Confirm.**", "**Fix.**"} {

@@ -59,8 +59,10 @@ func expect[Value any](t *testing.T, what string, got, want Value) {
 
 func TestDefaultsGrantTheLeast(t *testing.T) {
 	objects := render(t, withImage)
-	expect(t, "kinds", slices.Sorted(maps.Keys(objects)), []string{"ClusterRole", "ClusterRoleBinding", "DaemonSet", "ServiceAccount"})
-	expect(t, "permissions", permissions(t, objects), "pods:list,watch configmaps:list,watch csinodes:list,watch events:list")
+	expect(t, "kinds", slices.Sorted(maps.Keys(objects)),
+		[]string{"ClusterRole", "ClusterRoleBinding", "DaemonSet", "ServiceAccount"})
+	expect(t, "permissions", permissions(t, objects),
+		"pods:list,watch configmaps:list,watch csinodes:list,watch events:list")
 
 	pod := agentPod(t, objects).Spec
 	agent := pod.Containers[0]
@@ -83,7 +85,8 @@ func TestDefaultsGrantTheLeast(t *testing.T) {
 
 func TestNoTracerNeedsNoBPF(t *testing.T) {
 	pod := agentPod(t, render(t, withImage, "--set=tracer=none,stateDir=")).Spec
-	expect(t, "capabilities", pod.Containers[0].SecurityContext.Capabilities.Add, []corev1.Capability{"SYS_PTRACE", "DAC_READ_SEARCH"})
+	expect(t, "capabilities", pod.Containers[0].SecurityContext.Capabilities.Add,
+		[]corev1.Capability{"SYS_PTRACE", "DAC_READ_SEARCH"})
 	expect(t, "volumes", len(pod.Volumes), 3)
 }
 

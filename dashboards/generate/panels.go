@@ -57,13 +57,18 @@ func latencies(matchers string) []panel {
 		{"container", "How long changes took to show in the container's mount."},
 		{"read", "How long it took until a container opened the new file."},
 	} {
-		p := emptyGraph(third, "Latency: "+hop.name, hop.description+" A dot is one rollout, and links its trace if exemplars are stored.", units.Seconds).
-			ShowPoints(common.VisibilityModeAlways) // rollouts are rare, so lines are short
+		p := emptyGraph(third, "Latency: "+hop.name,
+			hop.description+" A dot is one rollout, and links its trace if exemplars are stored.", units.Seconds).
+			ShowPoints(common.VisibilityModeAlways)
+			// rollouts are rare, so lines are short
 		for _, percentile := range []int{50, 99} {
 			name := fmt.Sprint("p", percentile)
 			p.WithTarget(query(fmt.Sprintf(
 				`histogram_quantile(0.%d, sum by (le) (rate(mountsight_rollout_duration_seconds_bucket{hop=%q%s}[$__rate_interval])))`,
-				percentile, hop.name, matchers)).Range().RefId(name).LegendFormat(name).Exemplar(percentile == 99))
+				percentile,
+				hop.name,
+				matchers,
+			)).Range().RefId(name).LegendFormat(name).Exemplar(percentile == 99))
 		}
 		panels = append(panels, p)
 	}
@@ -79,7 +84,11 @@ type organize struct {
 
 // listing is a table of an instant query's labels, in order, and then its value.
 func listing(title, description, valueName, unit, expr string, labels ...string) *table.PanelBuilder {
-	columns := organize{map[string]bool{"Time": true}, map[string]int{"Value": len(labels)}, map[string]string{"Value": valueName}}
+	columns := organize{
+		map[string]bool{"Time": true},
+		map[string]int{"Value": len(labels)},
+		map[string]string{"Value": valueName},
+	}
 	for i, label := range labels {
 		columns.Order[label] = i
 	}
@@ -101,13 +110,18 @@ func linkTo(title, url string) []dashboard.DynamicConfigValue {
 
 // drillBy links a cell to the drill-down for its value.
 func drillBy(label string) []dashboard.DynamicConfigValue {
-	return linkTo("Drill down", "/d/"+drilldownUID+"?var-"+label+"=${__value.raw}&${datasource:queryparam}&${__url_time_range}")
+	return linkTo("Drill down",
+		"/d/"+drilldownUID+"?var-"+label+"=${__value.raw}&${datasource:queryparam}&${__url_time_range}")
 }
 
 // findingsTable lists findings, oldest first.
 func findingsTable(title, description, matchers string) panel {
 	const labels = "severity, reason, cause, namespace, pod, container, volume, object, node"
-	return listing(title, description+" kubectl mountsight status has the evidence and the remedy.", "age", units.Seconds,
+	return listing(
+		title,
+		description+" kubectl mountsight status has the evidence and the remedy.",
+		"age",
+		units.Seconds,
 		fmt.Sprintf(`topk(500, time() - min by (%s) (mountsight_finding_since_timestamp_seconds{%s}))`, labels, matchers),
 		strings.Split(labels, ", ")...).
 		SortBy([]cog.Builder[common.TableSortByFieldState]{common.NewTableSortByFieldStateBuilder().DisplayName("age").Desc(true)}).

@@ -73,7 +73,8 @@ func binaryLayer(path string) (v1.Layer, error) {
 	w := tar.NewWriter(&files)
 	err = errors.Join(
 		w.WriteHeader(&tar.Header{Typeflag: tar.TypeDir, Name: "bin/", Mode: 0o755}),
-		w.WriteHeader(&tar.Header{Typeflag: tar.TypeReg, Name: "bin/mountsight", Mode: 0o755, Size: int64(len(binary))}),
+		w.WriteHeader(
+			&tar.Header{Typeflag: tar.TypeReg, Name: "bin/mountsight", Mode: 0o755, Size: int64(len(binary))}),
 	)
 	if err != nil {
 		return nil, err

@@ -117,7 +117,8 @@ func New(ctx context.Context, config Config) (_ *Agent, err error) {
 	if err != nil {
 		return nil, err
 	}
-	if a.mounts, err = mounts.OpenOwn(); err != nil {
+	a.mounts, err = mounts.OpenOwn()
+	if err != nil {
 		return nil, err
 	}
 	restore := a.loadCheckpoint(procfs.BootID())
@@ -152,7 +153,12 @@ func (a *Agent) openOutputs(ctx context.Context) (err error) {
 func (a *Agent) openSources(procfs proc.FS) (err error) {
 	if a.REST != nil {
 		a.kube, err = kube.New(kube.Config{
-			REST: a.REST, Node: a.Node, Secrets: a.CompareSecrets, Key: a.key, Clock: a.clock, Log: a.Log,
+			REST:      a.REST,
+			Node:      a.Node,
+			Secrets:   a.CompareSecrets,
+			Key:       a.key,
+			Clock:     a.clock,
+			Log:       a.Log,
 			Requested: func(verb, resource, code string) { a.Metrics.APIRequests.WithLabelValues(verb, resource, code).Inc() },
 		})
 		if err != nil {
@@ -160,7 +166,14 @@ func (a *Agent) openSources(procfs proc.FS) (err error) {
 		}
 	}
 	scans := inspect.Config{
-		KubeletRoot: a.KubeletRoot, Logs: a.Logs, Etc: a.Etc, Proc: procfs, Mounts: a.mounts, Clock: a.clock, Key: a.key, Log: a.Log,
+		KubeletRoot: a.KubeletRoot,
+		Logs:        a.Logs,
+		Etc:         a.Etc,
+		Proc:        procfs,
+		Mounts:      a.mounts,
+		Clock:       a.clock,
+		Key:         a.key,
+		Log:         a.Log,
 	}
 	watch := func(string) {}
 	if !a.Once {
@@ -174,7 +187,13 @@ func (a *Agent) openSources(procfs proc.FS) (err error) {
 	}
 	a.inspector = inspect.New(scans)
 	a.registry = plugin.New(plugin.Config{
-		KubeletRoot: a.KubeletRoot, Proc: procfs, Mounts: a.mounts, Clock: a.clock, Log: a.Log, Watch: watch, Probe: a.ProbeCSI,
+		KubeletRoot: a.KubeletRoot,
+		Proc:        procfs,
+		Mounts:      a.mounts,
+		Clock:       a.clock,
+		Log:         a.Log,
+		Watch:       watch,
+		Probe:       a.ProbeCSI,
 	})
 	return nil
 }
@@ -204,7 +223,12 @@ func (a *Agent) openTracer(procfs proc.FS) error {
 	degraded := chosen == tracer.None && a.Tracer != tracer.None
 	a.Metrics.SetTracer(string(chosen), degraded)
 	if degraded {
-		a.Log.Warn("running without BPF, so errnos, kubelet syncs and reads cannot be seen: mountsight doctor says how to mend that", "tracer", chosen)
+		a.Log.Warn(
+			"running without BPF, so errnos, kubelet syncs and reads cannot be seen: "+
+				"mountsight doctor says how to mend that",
+			"tracer",
+			chosen,
+		)
 	} else {
 		a.Log.Info("tracer chosen", "tracer", chosen)
 	}

@@ -21,14 +21,29 @@ import (
 func TestClockStep(t *testing.T) {
 	root := t.TempDir()
 	broken := filepath.Join(root, "pods/broken/volumes/kubernetes.io~configmap/conf")
-	agenttest.Must(t, errors.Join(os.MkdirAll(broken, 0o755), os.Symlink("x", broken+"/..data_tmp"), os.Mkdir(root+"/pods/young-orphan", 0o755)))
+	agenttest.Must(
+		t,
+		errors.Join(os.MkdirAll(broken, 0o755), os.Symlink("x", broken+"/..data_tmp"),
+			os.Mkdir(root+"/pods/young-orphan", 0o755)),
+	)
 
 	var step atomic.Int64
 	ctx, stop := context.WithCancel(t.Context())
 	a, err := New(ctx, Config{
-		KubeletRoot: root, Procfs: "/proc", Logs: root, Etc: root, Tracer: tracer.None, Log: slog.New(slog.DiscardHandler),
-		Graces: model.Graces{Rearm: time.Second, Reload: time.Hour, Sync: time.Hour, Orphan: time.Hour, Plugin: time.Hour},
-		Wall:   func() time.Time { return time.Now().Add(time.Duration(step.Load())) },
+		KubeletRoot: root,
+		Procfs:      "/proc",
+		Logs:        root,
+		Etc:         root,
+		Tracer:      tracer.None,
+		Log:         slog.New(slog.DiscardHandler),
+		Graces: model.Graces{
+			Rearm:  time.Second,
+			Reload: time.Hour,
+			Sync:   time.Hour,
+			Orphan: time.Hour,
+			Plugin: time.Hour,
+		},
+		Wall: func() time.Time { return time.Now().Add(time.Duration(step.Load())) },
 	})
 	agenttest.Must(t, err)
 	done := make(chan error)

@@ -206,12 +206,14 @@ func (l *loop) runRules() {
 // looked again at whatever it suspected.
 func (l *loop) passDone() bool {
 	n := l.node
-	if l.NotReady() != "" || l.engine.Plugins.Plugins.At.IsZero() || l.plan.busy || !n.Cluster.Answered() && n.Now.Sub(l.startedAt) < apiPatience {
+	if l.NotReady() != "" || l.engine.Plugins.Plugins.At.IsZero() || l.plan.busy ||
+		!n.Cluster.Answered() && n.Now.Sub(l.startedAt) < apiPatience {
 		return false
 	}
 	if l.settledAt.IsZero() {
 		l.settledAt = n.Now
 	}
 	l.runRules()
-	return len(l.engine.Findings.Suspected) == 0 || n.Now.Sub(l.settledAt) > n.Graces.Settle+7*l.tick && !l.plan.overdue(n.Now)
+	return len(l.engine.Findings.Suspected) == 0 ||
+		n.Now.Sub(l.settledAt) > n.Graces.Settle+7*l.tick && !l.plan.overdue(n.Now)
 }

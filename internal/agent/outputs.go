@@ -78,7 +78,8 @@ func (l *loop) announce(changes finding.Changes) {
 		l.traceFinding(f)
 	}
 	for _, f := range changes.Changed {
-		l.logFinding(opened, f.Finding, slog.Bool("changed", true), slog.String("message", f.Message), slog.String("remedy", f.Remedy))
+		l.logFinding(opened, f.Finding, slog.Bool("changed", true), slog.String("message", f.Message),
+			slog.String("remedy", f.Remedy))
 	}
 	for _, f := range changes.Cleared {
 		l.logFinding(cleared, f.Finding, slog.Duration("lasted", l.node.Now.Sub(f.Since).Round(time.Millisecond)))
@@ -87,7 +88,8 @@ func (l *loop) announce(changes finding.Changes) {
 		l.saver.force()
 	}
 	for _, f := range l.engine.Findings.Open {
-		if pod := l.node.Pods[f.PodUID]; l.poster != nil && pod != nil && pod.Spec != nil && l.node.Cluster.Connected() {
+		if pod := l.node.Pods[f.PodUID]; l.poster != nil && pod != nil && pod.Spec != nil &&
+			l.node.Cluster.Connected() {
 			l.poster.Offer(f.Finding, pod.Spec, l.node.Now)
 		}
 	}
@@ -99,7 +101,11 @@ const (
 )
 
 func (l *loop) logFinding(event string, f api.Finding, more ...slog.Attr) {
-	attributes := []slog.Attr{slog.String("reason", string(f.Reason)), slog.String("cause", string(f.Cause)), slog.String("severity", string(f.Severity))}
+	attributes := []slog.Attr{
+		slog.String("reason", string(f.Reason)),
+		slog.String("cause", string(f.Cause)),
+		slog.String("severity", string(f.Severity)),
+	}
 	for _, field := range [][2]string{
 		{"namespace", f.Namespace}, {"pod", f.Pod}, {"podUID", f.PodUID}, {"container", f.Container},
 		{"volume", f.Volume}, {"key", f.Key}, {"object", f.Object}, {"path", f.Path},
@@ -117,7 +123,8 @@ func (l *loop) logFinding(event string, f api.Finding, more ...slog.Attr) {
 
 func (l *loop) traceFinding(f finding.Finding) {
 	pod := l.node.Pods[f.PodUID]
-	if l.traces == nil || pod == nil || pod.Volumes[f.Volume] == nil || f.ContainerID == "" || f.Reason == api.CredentialExpiring {
+	if l.traces == nil || pod == nil || pod.Volumes[f.Volume] == nil || f.ContainerID == "" ||
+		f.Reason == api.CredentialExpiring {
 		return
 	}
 	v := pod.Volumes[f.Volume]

@@ -32,7 +32,12 @@ func (a *Agent) loadCheckpoint(bootID string) func() {
 	if a.StateDir == "" {
 		return func() {}
 	}
-	a.saver = &saver{Agent: a, store: checkpoint.Store{Dir: a.StateDir}, bootID: bootID, writing: make(chan struct{}, 1)}
+	a.saver = &saver{
+		Agent:   a,
+		store:   checkpoint.Store{Dir: a.StateDir},
+		bootID:  bootID,
+		writing: make(chan struct{}, 1),
+	}
 	saved, err := a.saver.store.Load()
 	if err != nil {
 		a.Metrics.CheckpointErrors.Inc()
@@ -90,7 +95,12 @@ func (s *saver) offer() {
 func (s *saver) start() {
 	n := s.node
 	s.revision, s.forced, s.savedAt = n.Revision, s.failing, n.Now
-	data, err := checkpoint.Checkpoint{BootID: s.bootID, Epoch: s.clock.Epoch(), Key: s.key, State: s.engine.State()}.Encode()
+	data, err := checkpoint.Checkpoint{
+		BootID: s.bootID,
+		Epoch:  s.clock.Epoch(),
+		Key:    s.key,
+		State:  s.engine.State(),
+	}.Encode()
 	go func() {
 		defer func() { <-s.writing }()
 		if err == nil {
@@ -99,7 +109,12 @@ func (s *saver) start() {
 		if err != nil {
 			s.Metrics.CheckpointErrors.Inc()
 			if !s.failing {
-				s.Log.Warn("cannot write the checkpoint, so a restart would forget reads and lost watches: make --state.dir writable", "error", err)
+				s.Log.Warn(
+					"cannot write the checkpoint, so a restart would forget reads and lost watches: "+
+						"make --state.dir writable",
+					"error",
+					err,
+				)
 			}
 		}
 		s.failing = err != nil

@@ -19,14 +19,17 @@ import (
 
 var write = flag.Bool("write-fixture", false, "store a fixture of the present format version, which must not exist")
 
-const faults = "CredentialExpiring/NotReloaded, QuotaOwnerConflict/Reassigned, ReloadMissed/Notified, WatchLost/NotRearmed"
+const faults = "CredentialExpiring/NotReloaded, QuotaOwnerConflict/Reassigned, ReloadMissed/Notified, " +
+	"WatchLost/NotRearmed"
 
 // troubled plays the history that the fixtures record. It must never change.
 func troubled() (*enginetest.World, *enginetest.Volume) {
 	w := enginetest.New()
 	pod := w.AddPod("web")
 	v := pod.AddVolume("tls", enginetest.Files{"crt": "none", "ca": "1"})
-	v.Lives = map[string]*credential.Life{"old": {Kind: credential.Certificate, Start: w.Now().AddDate(0, 0, -95), End: w.Now().AddDate(0, 0, 5)}}
+	v.Lives = map[string]*credential.Life{
+		"old": {Kind: credential.Certificate, Start: w.Now().AddDate(0, 0, -95), End: w.Now().AddDate(0, 0, 5)},
+	}
 	v.Write(enginetest.Files{"crt": "old", "ca": "1"})
 	v.ProjectID = 5
 	c := pod.Start("app")
@@ -53,7 +56,8 @@ func TestEveryVersionOpensWhole(t *testing.T) {
 	if *write {
 		w, _ := troubled()
 		var indented bytes.Buffer
-		f, err := os.OpenFile(fmt.Sprintf("testdata/v%d.json", checkpoint.Version), os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o644)
+		f, err := os.OpenFile(fmt.Sprintf("testdata/v%d.json", checkpoint.Version), os.O_WRONLY|os.O_CREATE|os.O_EXCL,
+			0o644)
 		if err != nil || json.Indent(&indented, append(w.Save(), '\n'), "", " ") != nil {
 			t.Fatal(err)
 		}
@@ -93,7 +97,8 @@ func TestWhatHappensInTheGapIsUnknown(t *testing.T) {
 	v.Write(enginetest.Files{"crt": "new", "ca": "2"})
 	restart(t, w, data, true)
 	w.Wait(10 * time.Minute)
-	if state := w.Snapshot().Volumes[0].Keys[0].Containers[0].Read.State; state != api.Unknown || w.Findings() != faults {
+	if state := w.Snapshot().Volumes[0].Keys[0].Containers[0].Read.State; state != api.Unknown ||
+		w.Findings() != faults {
 		t.Errorf("the key that changed in the gap is %s; findings: %s", state, w.Findings())
 	}
 }
@@ -118,7 +123,8 @@ func TestUnusableFileIsKeptAside(t *testing.T) {
 			t.Errorf("%s: got %v", content, err)
 		}
 		aside, _ := filepath.Glob(filepath.Join(store.Dir, "*"))
-		if kept, _ := os.ReadFile(aside[0]); len(aside) != 1 || filepath.Base(aside[0]) == "checkpoint.json" || string(kept) != content {
+		if kept, _ := os.ReadFile(aside[0]); len(aside) != 1 || filepath.Base(aside[0]) == "checkpoint.json" ||
+			string(kept) != content {
 			t.Errorf("%s: the directory has %v", content, aside)
 		}
 	}

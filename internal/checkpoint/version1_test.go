@@ -98,7 +98,11 @@ func TestVersion1KeepsEveryRead(t *testing.T) {
 
 // scan is what the node would show of a container whose first process has gone on as it was.
 func (c busyContainer) scan(id string) fact.ContainerScan {
-	first := fact.ProcessScan{Process: api.Process{PID: c.First.PID, Name: "sh"}, Start: c.First.Start, StartedAt: c.StartedAt}
+	first := fact.ProcessScan{
+		Process:   api.Process{PID: c.First.PID, Name: "sh"},
+		Start:     c.First.Start,
+		StartedAt: c.StartedAt,
+	}
 	for volume, use := range c.Uses {
 		for key, read := range use.Reads {
 			if read.Process.PID == first.PID {
@@ -107,7 +111,8 @@ func (c busyContainer) scan(id string) fact.ContainerScan {
 			for _, watch := range use.Watchers[first.PID].Watches {
 				// Only an open descriptor keeps the watch on a replaced file alive.
 				if watch.Key == key && watch.Generation == read.Generation {
-					first.Held = append(first.Held, fact.HeldFile{Volume: volume, Generation: read.Generation, Key: key})
+					first.Held = append(first.Held,
+						fact.HeldFile{Volume: volume, Generation: read.Generation, Key: key})
 				}
 			}
 		}
@@ -126,7 +131,12 @@ func (c busyContainer) scan(id string) fact.ContainerScan {
 func upgrade(t *testing.T) *report.Snapshot {
 	t.Helper()
 	node, saved := openBusyNode(t)
-	graces := model.Graces{Rearm: 2 * time.Second, Reload: 6 * time.Second, Sync: 3 * time.Minute, Settle: 5 * time.Second}
+	graces := model.Graces{
+		Rearm:  2 * time.Second,
+		Reload: 6 * time.Second,
+		Sync:   3 * time.Minute,
+		Settle: 5 * time.Second,
+	}
 	config := model.Config{Graces: graces, Traced: true, Observer: model.Unobserved{}}
 	e := engine.New(config, node.SavedAt.Add(5*time.Second))
 	e.Restore(saved.State, true)
@@ -137,7 +147,8 @@ func upgrade(t *testing.T) *report.Snapshot {
 			scan := &fact.PodScan{UID: uid, At: now, Name: pod.Name, HasLogs: true}
 			for name, v := range pod.Volumes {
 				kind := saved.Pods[uid].Volumes[name].Type
-				scan.Volumes = append(scan.Volumes, fact.VolumeScan{Name: name, Type: kind, Content: v.Content, SwappedAt: v.SwappedAt})
+				scan.Volumes = append(scan.Volumes,
+					fact.VolumeScan{Name: name, Type: kind, Content: v.Content, SwappedAt: v.SwappedAt})
 			}
 			for id, c := range pod.Containers {
 				scan.Containers = append(scan.Containers, c.scan(id))

@@ -25,13 +25,16 @@ type options struct {
 }
 
 func (o *options) register(flags *pflag.FlagSet) {
-	flags.StringVar(&o.KubeletRoot, "kubelet.root", "/var/lib/kubelet", "The kubelet's root directory; it may be a link or a bind mount")
+	flags.StringVar(&o.KubeletRoot, "kubelet.root", "/var/lib/kubelet",
+		"The kubelet's root directory; it may be a link or a bind mount")
 	flags.StringVar(&o.Procfs, "path.procfs", "/proc", "The node's /proc")
 	flags.StringVar(&o.Logs, "path.logs", "/var/log/pods", "The pod log directory, which names pods without the API")
 	flags.StringVar(&o.Etc, "path.etc", "/etc", "The directory that holds the node's projects and projid files")
-	flags.StringVar(&o.kubeconfig, "kubeconfig", "", "How to reach the Kubernetes API; by default the pod's service account, or no API")
+	flags.StringVar(&o.kubeconfig, "kubeconfig", "",
+		"How to reach the Kubernetes API; by default the pod's service account, or no API")
 	flags.StringVar(&o.Node, "node.name", "", "This node's name, which the API needs; by default $NODE_NAME")
-	flags.BoolVar(&o.CompareSecrets, "secrets.compare", false, "Compare Secret volumes with the API; needs permission to list and watch Secrets")
+	flags.BoolVar(&o.CompareSecrets, "secrets.compare", false,
+		"Compare Secret volumes with the API; needs permission to list and watch Secrets")
 	flags.BoolVar(&o.ProbeCSI, "csi.probe", false, "Call NodeGetInfo when a CSI driver appears or restarts")
 	grace := func(into *time.Duration, name string, value time.Duration, usage string) {
 		*into = value
@@ -39,7 +42,8 @@ func (o *options) register(flags *pflag.FlagSet) {
 	}
 	grace(&o.Graces.Rearm, "rearm", 10*time.Second, "How long a process has to set a watch again")
 	grace(&o.Graces.Reload, "reload", 5*time.Minute, "How long a container has to open a changed key")
-	grace(&o.Graces.Sync, "sync", 3*time.Minute, "How long the kubelet has to sync a volume; keep it above twice its syncFrequency")
+	grace(&o.Graces.Sync, "sync", 3*time.Minute,
+		"How long the kubelet has to sync a volume; keep it above twice its syncFrequency")
 	grace(&o.Graces.Orphan, "orphan", 2*time.Minute, "How long a dead pod's directory may stay")
 	grace(&o.Graces.Plugin, "plugin", 3*time.Minute, "How long a plugin may stay unregistered")
 	o.logLevel.register(flags, "log.level", "", "The least important messages to log", "info", "debug", "warn", "error")
@@ -52,13 +56,16 @@ func (o *options) complete(stderr io.Writer) (err error) {
 	if err := level.UnmarshalText([]byte(o.logLevel.value)); err != nil {
 		return err
 	}
-	if o.Log = slog.New(slog.NewTextHandler(stderr, &slog.HandlerOptions{Level: level})); o.logFormat.value == "json" {
+	o.Log = slog.New(slog.NewTextHandler(stderr, &slog.HandlerOptions{Level: level}))
+	if o.logFormat.value == "json" {
 		o.Log = slog.New(slog.NewJSONHandler(stderr, &slog.HandlerOptions{Level: level}))
 	}
-	if o.KubeletRoot, err = filepath.Abs(o.KubeletRoot); err != nil {
+	o.KubeletRoot, err = filepath.Abs(o.KubeletRoot)
+	if err != nil {
 		return err
 	}
-	if o.Wall = time.Now; o.Node == "" {
+	o.Wall = time.Now
+	if o.Node == "" {
 		o.Node = os.Getenv("NODE_NAME")
 	}
 	o.REST, err = kube.LoadConfig(o.kubeconfig, o.Node)

@@ -38,18 +38,25 @@ func runCommand(o *options) *cobra.Command {
 	flags := cmd.Flags()
 	flags.StringVar(&ports.Address, "web.listen-address", ":9753", "Where to serve metrics, /healthz and /readyz")
 	flags.StringVar(&ports.MetricsPath, "web.telemetry-path", "/metrics", "The path of the metrics")
-	flags.StringVar(&ports.ConfigFile, "web.config.file", "", "An exporter-toolkit file that turns on TLS or basic authentication for that port")
-	flags.StringVar(&ports.APIAddress, "api.listen-address", "127.0.0.1:9754", "Where to serve /api/v1, which has no authentication of its own")
-	flags.BoolVar(&o.Events, "events", false, "Post findings above info as Events on their pods; needs permission to create Events")
+	flags.StringVar(&ports.ConfigFile, "web.config.file", "",
+		"An exporter-toolkit file that turns on TLS or basic authentication for that port")
+	flags.StringVar(&ports.APIAddress, "api.listen-address", "127.0.0.1:9754",
+		"Where to serve /api/v1, which has no authentication of its own")
+	flags.BoolVar(&o.Events, "events", false,
+		"Post findings above info as Events on their pods; needs permission to create Events")
 	flags.StringVar(&o.StateDir, "state.dir", "", "Where to keep what a restart would otherwise forget")
-	kind.register(flags, "tracer", "", "How to attach BPF", string(tracer.Auto), string(tracer.Fentry), string(tracer.Tracepoint), string(tracer.None))
+	kind.register(flags, "tracer", "", "How to attach BPF", string(tracer.Auto), string(tracer.Fentry),
+		string(tracer.Tracepoint), string(tracer.None))
 	return cmd
 }
 
 func run(ctx context.Context, config agent.Config, ports web.Config) error {
 	defaultGCPercent(gcPercent)
 	if config.REST == nil && (config.Events || config.CompareSecrets) {
-		config.Log.Warn("--events and --secrets.compare do nothing without the Kubernetes API: set --node.name, and --kubeconfig outside a pod")
+		config.Log.Warn(
+			"--events and --secrets.compare do nothing without the Kubernetes API: " +
+				"set --node.name, and --kubeconfig outside a pod",
+		)
 	}
 	servers, err := web.Listen(ports, config.Log)
 	if err != nil {

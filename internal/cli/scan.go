@@ -56,11 +56,20 @@ func scan(cmd *cobra.Command, o *options, asJSON bool) error {
 		err = table.Findings(out, findings, time.Now())
 	}
 	if !asJSON {
-		fmt.Fprintf(out, "Found %s in %s with %s.\nOne pass cannot see failed writes, lost watches or missed reloads: mountsight run does.\n",
-			count(len(findings), "finding"), count(snapshot.Sizes["pods"], "pod"), count(len(snapshot.Volumes), "volume"))
+		fmt.Fprintf(
+			out,
+			"Found %s in %s with %s.\nOne pass cannot see failed writes, lost watches or missed reloads: "+
+				"mountsight run does.\n",
+			count(len(findings), "finding"),
+			count(snapshot.Sizes["pods"], "pod"),
+			count(len(snapshot.Volumes), "volume"),
+		)
 	}
 	// A node can be idle, but not one on which this is itself in a pod.
-	unseen, inPod := snapshot.Sizes["pods"] > 0 && snapshot.Sizes["containers"] == 0, os.Getenv("KUBERNETES_SERVICE_HOST") != ""
+	unseen, inPod := snapshot.Sizes["pods"] > 0 &&
+		snapshot.Sizes["containers"] == 0, os.Getenv(
+		"KUBERNETES_SERVICE_HOST",
+	) != ""
 	if unseen {
 		fmt.Fprintln(cmd.ErrOrStderr(), "No pod has a visible process, so no mount or watch was checked. "+
 			"If pods are running, set hostPID: true, or point --path.procfs at the node's /proc.")

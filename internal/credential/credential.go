@@ -63,7 +63,8 @@ func parseCertificates(rest []byte) *Life {
 	var last *Life
 	for {
 		var block *pem.Block
-		if block, rest = pem.Decode(rest); block == nil {
+		block, rest = pem.Decode(rest)
+		if block == nil {
 			return last
 		}
 		if block.Type != "CERTIFICATE" {

@@ -25,7 +25,8 @@ func certificate(t testing.TB, name, issuer string, isCA bool, days int) []byte 
 		SerialNumber: big.NewInt(1), Subject: pkix.Name{CommonName: name}, IsCA: isCA, BasicConstraintsValid: true,
 		NotBefore: start, NotAfter: start.AddDate(0, 0, days),
 	}
-	der, err := x509.CreateCertificate(nil, template, &x509.Certificate{Subject: pkix.Name{CommonName: issuer}}, public, private)
+	der, err := x509.CreateCertificate(nil, template, &x509.Certificate{Subject: pkix.Name{CommonName: issuer}}, public,
+		private)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -38,7 +39,8 @@ func token(claims string) []byte {
 }
 
 func TestParse(t *testing.T) {
-	leaf, oldRoot, root := certificate(t, "web", "root", false, 90), certificate(t, "old", "old", true, 10), certificate(t, "root", "root", true, 3650)
+	leaf, oldRoot, root := certificate(
+		t, "web", "root", false, 90), certificate(t, "old", "old", true, 10), certificate(t, "root", "root", true, 3650)
 	key := pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: []byte("x")})
 	for _, c := range []struct {
 		name  string
@@ -57,7 +59,8 @@ func TestParse(t *testing.T) {
 		{"host name", []byte("db.example.com"), 0},
 	} {
 		life, _ := Parse(c.value)
-		if (life == nil) != (c.days == 0) || life != nil && (!life.Start.Equal(start) || !life.End.Equal(start.AddDate(0, 0, c.days))) {
+		if (life == nil) != (c.days == 0) ||
+			life != nil && (!life.Start.Equal(start) || !life.End.Equal(start.AddDate(0, 0, c.days))) {
 			t.Errorf("%s: got %+v, want %d days", c.name, life, c.days)
 		}
 	}

@@ -69,7 +69,8 @@ func (u *Use) ChangedKeys() iter.Seq[string] {
 // catchingUp says whether events from before a change could still bring up another reader.
 func (u *Use) catchingUp(changedAt time.Time) bool {
 	n := u.Node
-	return n.Traced && changedAt.After(u.Container.StartedAt) && (n.Coverage.Until.Before(changedAt) || n.Awaits(u.Container))
+	return n.Traced && changedAt.After(u.Container.StartedAt) &&
+		(n.Coverage.Until.Before(changedAt) || n.Awaits(u.Container))
 }
 
 func (u *Use) judgeHolders(key string, r *Reading) {

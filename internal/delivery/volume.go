@@ -44,7 +44,8 @@ func (j Judge) Volume(pod *model.Pod, v *model.Volume) *Volume {
 		spec := &specs[i]
 		running := slices.ContainsFunc(out.uses, func(u *Use) bool { return u.Container.Name == spec.Name })
 		if !running && !spec.Done && !pod.Spec.Finished && declares(spec, v.Name) {
-			out.absent = append(out.absent, Consumer{Name: spec.Name, Container: absent(pod, spec), Read: absent(pod, spec)})
+			out.absent = append(out.absent,
+				Consumer{Name: spec.Name, Container: absent(pod, spec), Read: absent(pod, spec)})
 		}
 	}
 	return out

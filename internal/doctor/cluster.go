@@ -12,7 +12,14 @@ import (
 func cluster(ctx context.Context, config agent.Config) []Check {
 	const name = "Kubernetes API"
 	if config.REST == nil {
-		return []Check{{Note, name, "not configured, so the disk is not compared with ConfigMaps or Secrets", "set --node.name, and --kubeconfig outside a pod"}}
+		return []Check{
+			{
+				Note,
+				name,
+				"not configured, so the disk is not compared with ConfigMaps or Secrets",
+				"set --node.name, and --kubeconfig outside a pod",
+			},
+		}
 	}
 	client, err := kube.New(kube.Config{REST: config.REST, Node: config.Node, Log: slog.New(slog.DiscardHandler)})
 	if err != nil {
@@ -38,10 +45,19 @@ func cluster(ctx context.Context, config agent.Config) []Check {
 		for verb := range strings.FieldsSeq(need.verbs) {
 			allowed, err := client.Can(ctx, verb, need.group, need.resource)
 			if err != nil {
-				return []Check{{Fail, name, err.Error(), "check the address, the credentials and any NetworkPolicy; the agent runs meanwhile, with unknown disk hops"}}
+				return []Check{
+					{
+						Fail,
+						name,
+						err.Error(),
+						"check the address, the credentials and any NetworkPolicy; " +
+							"the agent runs meanwhile, with unknown disk hops",
+					},
+				}
 			} else if !allowed {
 				check.Status, check.Detail = Fail, "may not "+verb+", which "+need.use
-				check.Fix = "grant " + strings.ReplaceAll(need.verbs, " ", " and ") + " on " + need.resource + " in the agent's ClusterRole"
+				check.Fix = "grant " + strings.ReplaceAll(need.verbs, " ",
+					" and ") + " on " + need.resource + " in the agent's ClusterRole"
 			}
 		}
 		checks = append(checks, check)

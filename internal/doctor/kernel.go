@@ -17,7 +17,12 @@ import (
 func kernel() Check {
 	var name unix.Utsname
 	_ = unix.Uname(&name) // it cannot fail with a valid pointer
-	check := Check{OK, "kernel", "Linux " + unix.ByteSliceToString(name.Release[:]) + " on " + runtime.GOARCH, "use Linux 5.10 or later, built with CONFIG_DEBUG_INFO_BTF"}
+	check := Check{
+		OK,
+		"kernel",
+		"Linux " + unix.ByteSliceToString(name.Release[:]) + " on " + runtime.GOARCH,
+		"use Linux 5.10 or later, built with CONFIG_DEBUG_INFO_BTF",
+	}
 	if _, err := os.Stat("/sys/kernel/btf/vmlinux"); err != nil {
 		check.Status, check.Detail = Note, check.Detail+", without /sys/kernel/btf/vmlinux"
 	} else {
@@ -37,7 +42,12 @@ func capabilities() []Check {
 		{"SYS_PTRACE", "reads other processes' watches and mounts", capability.Has(unix.CAP_SYS_PTRACE)},
 		{"DAC_READ_SEARCH", "reads files and descriptors of other users", capability.Has(unix.CAP_DAC_READ_SEARCH) || capability.Has(unix.CAP_DAC_OVERRIDE)},
 	} {
-		check := Check{OK, "CAP_" + c.name, c.use, "run as root, and in a pod add " + c.name + " to securityContext.capabilities"}
+		check := Check{
+			OK,
+			"CAP_" + c.name,
+			c.use,
+			"run as root, and in a pod add " + c.name + " to securityContext.capabilities",
+		}
 		if !c.held {
 			check.Status, check.Detail = Fail, "missing; it "+c.use
 		}
@@ -55,7 +65,15 @@ func tracers(procfs proc.FS) []Check {
 		pid, namespace, err := procfs.Self()
 		var t *tracer.Tracer
 		if err == nil {
-			t, err = tracer.Open(kind, tracer.Config{Clock: clock.New(time.Now), PID: pid, PIDNamespace: namespace, Device: func(string) fact.Dev { return 0 }})
+			t, err = tracer.Open(
+				kind,
+				tracer.Config{
+					Clock:        clock.New(time.Now),
+					PID:          pid,
+					PIDNamespace: namespace,
+					Device:       func(string) fact.Dev { return 0 },
+				},
+			)
 		}
 		if err != nil {
 			checks[i].Status, checks[i].Detail = Note, err.Error()
@@ -64,7 +82,8 @@ func tracers(procfs proc.FS) []Check {
 		}
 	}
 	if checks[0].Status != OK && checks[1].Status != OK {
-		checks[1].Status, checks[1].Fix = Fail, "see above; without a tracer the agent sees no errno, kubelet sync or read"
+		checks[1].Status, checks[1].Fix = Fail, "see above; without a tracer the agent sees no errno, kubelet sync "+
+			"or read"
 	}
 	return checks
 }
@@ -74,7 +93,8 @@ func inotify() Check {
 	fd, err := unix.InotifyInit1(unix.IN_CLOEXEC)
 	if err == nil {
 		defer unix.Close(fd)
-		if _, err = unix.InotifyAddWatch(fd, "/", unix.IN_DELETE_SELF); err != nil {
+		_, err = unix.InotifyAddWatch(fd, "/", unix.IN_DELETE_SELF)
+		if err != nil {
 			check.Fix = "raise fs.inotify.max_user_watches; the agent needs about ten watches for each pod"
 		}
 	}

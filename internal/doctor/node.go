@@ -29,10 +29,13 @@ func node(config agent.Config) []Check {
 	checks := append(tracers(procfs), inotify())
 	scans, err := lookAtPods(config, procfs)
 	if err != nil {
-		return append(checks, Check{Fail, "kubelet root", err.Error(), "in a pod, mount it from the host at the same path"})
+		return append(checks,
+			Check{Fail, "kubelet root", err.Error(), "in a pod, mount it from the host at the same path"})
 	}
-	checks = append(checks, Check{OK, "kubelet root", fmt.Sprintf("%d pods in %s", len(scans), inspect.PodsDir(config.KubeletRoot)), ""})
-	checks = append(checks, propagation(config, procfs), volumes(scans), processes(scans), logs(config, scans), projectFiles(config))
+	checks = append(checks,
+		Check{OK, "kubelet root", fmt.Sprintf("%d pods in %s", len(scans), inspect.PodsDir(config.KubeletRoot)), ""})
+	checks = append(checks, propagation(config, procfs), volumes(scans), processes(scans), logs(config, scans),
+		projectFiles(config))
 	if config.StateDir != "" {
 		checks = append(checks, stateDir(config.StateDir))
 	}
@@ -70,18 +73,33 @@ func lookAtPods(config agent.Config, procfs proc.FS) ([]*fact.PodScan, error) {
 
 // propagation checks that the tmpfs of a Secret that is mounted later will be seen.
 func propagation(config agent.Config, procfs proc.FS) Check {
-	check := Check{OK, "mount propagation", "later Secret mounts will be visible", "set mountPropagation: HostToContainer on the kubelet root"}
+	check := Check{
+		OK,
+		"mount propagation",
+		"later Secret mounts will be visible",
+		"set mountPropagation: HostToContainer on the kubelet root",
+	}
 	pid, _, _ := procfs.Self()
 	own, ownErr := procfs.Namespace(pid, "mnt")
 	if host, err := procfs.Namespace(1, "mnt"); err != nil {
-		return Check{Note, check.Name, "not checked, as the node's mount namespace cannot be read", "add CAP_SYS_PTRACE"}
+		return Check{
+			Note,
+			check.Name,
+			"not checked, as the node's mount namespace cannot be read",
+			"add CAP_SYS_PTRACE",
+		}
 	} else if ownErr == nil && own == host && pid != 1 {
 		return check
 	}
 	dir, _ := filepath.EvalSymlinks(inspect.PodsDir(config.KubeletRoot))
-	holders, _ := mountinfo.GetMounts(func(m *mountinfo.Info) (skip, stop bool) { return !layout.Within(dir, m.Mountpoint), false })
-	if len(holders) > 0 && slices.MaxFunc(holders, func(a, b *mountinfo.Info) int { return 2*(len(a.Mountpoint)-len(b.Mountpoint)) + 1 }).Optional == "" {
-		check.Status, check.Detail = Fail, "the kubelet root is a private mount, so Secret volumes made from now on will look empty"
+	holders, _ := mountinfo.GetMounts(
+		func(m *mountinfo.Info) (skip, stop bool) { return !layout.Within(dir, m.Mountpoint), false })
+	if len(holders) > 0 &&
+		slices.MaxFunc(
+			holders, func(a, b *mountinfo.Info) int { return 2*(len(a.Mountpoint)-len(b.Mountpoint)) + 1 },
+		).Optional == "" {
+		check.Status, check.Detail = Fail, "the kubelet root is a private mount, so Secret volumes made from now on "+
+			"will look empty"
 	}
 	return check
 }
@@ -94,7 +112,12 @@ func volumes(scans []*fact.PodScan) Check {
 		}
 		for _, v := range scan.Volumes {
 			if count++; v.Unread != "" {
-				return Check{Fail, check.Name, fmt.Sprintf("volume %s of pod %s cannot be read: %s", v.Name, scan.UID, v.Unread), check.Fix}
+				return Check{
+					Fail,
+					check.Name,
+					fmt.Sprintf("volume %s of pod %s cannot be read: %s", v.Name, scan.UID, v.Unread),
+					check.Fix,
+				}
 			}
 		}
 	}
@@ -107,20 +130,36 @@ func processes(scans []*fact.PodScan) Check {
 	for _, scan := range slices.DeleteFunc(slices.Clone(scans), func(s *fact.PodScan) bool { return s == nil }) {
 		for _, c := range scan.Containers {
 			if count++; c.Unread != "" {
-				return Check{Fail, "processes", c.Unread, "add CAP_SYS_PTRACE and CAP_DAC_READ_SEARCH; with AppArmor, run unconfined"}
+				return Check{
+					Fail,
+					"processes",
+					c.Unread,
+					"add CAP_SYS_PTRACE and CAP_DAC_READ_SEARCH; with AppArmor, run unconfined",
+				}
 			}
 		}
 	}
 	if count == 0 && len(scans) > 0 {
-		return Check{Fail, "processes", "no pod has a visible process", "set hostPID: true, or point --path.procfs at the node's /proc"}
+		return Check{
+			Fail,
+			"processes",
+			"no pod has a visible process",
+			"set hostPID: true, or point --path.procfs at the node's /proc",
+		}
 	}
 	return Check{OK, "processes", fmt.Sprintf("%d containers read", count), ""}
 }
 
 func logs(config agent.Config, scans []*fact.PodScan) Check {
-	check := Check{OK, "pod logs", config.Logs + " names the pods", "mount the node's /var/log read-only, and point --path.logs at its pods directory"}
+	check := Check{
+		OK,
+		"pod logs",
+		config.Logs + " names the pods",
+		"mount the node's /var/log read-only, and point --path.logs at its pods directory",
+	}
 	if len(scans) > 0 && !slices.ContainsFunc(scans, func(s *fact.PodScan) bool { return s != nil && s.HasLogs }) {
-		check.Status, check.Detail = Note, config.Logs+" has no pod's directory, so without the API pods are known only by UID"
+		check.Status, check.Detail = Note, config.Logs+" has no pod's directory, so without the API pods are known "+
+			"only by UID"
 	}
 	return check
 }
@@ -146,7 +185,12 @@ func stateDir(dir string) Check {
 		existing = filepath.Dir(existing)
 	}
 	if err := unix.Access(existing, unix.W_OK); err != nil {
-		return Check{Fail, "state directory", existing + ": " + err.Error(), "give --state.dir a writable directory that outlives the pod"}
+		return Check{
+			Fail,
+			"state directory",
+			existing + ": " + err.Error(),
+			"give --state.dir a writable directory that outlives the pod",
+		}
 	}
 	return Check{OK, "state directory", dir + " is writable", ""}
 }

@@ -52,7 +52,12 @@ func (e *Engine) Snapshot(request report.Request) *report.Snapshot {
 // State is what a checkpoint should hold. It shares the engine's memory.
 func (e *Engine) State() checkpoint.State {
 	n := e.Model
-	return checkpoint.State{SavedAt: n.Now, Pods: n.Pods, Coverage: n.Coverage.Saved(n.Now), Projects: e.Quotas.Projects}
+	return checkpoint.State{
+		SavedAt:  n.Now,
+		Pods:     n.Pods,
+		Coverage: n.Coverage.Saved(n.Now),
+		Projects: e.Quotas.Projects,
+	}
 }
 
 // Restore takes in a checkpoint, before any fact.

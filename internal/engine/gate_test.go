@@ -269,7 +269,8 @@ func (h *history) play() (outcome string, err error) {
 	}
 	h.Wait(6 * time.Second)
 	current, passes := h.current(), h.passes()
-	outcome = fmt.Sprint(choose(h.missed, "lossy", "whole"), choose(current, "/current", "/stale"), choose(passes, "/passed", "/held"))
+	outcome = fmt.Sprint(choose(h.missed, "lossy", "whole"), choose(current, "/current", "/stale"),
+		choose(passes, "/passed", "/held"))
 	switch {
 	case passes && !current:
 		err = fmt.Errorf("a false pass: %+v", h.Verdict("conf"))

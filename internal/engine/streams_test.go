@@ -139,8 +139,10 @@ func checkClaims(w *enginetest.World, v *enginetest.Volume, c *enginetest.Contai
 		state := key.Containers[0].Read.State
 		claims[string(state)]++
 		current := hasRead && read[1] == v.Files[key.Name]
-		if state == api.OK && hasRead && !current || state == api.Unused && hasRead || state == api.Failed && (!hasRead || read[0] == v.Content.Generation) {
-			return fmt.Errorf("read hop of %s is %s; it read %v and the disk has %s", key.Name, state, read, v.Files[key.Name])
+		if state == api.OK && hasRead && !current || state == api.Unused && hasRead ||
+			state == api.Failed && (!hasRead || read[0] == v.Content.Generation) {
+			return fmt.Errorf("read hop of %s is %s; it read %v and the disk has %s", key.Name, state, read,
+				v.Files[key.Name])
 		}
 	}
 	for _, f := range snapshot.Findings {

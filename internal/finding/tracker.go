@@ -132,16 +132,15 @@ func (c *Changes) ask(n *model.Node, f *Finding, at time.Time) {
 	}
 	for _, place := range f.Places() {
 		pod := n.Pods[place.PodUID]
-		if earlier, asked := c.Looks[place.PodUID]; pod != nil && pod.SeenAt.Before(at) && (!asked || at.Before(earlier)) {
+		if earlier, asked := c.Looks[place.PodUID]; pod != nil && pod.SeenAt.Before(at) &&
+			(!asked || at.Before(earlier)) {
 			c.Looks[place.PodUID] = at
 		}
 	}
 }
 
 func worstFirst(a, b Finding) int {
-	return cmp.Or(
-		cmp.Compare(b.Severity.Rank(), a.Severity.Rank()), cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Pod, b.Pod),
-		cmp.Compare(a.PodUID, b.PodUID), cmp.Compare(a.Reason, b.Reason), cmp.Compare(a.Container, b.Container),
-		cmp.Compare(a.Volume, b.Volume), cmp.Compare(a.Subject, b.Subject),
-	)
+	return cmp.Or(cmp.Compare(b.Severity.Rank(), a.Severity.Rank()), cmp.Compare(a.Namespace, b.Namespace),
+		cmp.Compare(a.Pod, b.Pod), cmp.Compare(a.PodUID, b.PodUID), cmp.Compare(a.Reason, b.Reason),
+		cmp.Compare(a.Container, b.Container), cmp.Compare(a.Volume, b.Volume), cmp.Compare(a.Subject, b.Subject))
 }

@@ -108,7 +108,9 @@ func (c *cluster) askNodes(ctx context.Context, nodes []string, q *question) (ma
 }
 
 // askAgents gets each node's findings and, given a question, its deliveries.
-func (c *cluster) askAgents(ctx context.Context, agents map[string]agent, nodes []string, q *question) map[string]answer {
+func (c *cluster) askAgents(
+	ctx context.Context, agents map[string]agent, nodes []string, q *question,
+) map[string]answer {
 	answers := make([]answer, len(nodes))
 	var asks errgroup.Group
 	asks.SetLimit(maxParallelAsks)

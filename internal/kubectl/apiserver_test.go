@@ -50,7 +50,11 @@ type testCluster struct {
 
 func newTestCluster(t *testing.T) *testCluster {
 	c := &testCluster{t: t, answers: map[string]answer{}, beforeLook: func() {}, onForward: func() {}}
-	c.configMap.ObjectMeta = metav1.ObjectMeta{Name: "app", UID: types.UID(appVersion.UID), ResourceVersion: appVersion.ResourceVersion}
+	c.configMap.ObjectMeta = metav1.ObjectMeta{
+		Name:            "app",
+		UID:             types.UID(appVersion.UID),
+		ResourceVersion: appVersion.ResourceVersion,
+	}
 	routes := http.NewServeMux()
 	for pattern, handler := range map[string]http.HandlerFunc{
 		"/api/v1/namespaces/shop/configmaps/app": func(w http.ResponseWriter, _ *http.Request) { c.beforeLook(); reply(w, c.configMap) },
@@ -90,7 +94,10 @@ const testAPIPort = 19754
 func (c *testCluster) addNode(node string, a answer) {
 	pod := appPod("agent-"+node, node)
 	pod.Namespace, pod.Labels = "agents", map[string]string{"app.kubernetes.io/name": "mountsight"}
-	pod.Spec.Containers[0].Ports = []corev1.ContainerPort{{Name: "metrics", ContainerPort: 1}, {Name: "api", ContainerPort: testAPIPort}}
+	pod.Spec.Containers[0].Ports = []corev1.ContainerPort{
+		{Name: "metrics", ContainerPort: 1},
+		{Name: "api", ContainerPort: testAPIPort},
+	}
 	c.pods, c.nodes, c.answers[node] = append(c.pods, pod), append(c.nodes, node), a
 }
 
@@ -138,7 +145,8 @@ func (c *testCluster) listPods(w http.ResponseWriter, r *http.Request) {
 		}
 	}
 	from, _ := strconv.Atoi(r.FormValue("continue"))
-	if list.Items = list.Items[from:]; len(list.Items) > 2 {
+	list.Items = list.Items[from:]
+	if len(list.Items) > 2 {
 		list.Items, list.Continue = list.Items[:2], strconv.Itoa(from+2)
 	}
 	reply(w, list)
@@ -155,7 +163,10 @@ func (c *testCluster) listNodes(w http.ResponseWriter, _ *http.Request) {
 func (c *testCluster) listConfigMapNames(w http.ResponseWriter, _ *http.Request) {
 	reply(w, metav1.PartialObjectMetadataList{
 		TypeMeta: metav1.TypeMeta{APIVersion: "meta.k8s.io/v1", Kind: "PartialObjectMetadataList"},
-		Items:    []metav1.PartialObjectMetadata{{ObjectMeta: c.configMap.ObjectMeta}, {ObjectMeta: metav1.ObjectMeta{Name: "other"}}},
+		Items: []metav1.PartialObjectMetadata{
+			{ObjectMeta: c.configMap.ObjectMeta},
+			{ObjectMeta: metav1.ObjectMeta{Name: "other"}},
+		},
 	})
 }
 
@@ -170,10 +181,11 @@ func (c *testCluster) forward(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	streams := make(chan func() httpstream.Stream, 2)
-	connection := spdy.NewResponseUpgrader().UpgradeResponse(w, r, func(stream httpstream.Stream, replied <-chan struct{}) error {
-		streams <- func() httpstream.Stream { <-replied; return stream }
-		return nil
-	})
+	connection := spdy.NewResponseUpgrader().
+		UpgradeResponse(w, r, func(stream httpstream.Stream, replied <-chan struct{}) error {
+			streams <- func() httpstream.Stream { <-replied; return stream }
+			return nil
+		})
 	defer connection.Close()
 	var errorStream httpstream.Stream
 	for {
@@ -213,7 +225,13 @@ func serveAgent(stream httpstream.Stream, a answer) error {
 		reply(response, api.DeliveryList{Items: a.deliveries})
 	default:
 		uid := request.FormValue("podUID")
-		reply(response, api.VolumeList{Items: slices.DeleteFunc(slices.Clone(a.volumes), func(v api.Volume) bool { return uid != "" && v.PodUID != uid })})
+		reply(
+			response,
+			api.VolumeList{
+				Items: slices.DeleteFunc(slices.Clone(a.volumes),
+					func(v api.Volume) bool { return uid != "" && v.PodUID != uid }),
+			},
+		)
 	}
 	answer := response.Result()
 	defer answer.Body.Close()

@@ -79,7 +79,9 @@ func (c *cluster) getObject(ctx context.Context, t target) (object, error) {
 }
 
 // eachLivePod visits the pods that have not finished, a page at a time.
-func (c *cluster) eachLivePod(ctx context.Context, namespace string, options metav1.ListOptions, visit func(*corev1.Pod)) error {
+func (c *cluster) eachLivePod(
+	ctx context.Context, namespace string, options metav1.ListOptions, visit func(*corev1.Pod),
+) error {
 	options.Limit = pageSize
 	for {
 		page, err := c.core.Pods(namespace).List(ctx, options)
@@ -91,7 +93,8 @@ func (c *cluster) eachLivePod(ctx context.Context, namespace string, options met
 				visit(&pod)
 			}
 		}
-		if options.Continue = page.Continue; options.Continue == "" {
+		options.Continue = page.Continue
+		if options.Continue == "" {
 			return nil
 		}
 	}
@@ -113,7 +116,8 @@ func (c *cluster) linuxNodes(ctx context.Context) ([]string, error) {
 		for _, node := range page.Items {
 			names = append(names, node.Name)
 		}
-		if options.Continue = page.Continue; options.Continue == "" {
+		options.Continue = page.Continue
+		if options.Continue == "" {
 			return names, nil
 		}
 	}

@@ -37,7 +37,9 @@ func (f *globalFlags) completeTarget(kinds []kind) cobra.CompletionFunc {
 	}
 }
 
-func (f *globalFlags) completeNamespace(command *cobra.Command, _ []string, typed string) ([]string, cobra.ShellCompDirective) {
+func (f *globalFlags) completeNamespace(
+	command *cobra.Command, _ []string, typed string,
+) ([]string, cobra.ShellCompDirective) {
 	return withPrefix(f.names(command.Context(), "namespaces"), typed), cobra.ShellCompDirectiveNoFileComp
 }
 

@@ -53,8 +53,17 @@ func appVolume(pod string, disk, read api.Hop) api.Volume {
 
 func missedReload(pod string) api.Finding {
 	return api.Finding{
-		Reason: api.ReloadMissed, Cause: api.Notified, Severity: api.Warning, Since: time.Now().Add(-2*time.Hour - time.Second),
-		Message: "It has not opened the new app.yaml.", Remedy: "Reload it.",
-		Namespace: "shop", Pod: pod, PodUID: "uid-" + pod, Container: "main", Volume: "config", Object: appVersion.Object,
+		Reason:    api.ReloadMissed,
+		Cause:     api.Notified,
+		Severity:  api.Warning,
+		Since:     time.Now().Add(-2*time.Hour - time.Second),
+		Message:   "It has not opened the new app.yaml.",
+		Remedy:    "Reload it.",
+		Namespace: "shop",
+		Pod:       pod,
+		PodUID:    "uid-" + pod,
+		Container: "main",
+		Volume:    "config",
+		Object:    appVersion.Object,
 	}
 }

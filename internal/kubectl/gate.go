@@ -68,7 +68,8 @@ func (g gate) wait(ctx context.Context, look func(context.Context) (report, erro
 			if verdict := g.verdict(now, time.Since(stateSince), late); verdict != nil {
 				return r, verdict
 			}
-			if now.state != last.state || now.reached != last.reached || now.total != last.total || now.hop != last.hop ||
+			if now.state != last.state || now.reached != last.reached || now.total != last.total ||
+				now.hop != last.hop ||
 				now.blocker.hop(now.hop).State != last.blocker.hop(last.hop).State {
 				g.say(start, g.describe(now))
 			}
@@ -126,7 +127,8 @@ func (g gate) describe(s standing) string {
 		return "no live pod mounts the object"
 	}
 	hop := s.blocker.hop(s.hop)
-	words := fmt.Sprintf("%d of %d reached %s; %s is %s at %s", s.reached, s.total, g.goal, s.blocker.name(), hop.State, s.hop)
+	words := fmt.Sprintf("%d of %d reached %s; %s is %s at %s", s.reached, s.total, g.goal, s.blocker.name(), hop.State,
+		s.hop)
 	switch {
 	case s.blocker.Terminating:
 		words += " (the pod is terminating)"

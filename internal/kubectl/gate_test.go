@@ -18,7 +18,14 @@ func rowsOf(spec string) []row {
 		words, terminating := strings.CutPrefix(strings.TrimSpace(words), "terminating")
 		if states := strings.Fields(words); len(states) > 0 {
 			hop := func(i int) api.Hop { return api.Hop{State: api.State(states[i])} }
-			rows = append(rows, row{Pod: "web", Terminating: terminating, Hops: api.Hops{Disk: hop(0), Container: hop(1), Read: hop(2)}})
+			rows = append(
+				rows,
+				row{
+					Pod:         "web",
+					Terminating: terminating,
+					Hops:        api.Hops{Disk: hop(0), Container: hop(1), Read: hop(2)},
+				},
+			)
 		}
 	}
 	return rows
@@ -73,8 +80,10 @@ func TestGate(t *testing.T) {
 					return report{Rows: rowsOf(spec)}, nil
 				})
 				// The clock is synctest's, so only the pauses between looks add to it.
-				if took := time.Since(start); exitCode(err) != c.code || took < c.after || took > c.after+longestPause+time.Second {
-					t.Errorf("exit %d after %s (%v), want %d after %s\n%s", exitCode(err), took, err, c.code, c.after, &progress)
+				if took := time.Since(start); exitCode(err) != c.code || took < c.after ||
+					took > c.after+longestPause+time.Second {
+					t.Errorf("exit %d after %s (%v), want %d after %s\n%s", exitCode(err), took, err, c.code, c.after,
+						&progress)
 				}
 			})
 		})
@@ -83,14 +92,20 @@ func TestGate(t *testing.T) {
 
 func TestProgressIsPrintedOnlyWhenItChanges(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		looks := []string{"pending ok ok; pending ok ok", "pending ok ok; pending ok ok", "ok ok ok; ok ok pending", "ok ok ok"}
+		looks := []string{
+			"pending ok ok; pending ok ok",
+			"pending ok ok; pending ok ok",
+			"ok ok ok; ok ok pending",
+			"ok ok ok",
+		}
 		var progress strings.Builder
 		_, err := gate{api.HopRead, time.Minute, &progress}.wait(t.Context(), func(context.Context) (report, error) {
 			rows := rowsOf(looks[0])
 			looks = looks[1:]
 			return report{Rows: rows}, nil
 		})
-		want := "   0s  0 of 2 reached read; web is pending at disk\n   1s  1 of 2 reached read; web is pending at read\n"
+		want := "   0s  0 of 2 reached read; web is pending at disk\n   1s  1 of 2 reached read; " +
+			"web is pending at read\n"
 		if err != nil || progress.String() != want {
 			t.Errorf("got %v and\n%s", err, &progress)
 		}

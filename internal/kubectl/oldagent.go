@@ -18,7 +18,8 @@ func oldEnvironment(version api.ObjectVersion, pod *corev1.Pod, u use, a answer)
 	hops.Container = api.Hop{State: api.Unknown,
 		Reason: "nothing records which version a container's environment variables came from"}
 	for _, f := range a.findings {
-		if f.Reason == api.EnvStale && f.PodUID == string(pod.UID) && f.Container == u.container.Name && f.Object == version.Object {
+		if f.Reason == api.EnvStale && f.PodUID == string(pod.UID) && f.Container == u.container.Name &&
+			f.Object == version.Object {
 			hops.Container = api.Hop{State: api.Failed, Reason: f.Message, Finding: f.Reason, Since: f.Since}
 		}
 	}
@@ -27,7 +28,8 @@ func oldEnvironment(version api.ObjectVersion, pod *corev1.Pod, u use, a answer)
 
 func oldMount(version api.ObjectVersion, pod *corev1.Pod, u use, a answer) api.Hops {
 	life := u.lifecycle(pod)
-	i := slices.IndexFunc(a.volumes, func(v api.Volume) bool { return v.PodUID == string(pod.UID) && v.Name == u.volume.Name })
+	i := slices.IndexFunc(a.volumes,
+		func(v api.Volume) bool { return v.PodUID == string(pod.UID) && v.Name == u.volume.Name })
 	if i < 0 {
 		return unseen(pod, u)
 	}
@@ -61,7 +63,10 @@ func oldMount(version api.ObjectVersion, pod *corev1.Pod, u use, a answer) api.H
 		slices.ContainsFunc(keys, func(key api.Key) bool { return u.mayMount(key.Name) }):
 		later = api.Hop{State: api.Unknown, Reason: "the agent has not seen this container's mount"}
 	case !isBehind(hops.Container) && isBehind(containerHops(unowned, u.container.Name).Container):
-		later = api.Hop{State: api.Unknown, Reason: "the container has a stale file that may have come from this object"}
+		later = api.Hop{
+			State:  api.Unknown,
+			Reason: "the container has a stale file that may have come from this object",
+		}
 	default:
 		return heldBack(hops)
 	}

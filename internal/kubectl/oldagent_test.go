@@ -32,11 +32,15 @@ func (s situation) addInit(state corev1.ContainerState) *corev1.Container {
 }
 
 func (s situation) project(other api.Hop) {
-	s.pod.Spec.Volumes[0].VolumeSource = corev1.VolumeSource{Projected: &corev1.ProjectedVolumeSource{Sources: []corev1.VolumeProjection{
-		{Secret: &corev1.SecretProjection{LocalObjectReference: appRef}},
-		{ConfigMap: &corev1.ConfigMapProjection{LocalObjectReference: appRef}},
-	}}}
-	s.volume.Objects = append([]api.Object{{ObjectVersion: api.ObjectVersion{Object: "secret/app"}, Disk: other}}, s.volume.Objects...)
+	s.pod.Spec.Volumes[0].VolumeSource = corev1.VolumeSource{
+		Projected: &corev1.ProjectedVolumeSource{Sources: []corev1.VolumeProjection{
+			{Secret: &corev1.SecretProjection{LocalObjectReference: appRef}},
+			{ConfigMap: &corev1.ConfigMapProjection{LocalObjectReference: appRef}},
+		}},
+	}
+	s.volume.Objects = append(
+		[]api.Object{{ObjectVersion: api.ObjectVersion{Object: "secret/app"}, Disk: other}},
+		s.volume.Objects...)
 	s.volume.Keys = append(s.volume.Keys, api.Key{Name: "password", Object: "secret/app", Disk: other,
 		Containers: []api.Consumer{{Name: "main", Container: other, Read: other}}})
 }
@@ -139,7 +143,11 @@ func TestJudgePod(t *testing.T) {
 			c.change(situation{pod, &pod.Spec.Containers[0], &a.volumes[0], &a})
 			var got []string
 			for _, r := range objectRows(appVersion, pod, usesOf(pod, appTarget), a) {
-				got = append(got, fmt.Sprint(r.Container, " ", r.Hops.Disk.State, " ", r.Hops.Container.State, " ", r.Hops.Read.State))
+				got = append(
+					got,
+					fmt.Sprint(r.Container, " ", r.Hops.Disk.State, " ", r.Hops.Container.State, " ",
+						r.Hops.Read.State),
+				)
 			}
 			if got := strings.Join(got, "; "); got != c.want {
 				t.Errorf("got %q, want %q", got, c.want)

@@ -39,7 +39,8 @@ func (p printer) reached(r report, goal api.HopName) {
 			unused++
 		}
 	}
-	words := fmt.Sprintf("%s (resourceVersion %s) reached %s in %s", r.Object.Object, r.Object.ResourceVersion, goal, count(len(pods), "pod"))
+	words := fmt.Sprintf("%s (resourceVersion %s) reached %s in %s", r.Object.Object, r.Object.ResourceVersion, goal,
+		count(len(pods), "pod"))
 	if unused > 0 {
 		words += fmt.Sprintf("; that hop is unused in %d of %s", unused, count(len(r.Rows), "mount"))
 	}
@@ -53,12 +54,14 @@ func (p printer) copies(rows []row) {
 	for _, r := range rows {
 		for _, cp := range r.Copies {
 			if !cp.Followed {
-				names = append(names, fmt.Sprintf("%s (from %s, by container %s)", path.Base(cp.Path), cp.Key, cp.Writer))
+				names = append(names,
+					fmt.Sprintf("%s (from %s, by container %s)", path.Base(cp.Path), cp.Key, cp.Writer))
 			}
 		}
 	}
 	if len(names) > 0 {
-		p.heading(cell{words: "Not followed:"}, "files that were written just after a read, and that no other container of the pod mounts")
+		p.heading(cell{words: "Not followed:"},
+			"files that were written just after a read, and that no other container of the pod mounts")
 		p.detail(text.List(distinct(names)))
 	}
 }
@@ -103,7 +106,8 @@ func (p printer) stops(r report) {
 	unexplained := slices.DeleteFunc(slices.Clone(r.Rows), func(row row) bool {
 		name, stopped := row.stop(api.HopRead)
 		return !stopped ||
-			slices.ContainsFunc(r.Findings, func(f nodeFinding) bool { return f.Reason == row.hop(name).Finding && row.explains(f) }) ||
+			slices.ContainsFunc(r.Findings,
+				func(f nodeFinding) bool { return f.Reason == row.hop(name).Finding && row.explains(f) }) ||
 			slices.ContainsFunc(r.UnknownNodes, func(n unknownNode) bool { return n.Node == row.Node })
 	})
 	for _, rows := range groupBy(unexplained, func(row row) [3]string {
@@ -112,7 +116,8 @@ func (p printer) stops(r report) {
 	}) {
 		name, _ := rows[0].stop(api.HopRead)
 		hop := rows[0].hop(name)
-		p.heading(cell{string(hop.State), stateColours[hop.State]}, fmt.Sprintf("at %s: %s", name, list(rows, row.name)))
+		p.heading(cell{string(hop.State), stateColours[hop.State]},
+			fmt.Sprintf("at %s: %s", name, list(rows, row.name)))
 		p.detail(hop.Reason)
 	}
 }
@@ -128,7 +133,8 @@ func (p printer) findingsTable(r report) {
 	}
 	lines := [][]cell{cells("SEVERITY", "FINDING", "NAMESPACE", "POD", "NODE", "VOLUME", "AGE")}
 	for _, f := range r.Findings {
-		line := cells(string(f.Severity), f.title(), f.Namespace, cmp.Or(f.Pod, f.PodUID), f.Node, f.Volume, text.Duration(p.now.Sub(f.Since)))
+		line := cells(string(f.Severity), f.title(), f.Namespace, cmp.Or(f.Pod, f.PodUID), f.Node, f.Volume,
+			text.Duration(p.now.Sub(f.Since)))
 		line[0].colour = severityColours[f.Severity]
 		lines = append(lines, line)
 	}
@@ -165,7 +171,8 @@ func (f nodeFinding) place() string {
 
 func (p printer) unknownNodes(nodes []unknownNode) {
 	for _, alike := range groupBy(nodes, func(n unknownNode) string { return n.Reason }) {
-		p.heading(cell{string(api.Unknown), yellow}, "on node "+list(alike, func(n unknownNode) string { return n.Node }))
+		p.heading(cell{string(api.Unknown), yellow},
+			"on node "+list(alike, func(n unknownNode) string { return n.Node }))
 		p.detail(alike[0].Reason)
 	}
 }

@@ -36,7 +36,12 @@ func objectRows(version api.ObjectVersion, pod *corev1.Pod, uses []use, a answer
 }
 
 func podRow(pod *corev1.Pod) row {
-	return row{Pod: pod.Name, PodUID: string(pod.UID), Node: pod.Spec.NodeName, Terminating: pod.DeletionTimestamp != nil}
+	return row{
+		Pod:         pod.Name,
+		PodUID:      string(pod.UID),
+		Node:        pod.Spec.NodeName,
+		Terminating: pod.DeletionTimestamp != nil,
+	}
 }
 
 func deliveryRow(pod *corev1.Pod, d api.Delivery, hops api.Hops) row {
@@ -91,7 +96,8 @@ func otherVersion(answered, asked api.ObjectVersion) string {
 	if answered.UID != asked.UID {
 		return "the agent has not yet seen that the object was created again"
 	}
-	return fmt.Sprintf("the agent's answer is about resourceVersion %s, not %s", answered.ResourceVersion, asked.ResourceVersion)
+	return fmt.Sprintf("the agent's answer is about resourceVersion %s, not %s", answered.ResourceVersion,
+		asked.ResourceVersion)
 }
 
 // unseen covers a use of which the agent has said nothing.
@@ -100,7 +106,8 @@ func unseen(pod *corev1.Pod, u use) api.Hops {
 	case pod.Status.Phase == corev1.PodPending:
 		return everyHop(api.Pending, "the kubelet has not set the pod up yet")
 	case u.volume == nil:
-		return everyHop(api.Unknown, "the agent does not know this container's variables; does it use the Kubernetes API?")
+		return everyHop(api.Unknown,
+			"the agent does not know this container's variables; does it use the Kubernetes API?")
 	default:
 		return everyHop(api.Unknown, "the agent does not see this volume; is its kubelet root right?")
 	}

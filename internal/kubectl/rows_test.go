@@ -44,7 +44,9 @@ func TestWaitAddsUpDeliveries(t *testing.T) {
 	answers(exported)
 	c.run(wait, exitReached, "Not followed:", "10.conf (from app.yaml, by container main)")
 
-	pod.Spec.Containers[0].EnvFrom = []corev1.EnvFromSource{{ConfigMapRef: &corev1.ConfigMapEnvSource{LocalObjectReference: appRef}}}
+	pod.Spec.Containers[0].EnvFrom = []corev1.EnvFromSource{
+		{ConfigMapRef: &corev1.ConfigMapEnvSource{LocalObjectReference: appRef}},
+	}
 	answers(appDelivery("main", hopOK))
 	c.run(wait, exitCannotTell, "--ignore-env")
 	variables := appDelivery("main", api.Hop{State: api.Unused})

@@ -52,7 +52,8 @@ With no argument, list the findings, worst first.`,
 			return nil
 		},
 	}
-	command.Flags().BoolVarP(&flags.allNamespaces, "all-namespaces", "A", false, "List the findings of every namespace and node")
+	command.Flags().
+		BoolVarP(&flags.allNamespaces, "all-namespaces", "A", false, "List the findings of every namespace and node")
 	command.Flags().StringVarP(&flags.output, "output", "o", "table", "Output format: table or json")
 	addSelectorFlag(command, &flags.selector)
 	cobra.CheckErr(command.RegisterFlagCompletionFunc("output",
@@ -61,13 +62,15 @@ With no argument, list the findings, worst first.`,
 }
 
 func addSelectorFlag(command *cobra.Command, selector *string) {
-	command.Flags().StringVarP(selector, "selector", "l", "", "Look only at the object's pods that match this label selector")
+	command.Flags().
+		StringVarP(selector, "selector", "l", "", "Look only at the object's pods that match this label selector")
 }
 
 // check returns the zero target if there is no argument.
 func (f statusFlags) check(args []string) (t target, err error) {
 	if len(args) > 0 {
-		if t, err = parseTarget(args, statusKinds...); err != nil {
+		t, err = parseTarget(args, statusKinds...)
+		if err != nil {
 			return t, err
 		}
 	}

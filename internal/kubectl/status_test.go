@@ -16,7 +16,8 @@ import (
 
 func expectOutput(t *testing.T, got, want string) {
 	t.Helper()
-	if want = strings.TrimPrefix(want, "\n"); got != want {
+	want = strings.TrimPrefix(want, "\n")
+	if got != want {
 		t.Errorf("got\n%s\nwant\n%s", got, want)
 	}
 }
@@ -106,10 +107,23 @@ func TestStatusOfAPodHasItsTimeline(t *testing.T) {
 	at := func(ms time.Duration) time.Time {
 		return time.Date(2020, 1, 1, 8, 0, 0, 0, time.UTC).Add(ms * time.Millisecond)
 	}
-	reaction := api.Reaction{At: at(40020), Container: "main", Key: "app.yaml", Process: api.Process{PID: 42, Name: "server"}}
+	reaction := api.Reaction{
+		At:        at(40020),
+		Container: "main",
+		Key:       "app.yaml",
+		Process:   api.Process{PID: 42, Name: "server"},
+	}
 	c.answers["n0"].volumes[0].Rollouts = []api.Rollout{
-		{TraceID: "abc", Objects: []api.ObjectVersion{appVersion}, RequestedAt: at(0), StartedAt: at(40000), SwappedAt: at(40002),
-			ChangedKeys: []string{"app.yaml"}, Rearms: []api.Reaction{reaction}, Reads: []api.Reaction{reaction}},
+		{
+			TraceID:     "abc",
+			Objects:     []api.ObjectVersion{appVersion},
+			RequestedAt: at(0),
+			StartedAt:   at(40000),
+			SwappedAt:   at(40002),
+			ChangedKeys: []string{"app.yaml"},
+			Rearms:      []api.Reaction{reaction},
+			Reads:       []api.Reaction{reaction},
+		},
 		{StartedAt: at(-5000), Error: "mkdir: ENOSPC"},
 	}
 	expectOutput(t, regexp.MustCompile(`\d+ days`).ReplaceAllString(c.run("status pod/web-0", 0), "long"), `

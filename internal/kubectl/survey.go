@@ -39,7 +39,8 @@ func (c *cluster) surveyObject(ctx context.Context, o object, s scope) (report, 
 	if err != nil {
 		return report{}, err
 	}
-	answers, err := c.askNodes(ctx, distinct(nodes), &question{filter: client.Filter{Namespace: c.namespace}, object: o.version.Object})
+	answers, err := c.askNodes(ctx, distinct(nodes),
+		&question{filter: client.Filter{Namespace: c.namespace}, object: o.version.Object})
 	if err != nil {
 		return report{}, err
 	}
@@ -121,7 +122,8 @@ func (c *cluster) surveyCluster(ctx context.Context) (report, error) {
 	var r report
 	r.addAnswers(c.askAgents(ctx, agents, nodes, nil), func(nodeFinding) bool { return true })
 	if forbidden {
-		r.UnknownNodes = append(r.UnknownNodes, unknownNode{"*", "you may not list nodes, so any without an agent are left out"})
+		r.UnknownNodes = append(r.UnknownNodes,
+			unknownNode{"*", "you may not list nodes, so any without an agent are left out"})
 	}
 	return r, nil
 }

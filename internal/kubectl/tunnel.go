@@ -40,7 +40,8 @@ func (c *cluster) openTunnel(ctx context.Context, a agent) (*tunnel, error) {
 	dialed := make(chan error, 1)
 	go func() {
 		var err error
-		if connection, _, err = dialer.Dial(portforward.PortForwardProtocolV1Name); err == nil {
+		connection, _, err = dialer.Dial(portforward.PortForwardProtocolV1Name)
+		if err == nil {
 			context.AfterFunc(ctx, func() { connection.Close() })
 		}
 		dialed <- err
@@ -58,7 +59,13 @@ func (c *cluster) openTunnel(ctx context.Context, a agent) (*tunnel, error) {
 
 // portForwardDialer negotiates as kubectl does: WebSocket, then SPDY.
 func (c *cluster) portForwardDialer(a agent) (httpstream.Dialer, error) {
-	url := c.core.RESTClient().Post().Namespace(a.namespace).Resource("pods").Name(a.pod).SubResource("portforward").URL()
+	url := c.core.RESTClient().
+		Post().
+		Namespace(a.namespace).
+		Resource("pods").
+		Name(a.pod).
+		SubResource("portforward").
+		URL()
 	overWebSocket, err := portforward.NewSPDYOverWebsocketDialerForStreaming(url, c.config)
 	if err != nil {
 		return nil, err
@@ -95,9 +102,11 @@ func (t *tunnel) RoundTrip(request *http.Request) (*http.Response, error) {
 	}
 	request = request.Clone(request.Context())
 	request.Close = true
-	if err = request.Write(data); err == nil {
+	err = request.Write(data)
+	if err == nil {
 		var response *http.Response
-		if response, err = http.ReadResponse(bufio.NewReader(data), request); err == nil {
+		response, err = http.ReadResponse(bufio.NewReader(data), request)
+		if err == nil {
 			return response, nil
 		}
 	}

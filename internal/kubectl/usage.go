@@ -26,7 +26,8 @@ func usesOf(pod *corev1.Pod, t target) []use {
 			uses = append(uses, u)
 		}
 		for _, volume := range pod.Spec.Volumes {
-			if u.volume = &volume; holds(volume, t) && len(u.mounts()) > 0 {
+			u.volume = &volume
+			if holds(volume, t) && len(u.mounts()) > 0 {
 				uses = append(uses, u)
 			}
 		}

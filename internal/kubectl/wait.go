@@ -58,7 +58,8 @@ Exit codes: 0 reached, 1 failed or timed out, 2 error, 3 cannot tell.`,
 	}
 	command.Flags().StringVar(&goal, "for", string(api.HopRead), "The last hop to wait for: disk, container or read")
 	command.Flags().DurationVar(&timeout, "timeout", 5*time.Minute, "How long to wait; 0 looks once")
-	command.Flags().BoolVar(&s.skipEnv, "ignore-env", false, "Leave out environment variables, which only a restart can update")
+	command.Flags().
+		BoolVar(&s.skipEnv, "ignore-env", false, "Leave out environment variables, which only a restart can update")
 	addSelectorFlag(command, &s.selector)
 	cobra.CheckErr(command.RegisterFlagCompletionFunc("for",
 		cobra.FixedCompletions([]string{"disk", "container", "read"}, cobra.ShellCompDirectiveNoFileComp)))
@@ -79,14 +80,20 @@ func (f *follower) look(ctx context.Context) (report, error) {
 	o, err := f.cluster.getObject(ctx, f.target)
 	switch {
 	case f.first != nil && apierrors.IsNotFound(err):
-		return report{}, &verdictError{exitCannotTell, fmt.Sprintf("cannot tell: %s was deleted during the wait", f.target)}
+		return report{}, &verdictError{
+			exitCannotTell,
+			fmt.Sprintf("cannot tell: %s was deleted during the wait", f.target),
+		}
 	case err != nil:
 		return report{}, err
 	case f.first == nil:
 		f.first = &o
 	case !f.first.sameContent(o):
-		return report{}, &verdictError{exitCannotTell, fmt.Sprintf("cannot tell: %s changed during the wait, from resourceVersion %s to %s",
-			f.target, f.first.version.ResourceVersion, o.version.ResourceVersion)}
+		return report{}, &verdictError{
+			exitCannotTell,
+			fmt.Sprintf("cannot tell: %s changed during the wait, from resourceVersion %s to %s",
+				f.target, f.first.version.ResourceVersion, o.version.ResourceVersion),
+		}
 	}
 	r, err := f.cluster.surveyObject(ctx, o, f.scope)
 	if err != nil {

@@ -21,8 +21,8 @@ func TestWaitAsksOnlyTheNodesThatMatter(t *testing.T) {
 			c.answers["n1"].volumes[0] = appVolume("web-1", hopOK, hopOK)
 		}
 	}
-	c.run("wait configmap/app", exitReached,
-		"1 of 2 reached read; web-1/main is pending at disk", "configmap/app (resourceVersion 7) reached read in 2 pods\n")
+	c.run("wait configmap/app", exitReached, "1 of 2 reached read; web-1/main is pending at disk",
+		"configmap/app (resourceVersion 7) reached read in 2 pods\n")
 	if slices.Sort(c.asked); !slices.Equal(c.asked, []string{"n0", "n1", "n1"}) {
 		t.Errorf("asked %v", c.asked)
 	}

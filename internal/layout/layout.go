@@ -98,7 +98,8 @@ func Parse(relative string) (Path, bool) {
 	}
 	if p.Type == CSI {
 		top, rest, _ := strings.Cut(p.Inside, "/")
-		if p.Inside = rest; top != "mount" {
+		p.Inside = rest
+		if top != "mount" {
 			p.Type, p.Inside = "", ""
 		}
 	}

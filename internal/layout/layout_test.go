@@ -21,8 +21,9 @@ var cgroups = map[string]string{
 	"cgroupfs CRI-O":         "0::/kubepods/besteffort/pod" + uid + "/crio-" + id + "\n",
 	"cgroup namespace":       "0::/../../pod" + uid + "/" + id + "\n",
 	"mixed drivers":          "0::/system.slice/containerd.service/kubepods-besteffort-" + slice + ":cri-containerd:" + id + "\n",
-	"kind":                   "0::/docker/" + strings.Repeat("1", 64) + "/kubelet.slice/kubelet-kubepods-" + slice + "/cri-containerd-" + id + ".scope\n",
-	"kata":                   "0::/kubepods/pod" + uid + "/kata_" + id + "\n",
+	"kind": "0::/docker/" + strings.Repeat("1",
+		64) + "/kubelet.slice/kubelet-kubepods-" + slice + "/cri-containerd-" + id + ".scope\n",
+	"kata": "0::/kubepods/pod" + uid + "/kata_" + id + "\n",
 }
 
 func TestParseCgroups(t *testing.T) {
@@ -79,7 +80,8 @@ func FuzzNames(f *testing.F) {
 		if p, ok := Parse(text); ok && (!filepath.IsLocal(p.Relative) || !Within(p.Relative, p.Pod)) {
 			t.Errorf("Parse gave %+v", p)
 		}
-		if pod, container, ok := ParseCgroups(text); ok && (pod == "" || strings.Contains(pod, "/") || len(container) != 64) {
+		if pod, container, ok := ParseCgroups(text); ok &&
+			(pod == "" || strings.Contains(pod, "/") || len(container) != 64) {
 			t.Errorf("ParseCgroups gave %q, %q", pod, container)
 		}
 		if _, generation, _, ok := CutGeneration(text); ok != IsGeneration(generation) {

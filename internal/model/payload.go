@@ -79,7 +79,10 @@ func NewPayload(projections []fact.Projection, version func(fact.Ref) *fact.Obje
 			// Any file so far may be overwritten, and any other may appear.
 			p.Open = true
 			for name, file := range p.Files {
-				if len(projection.Items) == 0 || slices.ContainsFunc(projection.Items, func(i fact.Item) bool { return path.Clean(i.Path) == name }) {
+				if len(projection.Items) == 0 ||
+					slices.ContainsFunc(
+						projection.Items, func(i fact.Item) bool { return path.Clean(i.Path) == name },
+					) {
 					p.Files[name] = WantedFile{file.Digest, file.Ref, true}
 				}
 			}

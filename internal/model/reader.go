@@ -137,7 +137,8 @@ func (r *Read) countRepeats(counts map[fact.Counter]fact.Repeats) (changed bool)
 func (r *Read) interrupt(at time.Time) {
 	since := r.StaleSince
 	r.StaleSince = time.Time{}
-	if !since.IsZero() && !at.Before(since) && (r.WasStale == nil || at.Sub(since) > r.WasStale.To.Sub(r.WasStale.From)) {
+	if !since.IsZero() && !at.Before(since) &&
+		(r.WasStale == nil || at.Sub(since) > r.WasStale.To.Sub(r.WasStale.From)) {
 		r.WasStale = &Span{From: since, To: at}
 	}
 }

@@ -247,7 +247,8 @@ func (v *Volume) contentOf(generation string) *fact.Content {
 // KubeletMade says whether the kubelet makes a key's bytes itself, as for a token or a label.
 func (v *Volume) KubeletMade(key string) bool {
 	file, _ := v.File(key)
-	return v.Type == layout.DownwardAPI || v.IsKubeletsToken(file.Credential) || strings.HasPrefix(v.Name, "kube-api-access")
+	return v.Type == layout.DownwardAPI || v.IsKubeletsToken(file.Credential) ||
+		strings.HasPrefix(v.Name, "kube-api-access")
 }
 
 // IsKubeletsToken recognises a service-account token. Client libraries reread

@@ -64,7 +64,8 @@ type Loss struct {
 
 // Fires says whether the next swap of v would make the watch report anything.
 func (w Watch) Fires(v *Volume) bool {
-	return w.Target == fact.OnVolume && w.Mask&swapEvents != 0 || w.Target == fact.OnGeneration && w.Generation == v.Latest
+	return w.Target == fact.OnVolume && w.Mask&swapEvents != 0 ||
+		w.Target == fact.OnGeneration && w.Generation == v.Latest
 }
 
 func (w Watch) is(other fact.Watch) bool { return w.FD == other.FD && w.WD == other.WD }
@@ -130,7 +131,12 @@ func (c *Container) noteWatch(v *Volume, w *Watcher, watch Watch) {
 	}
 	replaced := func(old Watch) bool { return old.Target == fact.OnGeneration && !old.Fires(v) }
 	if r := v.Rollout(v.Latest); r != nil && (w.Loss != nil || slices.ContainsFunc(w.Watches, replaced)) {
-		rearm := api.Reaction{At: clock.Later(watch.SeenAt, r.SwappedAt), Container: c.Title(), Key: watch.Key, Process: w.Process}
+		rearm := api.Reaction{
+			At:        clock.Later(watch.SeenAt, r.SwappedAt),
+			Container: c.Title(),
+			Key:       watch.Key,
+			Process:   w.Process,
+		}
 		if r.react(rearm, true) {
 			c.pod.env.Observer.Rearmed(RearmOK)
 		}
@@ -155,7 +161,8 @@ func (c *Container) applyWatchRemoved(removed fact.WatchRemoved) {
 		watch := w.Watches[at]
 		w.Watches, w.changedAt = slices.Delete(w.Watches, at, at+1), clock.Later(w.changedAt, removed.At)
 		// Tidying up after the swap is not the same as choosing to stop before it.
-		if swap := v.replacedAt(watch.Generation); watch.Target == fact.OnGeneration && !swap.IsZero() && swap.Before(removed.At) {
+		if swap := v.replacedAt(watch.Generation); watch.Target == fact.OnGeneration && !swap.IsZero() &&
+			swap.Before(removed.At) {
 			c.lose(v, w, watch, removed.At)
 			c.pod.env.WantLook(c.pod.UID)
 		}
@@ -187,7 +194,8 @@ func (c *Container) applyWatches(v *Volume, found *fact.ContainerScan, at time.T
 	for i := range found.Processes {
 		process := &found.Processes[i]
 		w := known[process.PID]
-		if w == nil && slices.ContainsFunc(process.Watches, func(watch fact.Watch) bool { return watch.Volume == v.Name }) {
+		if w == nil &&
+			slices.ContainsFunc(process.Watches, func(watch fact.Watch) bool { return watch.Volume == v.Name }) {
 			w = c.watcher(v, process.Process)
 		}
 		if w != nil && w.changedAt.Before(at) && !process.Partial {

@@ -116,13 +116,15 @@ func (v *Volume) applyStep(a *attempt, call fact.PathCall) {
 		}
 	case call.Step == fact.Rmdir && open && (inside == "" || inside == a.generation):
 		// Only write(2) can have failed unseen. Of two streams, the better one speaks.
-		if !env.SeesWrites && env.Traced == (call.Via == fact.BPF) && v.Type.BuiltIn() && call.At.Sub(a.startedAt) < maxWrite {
+		if !env.SeesWrites && env.Traced == (call.Via == fact.BPF) && v.Type.BuiltIn() &&
+			call.At.Sub(a.startedAt) < maxWrite {
 			call.Step = fact.Write
 			v.fail(a, call)
 		}
 		a.failed = true
 	}
-	if call.Via == fact.BPF && a.generation != "" && !a.failed && len(a.steps) < maxSteps && call.At.Sub(a.startedAt) < maxWrite {
+	if call.Via == fact.BPF && a.generation != "" && !a.failed && len(a.steps) < maxSteps &&
+		call.At.Sub(a.startedAt) < maxWrite {
 		a.steps = append(a.steps, Step{call.Step, call.At})
 		if a.rollout != nil {
 			a.rollout.Steps = a.steps
@@ -144,9 +146,11 @@ func isWriteFailure(v *Volume, a *attempt, call fact.PathCall, top string) bool 
 	case fact.Rename:
 		return inside == layout.DataLink && !a.failed
 	default:
-		routine := call.Errno == syscall.ENOENT || call.Errno == syscall.ENOTEMPTY || call.Errno == syscall.ENOTDIR || call.Errno == syscall.EEXIST
+		routine := call.Errno == syscall.ENOENT || call.Errno == syscall.ENOTEMPTY || call.Errno == syscall.ENOTDIR ||
+			call.Errno == syscall.EEXIST
 		// The first write has no old generation to remove.
-		return !routine && a.rollout != nil && !a.failed && inside != "" && top != a.generation && call.At.Sub(a.startedAt) < maxWrite
+		return !routine && a.rollout != nil && !a.failed && inside != "" && top != a.generation &&
+			call.At.Sub(a.startedAt) < maxWrite
 	}
 }
 

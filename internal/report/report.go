@@ -25,7 +25,8 @@ type Request struct {
 }
 
 func (r Request) matches(namespace, pod, uid string) bool {
-	return (r.Namespace == "" || r.Namespace == namespace) && (r.Pod == "" || r.Pod == pod) && (r.PodUID == "" || r.PodUID == uid)
+	return (r.Namespace == "" || r.Namespace == namespace) && (r.Pod == "" || r.Pod == pod) &&
+		(r.PodUID == "" || r.PodUID == uid)
 }
 
 // Snapshot is the agent's answer at one moment.

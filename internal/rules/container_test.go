@@ -17,8 +17,15 @@ func TestMountDetached(t *testing.T) {
 			s.c.Mounts[0].Detached, s.c.Mounts[0].View = true, &fact.Content{}
 			s.swap(second)
 		}, want: "MountDetached/Emptied critical", says: "Restart the container"},
-		{name: "frozen", play: func(s scene) { s.c.Mounts[0].Detached, s.c.Mounts[0].View = true, s.v.Content }, want: "MountDetached/Frozen critical"},
-		{name: "restarted", play: func(s scene) { s.c.Mounts[0].Detached = true; s.Look(); s.c.Stop(); s.pod.Start("app") }},
+		{
+			name: "frozen",
+			play: func(s scene) { s.c.Mounts[0].Detached, s.c.Mounts[0].View = true, s.v.Content },
+			want: "MountDetached/Frozen critical",
+		},
+		{
+			name: "restarted",
+			play: func(s scene) { s.c.Mounts[0].Detached = true; s.Look(); s.c.Stop(); s.pod.Start("app") },
+		},
 	})
 }
 
@@ -29,13 +36,25 @@ func (s scene) subPath(key string) {
 
 func TestSubPathStale(t *testing.T) {
 	run(t, []row{
-		{name: "file hides the reload", play: func(s scene) { s.subPath("k"); s.c.Read(s.v, "k"); s.swap(second) }, want: "SubPathStale/Frozen", says: "without subPath"},
-		{name: "key removed", play: func(s scene) { s.subPath("k"); s.swap(files{"other": "1"}) }, want: "SubPathStale/Frozen"},
+		{
+			name: "file hides the reload",
+			play: func(s scene) { s.subPath("k"); s.c.Read(s.v, "k"); s.swap(second) },
+			want: "SubPathStale/Frozen",
+			says: "without subPath",
+		},
+		{
+			name: "key removed",
+			play: func(s scene) { s.subPath("k"); s.swap(files{"other": "1"}) },
+			want: "SubPathStale/Frozen",
+		},
 		{name: "directory", play: func(s scene) {
 			s.swap(files{"dir/k": "1"})
 			s.c.Mounts[0].SubPath, s.c.Mounts[0].View = "dir", &fact.Content{}
 		}, want: "SubPathStale/Emptied critical"},
-		{name: "another key changed", play: func(s scene) { s.subPath("other"); s.c.Read(s.v, "other"); s.swap(second) }},
+		{
+			name: "another key changed",
+			play: func(s scene) { s.subPath("other"); s.c.Read(s.v, "other"); s.swap(second) },
+		},
 		{name: "changed back", play: func(s scene) { s.subPath("k"); s.swap(second); s.swap(first) }},
 	})
 }
@@ -51,19 +70,28 @@ func TestEnvStale(t *testing.T) {
 		}
 	}
 	run(t, []row{
-		{name: "envFrom", play: using(fact.EnvSource{}, first, files{"k": "2", "new": "1", "other": "1"}), want: "EnvStale info", says: "k, new"},
+		{
+			name: "envFrom",
+			play: using(fact.EnvSource{}, first, files{"k": "2", "new": "1", "other": "1"}),
+			want: "EnvStale info",
+			says: "k, new",
+		},
 		{name: "one key", play: using(fact.EnvSource{Key: "k"}, first, second), want: "EnvStale info"},
 		{name: "another key", play: using(fact.EnvSource{Key: "other"}, first, second)},
 		{name: "overridden", play: using(fact.EnvSource{Shadowed: []string{"k"}}, first, second)},
 		{name: "changed back", play: using(fact.EnvSource{}, first, second, first)},
-		{name: "restarted", play: func(s scene) { using(fact.EnvSource{}, first, second)(s); s.c.Stop(); s.pod.Start("app") }},
+		{
+			name: "restarted",
+			play: func(s scene) { using(fact.EnvSource{}, first, second)(s); s.c.Stop(); s.pod.Start("app") },
+		},
 	}, enginetest.WithAPI)
 }
 
 func TestEnvironmentIsCurrentOnlyIfItsVersionWasSeenFirst(t *testing.T) {
 	s := newScene(enginetest.WithAPI)
 	declare := func() {
-		s.pod.Declare(func(spec *fact.PodSpec) { spec.Containers[0].Env = []fact.EnvSource{{Ref: enginetest.Ref("env")}} })
+		s.pod.Declare(
+			func(spec *fact.PodSpec) { spec.Containers[0].Env = []fact.EnvSource{{Ref: enginetest.Ref("env")}} })
 	}
 	expect := func(want api.State) {
 		t.Helper()

@@ -51,8 +51,13 @@ func TestCopyStale(t *testing.T) {
 	}
 	opens, idle := func(s scene) { s.c.ReadFile("app.conf") }, func(scene) {}
 	run(t, []row{
-		{name: "an init container's", play: func(s scene) { s.initCopies("app.conf").ReadFile("app.conf"); s.swap(second) },
-			want: "CopyStale/InitContainer info", says: "Replace the pod", verdict: api.Failed},
+		{
+			name:    "an init container's",
+			play:    func(s scene) { s.initCopies("app.conf").ReadFile("app.conf"); s.swap(second) },
+			want:    "CopyStale/InitContainer info",
+			says:    "Replace the pod",
+			verdict: api.Failed,
+		},
 		{name: "of a certificate", play: func(s scene) {
 			now := s.Now()
 			s.v.Lives = map[string]*credential.Life{
@@ -66,7 +71,11 @@ func TestCopyStale(t *testing.T) {
 			s.initCopies("app.conf").ReadFile("app.conf")
 			s.swap(files{"k": "1", "other": "2"})
 		}, verdict: api.OK},
-		{name: "a marker that nothing opens", play: func(s scene) { s.initCopies("done"); s.swap(second) }, verdict: api.Unused},
+		{
+			name:    "a marker that nothing opens",
+			play:    func(s scene) { s.initCopies("done"); s.swap(second) },
+			verdict: api.Unused,
+		},
 		{name: "rendered and not opened again", play: rendered("app.conf", opens, idle),
 			want: "CopyStale/NotRead", says: "Container renderer wrote app.conf", verdict: api.Failed},
 		{name: "rendered and never opened", play: rendered("app.conf", idle, idle),
@@ -94,7 +103,8 @@ func TestCopyStale(t *testing.T) {
 			s.pod.Declare(func(spec *fact.PodSpec) {
 				spec.Containers[0].Mounts = []fact.MountHint{{Volume: "shared"}}
 				mounts := []fact.MountHint{{Volume: "conf"}, {Volume: "shared"}}
-				spec.Containers = append(spec.Containers, fact.ContainerSpec{Name: "init", Init: true, Done: true, Mounts: mounts})
+				spec.Containers = append(spec.Containers,
+					fact.ContainerSpec{Name: "init", Init: true, Done: true, Mounts: mounts})
 			})
 			s.older(func() { s.c.Mounts = nil })
 			s.Object("conf", "one", false, second)

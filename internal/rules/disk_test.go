@@ -25,7 +25,12 @@ func (s scene) failWrite(step fact.Step, errno syscall.Errno) {
 
 func TestWriteFailed(t *testing.T) {
 	run(t, []row{
-		{name: "full disk hides the stall", play: func(s scene) { s.failWrite(fact.Write, syscall.ENOSPC) }, want: "WriteFailed/ENOSPC", says: "write of .."},
+		{
+			name: "full disk hides the stall",
+			play: func(s scene) { s.failWrite(fact.Write, syscall.ENOSPC) },
+			want: "WriteFailed/ENOSPC",
+			says: "write of ..",
+		},
 		{name: "the teardown's errors are not the cause", play: func(s scene) {
 			s.v.Stalled = true
 			s.v.Call(fact.Mkdir, s.v.NewGeneration(), syscall.EPERM)
@@ -37,10 +42,19 @@ func TestWriteFailed(t *testing.T) {
 			s.v.Call(fact.Unlink, old+"/k", syscall.EPERM)
 			s.v.Stalled = true
 		}, want: "WriteFailed/EPERM", says: "unlink"},
-		{name: "a later write succeeds", play: func(s scene) { s.failWrite(fact.Create, syscall.ENOSPC); s.v.Write(second); s.v.Stalled = false }},
-		{name: "a later sync succeeds", play: func(s scene) { s.failWrite(fact.Chmod, syscall.EIO); s.v.Stalled = false }},
+		{
+			name: "a later write succeeds",
+			play: func(s scene) { s.failWrite(fact.Create, syscall.ENOSPC); s.v.Write(second); s.v.Stalled = false },
+		},
+		{
+			name: "a later sync succeeds",
+			play: func(s scene) { s.failWrite(fact.Chmod, syscall.EIO); s.v.Stalled = false },
+		},
 		{name: "routine clean-up", play: func(s scene) { s.swap(second) }},
-		{name: "someone else's call", play: func(s scene) { s.v.Call(fact.Create, s.v.Content.Generation+"/k", syscall.EROFS) }},
+		{
+			name: "someone else's call",
+			play: func(s scene) { s.v.Call(fact.Create, s.v.Content.Generation+"/k", syscall.EROFS) },
+		},
 	})
 	run(t, []row{
 		{name: "inferred without the write hook", play: func(s scene) {
@@ -59,7 +73,11 @@ func TestSwapIncomplete(t *testing.T) {
 		return func(s scene) { s.v.Fault, s.v.FaultAt = cause, at }
 	}
 	run(t, []row{
-		{name: "temporary link", play: broken(api.LeftoverTmpLink, layout.TmpLink), want: "SwapIncomplete/LeftoverTmpLink"},
+		{
+			name: "temporary link",
+			play: broken(api.LeftoverTmpLink, layout.TmpLink),
+			want: "SwapIncomplete/LeftoverTmpLink",
+		},
 		{name: "dangling", play: broken(api.DanglingData, layout.DataLink), want: "SwapIncomplete/DanglingData"},
 		{name: "key link", play: broken(api.KeyLinkMissing, "k"), want: "SwapIncomplete/KeyLinkMissing", says: "Key k"},
 		{name: "seen in mid-swap", play: func(s scene) {
@@ -85,9 +103,24 @@ func TestSyncStalled(t *testing.T) {
 	}
 	run(t, []row{
 		{name: "one volume", play: func(s scene) { neighbour(s); s.v.Stalled = true }, want: "SyncStalled/Unknown"},
-		{name: "names the quota bug", play: func(s scene) { s.v.Stalled, s.v.ProjectID = true, 1048577 }, want: "SyncStalled/Unknown", says: "requesting quota"},
-		{name: "stopped kubelet", play: func(s scene) { neighbour(s); s.Wait(time.Minute); s.KubeletStopped = true }, want: "SyncStalled/KubeletDown", says: "2 volumes"},
-		{name: "hung kubelet", play: func(s scene) { neighbour(s).Stalled, s.v.Stalled = true, true }, want: "SyncStalled/KubeletDown", says: "still there"},
+		{
+			name: "names the quota bug",
+			play: func(s scene) { s.v.Stalled, s.v.ProjectID = true, 1048577 },
+			want: "SyncStalled/Unknown",
+			says: "requesting quota",
+		},
+		{
+			name: "stopped kubelet",
+			play: func(s scene) { neighbour(s); s.Wait(time.Minute); s.KubeletStopped = true },
+			want: "SyncStalled/KubeletDown",
+			says: "2 volumes",
+		},
+		{
+			name: "hung kubelet",
+			play: func(s scene) { neighbour(s).Stalled, s.v.Stalled = true, true },
+			want: "SyncStalled/KubeletDown",
+			says: "still there",
+		},
 		{name: "no process", play: func(s scene) { s.c.Stop(); s.v.Stalled = true }},
 		{name: "asked to stop", play: askToStop},
 		{name: "a hook runs", play: func(s scene) { s.c.Visit("hook"); s.v.Stalled = true }},
@@ -96,15 +129,29 @@ func TestSyncStalled(t *testing.T) {
 			s.Wait(5 * time.Minute)
 			s.c.Visit("sh")
 		}, want: "SyncStalled/Unknown"},
-		{name: "a sync ends after the signal", play: func(s scene) { askToStop(s); s.v.Call(fact.Readlink, layout.DataLink, 0) }},
-		{name: "another container is slower to stop", play: func(s scene) { s.pod.Start("slow"); askToStop(s); s.c.Stop() }},
-		{name: "restarted after the signal", play: func(s scene) { askToStop(s); s.c.Stop(); s.pod.Start("app") }, want: "SyncStalled/Unknown"},
+		{
+			name: "a sync ends after the signal",
+			play: func(s scene) { askToStop(s); s.v.Call(fact.Readlink, layout.DataLink, 0) },
+		},
+		{
+			name: "another container is slower to stop",
+			play: func(s scene) { s.pod.Start("slow"); askToStop(s); s.c.Stop() },
+		},
+		{
+			name: "restarted after the signal",
+			play: func(s scene) { askToStop(s); s.c.Stop(); s.pod.Start("app") },
+			want: "SyncStalled/Unknown",
+		},
 		{name: "synced after the signal", play: func(s scene) {
 			askToStop(s)
 			s.Wait(time.Minute)
 			s.v.Call(fact.Readlink, layout.DataLink, 0)
 		}, want: "SyncStalled/Unknown"},
-		{name: "stalled before the signal", play: func(s scene) { s.v.Stalled = true; s.Wait(5 * time.Minute); askToStop(s) }, want: "SyncStalled/Unknown"},
+		{
+			name: "stalled before the signal",
+			play: func(s scene) { s.v.Stalled = true; s.Wait(5 * time.Minute); askToStop(s) },
+			want: "SyncStalled/Unknown",
+		},
 		{name: "a sidecar is asked later", play: func(s scene) { askToStop(s); s.Wait(5 * time.Minute); askToStop(s) }},
 		{name: "a signal to what kubectl exec started", play: func(s scene) {
 			s.Send(fact.StopSignal{At: s.Now(), Container: s.c.ID, Target: fact.ProcessID{PID: 999}})
@@ -120,7 +167,8 @@ func TestSyncStalled(t *testing.T) {
 		{name: "a long postStart hook", play: func(s scene) {
 			s.c.Stop()
 			s.pod.Start("app")
-			s.pod.Declare(func(spec *fact.PodSpec) { spec.Containers[0].StartHook, spec.Containers[0].Running = true, false })
+			s.pod.Declare(
+				func(spec *fact.PodSpec) { spec.Containers[0].StartHook, spec.Containers[0].Running = true, false })
 			s.v.Stalled = true
 		}},
 		{name: "a long preStop hook", play: func(s scene) {
@@ -134,7 +182,11 @@ func TestSyncStalled(t *testing.T) {
 		}, want: "SyncStalled/Unknown"},
 		{name: "kubectl exec in a pod without hooks", play: func(s scene) { s.c.Visit("sh"); s.v.Stalled = true },
 			want: "SyncStalled/Unknown"},
-		{name: "edited while it drains", play: func(s scene) { askToStop(s); s.Object("conf", "one", false, second) }, want: "VolumeStale/PodTerminating info"},
+		{
+			name: "edited while it drains",
+			play: func(s scene) { askToStop(s); s.Object("conf", "one", false, second) },
+			want: "VolumeStale/PodTerminating info",
+		},
 		{name: "asked to stop while the API is down", play: func(s scene) {
 			s.Send(fact.WatchState{Resource: fact.Pods, Problem: "refused"})
 			askToStop(s)
@@ -184,7 +236,15 @@ func TestKubeletInsideAPodIsNotTheNodes(t *testing.T) {
 	s.KubeletStopped = true
 	path, _ := layout.Parse(layout.ConfigMap.Dir("uid-nested", "conf") + "/" + layout.DataLink)
 	for range 30 {
-		s.Send(fact.PathCall{Via: fact.BPF, At: s.Now(), Process: api.Process{PID: 777, Name: "kubelet"}, Step: fact.Readlink, Path: path})
+		s.Send(
+			fact.PathCall{
+				Via:     fact.BPF,
+				At:      s.Now(),
+				Process: api.Process{PID: 777, Name: "kubelet"},
+				Step:    fact.Readlink,
+				Path:    path,
+			},
+		)
 		s.Wait(10 * time.Second)
 	}
 	if s.Findings() != "SyncStalled/KubeletDown" {
@@ -196,14 +256,36 @@ func TestKubeletRefused(t *testing.T) {
 	refused := func(text string) func(scene) {
 		return func(s scene) {
 			s.v.Stalled, s.v.ProjectID = true, 1048577
-			s.Send(fact.MountErrors{Pod: s.pod.UID, Volumes: map[string]fact.MountError{"conf": {At: s.Now(), Text: text}}})
+			s.Send(
+				fact.MountErrors{
+					Pod:     s.pod.UID,
+					Volumes: map[string]fact.MountError{"conf": {At: s.Now(), Text: text}},
+				},
+			)
 		}
 	}
 	run(t, []row{
-		{name: "first form", play: refused("requesting quota on existing directory V but different pod"), want: "QuotaOwnerConflict/KubeletRefused", says: "1.25.9"},
-		{name: "after a restart", play: refused("attempt to reassign project ID for V"), want: "QuotaOwnerConflict/KubeletRefused"},
-		{name: "another error", play: refused("failed to sync cache"), want: "SyncStalled/Unknown", says: "failed to sync cache"},
-		{name: "syncing again", play: func(s scene) { refused("requesting quota on existing directory")(s); s.v.Stalled = false }},
+		{
+			name: "first form",
+			play: refused("requesting quota on existing directory V but different pod"),
+			want: "QuotaOwnerConflict/KubeletRefused",
+			says: "1.25.9",
+		},
+		{
+			name: "after a restart",
+			play: refused("attempt to reassign project ID for V"),
+			want: "QuotaOwnerConflict/KubeletRefused",
+		},
+		{
+			name: "another error",
+			play: refused("failed to sync cache"),
+			want: "SyncStalled/Unknown",
+			says: "failed to sync cache",
+		},
+		{
+			name: "syncing again",
+			play: func(s scene) { refused("requesting quota on existing directory")(s); s.v.Stalled = false },
+		},
 	}, enginetest.WithAPI)
 }
 
@@ -215,7 +297,12 @@ func (s scene) project(optional bool, items ...fact.Item) {
 
 func TestVolumeStale(t *testing.T) {
 	run(t, []row{
-		{name: "never delivered", play: func(s scene) { s.Object("conf", "one", false, second) }, want: "VolumeStale/Unknown", says: "(k)"},
+		{
+			name: "never delivered",
+			play: func(s scene) { s.Object("conf", "one", false, second) },
+			want: "VolumeStale/Unknown",
+			says: "(k)",
+		},
 		{name: "dropped item", play: func(s scene) {
 			s.project(false, fact.Item{Key: "k", Path: "k"}, fact.Item{Key: "other", Path: "other"})
 			s.Object("conf", "one", false, files{"k": "1"})
@@ -230,9 +317,18 @@ func TestVolumeStale(t *testing.T) {
 			s.pod.Declare(func(spec *fact.PodSpec) { spec.Deadline = s.Now().Add(time.Hour) })
 			s.Object("conf", "one", false, second)
 		}, want: "VolumeStale/PodTerminating info"},
-		{name: "delivered", play: func(s scene) { s.Object("conf", "one", false, second); s.Wait(80 * time.Second); s.swap(second) }},
-		{name: "the kubelet heard first", play: func(s scene) { s.swap(second); s.Object("conf", "one", false, second) }},
-		{name: "undone", play: func(s scene) { s.Object("conf", "one", false, second); s.Object("conf", "one", false, first) }},
+		{
+			name: "delivered",
+			play: func(s scene) { s.Object("conf", "one", false, second); s.Wait(80 * time.Second); s.swap(second) },
+		},
+		{
+			name: "the kubelet heard first",
+			play: func(s scene) { s.swap(second); s.Object("conf", "one", false, second) },
+		},
+		{
+			name: "undone",
+			play: func(s scene) { s.Object("conf", "one", false, second); s.Object("conf", "one", false, first) },
+		},
 		{name: "metadata", play: func(s scene) { s.Object("conf", "one", false, first) }},
 		{name: "API down", play: func(s scene) {
 			s.Object("conf", "one", false, second)
@@ -260,8 +356,16 @@ func TestObjectThatAlwaysRunsAheadOfTheKubeletIsNotStale(t *testing.T) {
 
 func TestSourceMissing(t *testing.T) {
 	run(t, []row{
-		{name: "required", play: func(s scene) { s.Object("conf", "", false, nil); s.v.Stalled = true }, want: "SourceMissing/Frozen"},
-		{name: "optional", play: func(s scene) { s.project(true); s.Object("conf", "", false, nil); s.swap(nil) }, want: "SourceMissing/Emptied"},
+		{
+			name: "required",
+			play: func(s scene) { s.Object("conf", "", false, nil); s.v.Stalled = true },
+			want: "SourceMissing/Frozen",
+		},
+		{
+			name: "optional",
+			play: func(s scene) { s.project(true); s.Object("conf", "", false, nil); s.swap(nil) },
+			want: "SourceMissing/Emptied",
+		},
 		{name: "a pod that came after the deletion", play: func(s scene) {
 			s.project(true)
 			s.Object("conf", "", false, nil)
@@ -279,7 +383,10 @@ func TestSourceMissing(t *testing.T) {
 		}},
 		{name: "optional that never existed", play: func(s scene) {
 			s.pod.Declare(func(spec *fact.PodSpec) {
-				spec.Volumes["conf"] = []fact.Projection{{Ref: enginetest.Ref("conf")}, {Ref: enginetest.Ref("extra"), Optional: true}}
+				spec.Volumes["conf"] = []fact.Projection{
+					{Ref: enginetest.Ref("conf")},
+					{Ref: enginetest.Ref("extra"), Optional: true},
+				}
 			})
 			s.Object("extra", "", false, nil)
 		}},
@@ -309,7 +416,8 @@ func TestKeyThatMovesToAnotherSource(t *testing.T) {
 	s.Object("conf", "one", false, files{"other": "1"})
 	s.swap(second)
 	keys := s.Snapshot().Volumes[0].Keys
-	if k, other := keys[0], keys[1]; k.Object != "configmap/defaults" || k.FormerObject != "configmap/conf" || other.FormerObject != "" {
+	if k, other := keys[0], keys[1]; k.Object != "configmap/defaults" || k.FormerObject != "configmap/conf" ||
+		other.FormerObject != "" {
 		t.Errorf("got %+v", keys)
 	}
 }

@@ -17,7 +17,8 @@ func envStale(judge delivery.Judge, pod *model.Pod, c *model.Container) (finding
 		if len(keys) == 1 {
 			f.Key = keys[0]
 		}
-		f.Message = fmt.Sprintf("The container's environment comes from %s, where %s changed after it started.", ref, text.List(keys))
+		f.Message = fmt.Sprintf("The container's environment comes from %s, where %s changed after it started.", ref,
+			text.List(keys))
 		f.Remedy = "Restart the pod (kubectl rollout restart): a process's environment never changes."
 		findings = append(findings, *f)
 	}

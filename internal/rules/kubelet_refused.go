@@ -14,7 +14,8 @@ import (
 func kubeletRefused(on volume) *finding.Finding {
 	n, pod, v := on.Model, on.pod, on.v
 	says := v.MountError.Text
-	if !strings.Contains(says, "requesting quota on existing directory") && !strings.Contains(says, "attempt to reassign project ID") {
+	if !strings.Contains(says, "requesting quota on existing directory") &&
+		!strings.Contains(says, "attempt to reassign project ID") {
 		return nil
 	}
 	since, watched := silentSince(n, pod, v)
@@ -26,7 +27,8 @@ func kubeletRefused(on volume) *finding.Finding {
 	}
 	f := on.finding(api.QuotaOwnerConflict, api.KubeletRefused)
 	f.Since = since
-	f.Message = fmt.Sprintf("The kubelet has refused for %s to set up this volume, because it takes project ID %d for another pod's%s.",
+	f.Message = fmt.Sprintf(
+		"The kubelet has refused for %s to set up this volume, because it takes project ID %d for another pod's%s.",
 		text.Duration(n.Now.Sub(since)), on.Quotas.IDOf(pod, v), kubeletSays(v))
 	f.Remedy = "Upgrade the kubelet to 1.24.13, 1.25.9, 1.26.4, 1.27.0 or later, or turn off the feature gate " +
 		"LocalStorageCapacityIsolationFSQuotaMonitoring. Restarting the kubelet does not help."

@@ -29,7 +29,9 @@ func detached(pod *model.Pod, c *model.Container, m fact.Mount) *finding.Finding
 	if m.View != nil && len(m.View.Files) == 0 || m.View == nil && (v == nil || v.Type == layout.ConfigMap) {
 		f.Cause, sees = api.Emptied, "is empty and will stay so"
 	}
-	f.Message = fmt.Sprintf("The volume's directory on the node was removed or replaced under the container, whose %s %s.", m.Path, sees)
-	f.Remedy = "Restart the container or replace the pod, once the volume can be written again. Neither a reload nor another edit can help."
+	f.Message = fmt.Sprintf(
+		"The volume's directory on the node was removed or replaced under the container, whose %s %s.", m.Path, sees)
+	f.Remedy = "Restart the container or replace the pod, once the volume can be written again. " +
+		"Neither a reload nor another edit can help."
 	return f
 }

@@ -35,8 +35,16 @@ func TestWatchLost(t *testing.T) {
 			s.reloadOnce()
 			s.Send(fact.WatchRefused{Caller: s.c.Caller(), Path: "/conf/k", Errno: syscall.ENOENT})
 		}, want: "WatchLost/RearmFailed", says: "ENOENT"},
-		{name: "polls too", play: func(s scene) { s.reloadOnce(); s.poll(time.Minute, time.Minute) }, want: "WatchLost/NotRearmed info"},
-		{name: "read a change untold", play: func(s scene) { s.reloadOnce(); s.swap(third); s.c.Read(s.v, "k") }, want: "WatchLost/NotRearmed info"},
+		{
+			name: "polls too",
+			play: func(s scene) { s.reloadOnce(); s.poll(time.Minute, time.Minute) },
+			want: "WatchLost/NotRearmed info",
+		},
+		{
+			name: "read a change untold",
+			play: func(s scene) { s.reloadOnce(); s.swap(third); s.c.Read(s.v, "k") },
+			want: "WatchLost/NotRearmed info",
+		},
 		{name: "while events were lost", play: func(s scene) {
 			s.c.Watch(s.v, "k")
 			s.Send(s.loss(fact.Watches, ""))
@@ -45,10 +53,18 @@ func TestWatchLost(t *testing.T) {
 		{name: "re-arms", play: func(s scene) { s.reloadOnce(); s.c.Watch(s.v, "k") }},
 		{name: "watches the directory too", play: func(s scene) { s.c.Watch(s.v, ""); s.reloadOnce() }},
 		{name: "stopped watching first", play: func(s scene) { s.c.Watch(s.v, "k"); s.c.Unwatch(); s.swap(second) }},
-		{name: "its PID is reused", play: func(s scene) { s.reloadOnce(); s.Wait(time.Minute); s.c.Stop(); s.pod.Start("app") }},
+		{
+			name: "its PID is reused",
+			play: func(s scene) { s.reloadOnce(); s.Wait(time.Minute); s.c.Stop(); s.pod.Start("app") },
+		},
 	})
 	run(t, []row{
-		{name: "from fdinfo alone", play: func(s scene) { s.c.Watch(s.v, "k"); s.Look(); s.swap(second) }, want: "WatchLost/NotRearmed", says: "without BPF"},
+		{
+			name: "from fdinfo alone",
+			play: func(s scene) { s.c.Watch(s.v, "k"); s.Look(); s.swap(second) },
+			want: "WatchLost/NotRearmed",
+			says: "without BPF",
+		},
 	}, func(config *model.Config) { config.Traced, config.SeesWrites = false, false })
 }
 
@@ -68,11 +84,27 @@ func TestWatchLostIsInfoUntilTheReloadGrace(t *testing.T) {
 func TestWatchIneffective(t *testing.T) {
 	onLink := func(w *fact.Watch) { w.Target, w.Generation = fact.OnKeyLink, "" }
 	run(t, []row{
-		{name: "held open", play: func(s scene) { s.c.Hold(s.v, "k"); s.c.Watch(s.v, "k"); s.swap(second) }, want: "ReloadMissed/HoldsOldFile, WatchIneffective/DeletedInode"},
+		{
+			name: "held open",
+			play: func(s scene) { s.c.Hold(s.v, "k"); s.c.Watch(s.v, "k"); s.swap(second) },
+			want: "ReloadMissed/HoldsOldFile, WatchIneffective/DeletedInode",
+		},
 		{name: "on the link", play: func(s scene) { s.c.Watch(s.v, "k", onLink) }, want: "WatchIneffective/OnKeyLink"},
-		{name: "writes only", play: func(s scene) { s.c.Watch(s.v, "", func(w *fact.Watch) { w.Mask = unix.IN_CLOSE_WRITE }) }, want: "WatchIneffective/WrongEvents"},
-		{name: "polls too", play: func(s scene) { s.c.Watch(s.v, "k", onLink); s.poll(time.Minute, time.Minute) }, want: "WatchIneffective/OnKeyLink info"},
-		{name: "retried at start-up", play: func(s scene) { s.c.Watch(s.v, "k", onLink); s.poll(time.Second, time.Second) }, want: "WatchIneffective/OnKeyLink"},
+		{
+			name: "writes only",
+			play: func(s scene) { s.c.Watch(s.v, "", func(w *fact.Watch) { w.Mask = unix.IN_CLOSE_WRITE }) },
+			want: "WatchIneffective/WrongEvents",
+		},
+		{
+			name: "polls too",
+			play: func(s scene) { s.c.Watch(s.v, "k", onLink); s.poll(time.Minute, time.Minute) },
+			want: "WatchIneffective/OnKeyLink info",
+		},
+		{
+			name: "retried at start-up",
+			play: func(s scene) { s.c.Watch(s.v, "k", onLink); s.poll(time.Second, time.Second) },
+			want: "WatchIneffective/OnKeyLink",
+		},
 		{name: "has another", play: func(s scene) { s.c.Watch(s.v, "k", onLink); s.c.Watch(s.v, "") }},
 	})
 }
@@ -85,7 +117,10 @@ func TestWatchFailed(t *testing.T) {
 			s.Send(fact.WatchRefused{Caller: s.c.Caller(), Instance: true, Errno: syscall.EMFILE})
 		}, want: "WatchFailed/InstanceLimit", says: "max_user_instances"},
 		{name: "got one later", play: func(s scene) { refuse(s); s.Send(fact.WatchGranted{Caller: s.c.Caller()}) }},
-		{name: "kubectl exec", play: func(s scene) { s.Send(fact.WatchRefused{Caller: s.visitor(), Errno: syscall.ENOSPC}) }},
+		{
+			name: "kubectl exec",
+			play: func(s scene) { s.Send(fact.WatchRefused{Caller: s.visitor(), Errno: syscall.ENOSPC}) },
+		},
 	})
 }
 
@@ -110,14 +145,31 @@ func TestReloadMissed(t *testing.T) {
 	run(t, []row{
 		{name: "once", play: readThenSwap, want: "ReloadMissed/ReadOnce info", says: "SIGHUP"},
 		{name: "deaf", play: func(s scene) { s.c.Watch(s.v, ""); readThenSwap(s) }, want: "ReloadMissed/Notified"},
-		{name: "watches another key", play: func(s scene) { s.c.Watch(s.v, "other"); readThenSwap(s); s.c.Watch(s.v, "other") }, want: "ReloadMissed/ReadOnce info"},
+		{
+			name: "watches another key",
+			play: func(s scene) { s.c.Watch(s.v, "other"); readThenSwap(s); s.c.Watch(s.v, "other") },
+			want: "ReloadMissed/ReadOnce info",
+		},
 		{name: "denied", play: func(s scene) {
 			readThenSwap(s)
 			s.Send(fact.OpenDenied{Caller: s.c.Caller(), Volume: s.v.Root, Path: "/conf/k"})
 		}, want: "ReloadMissed/ReadDenied", says: "fsGroup"},
-		{name: "denied before the kubelet's rename returns", play: deniedBeforeSwap(0), want: "ReloadMissed/ReadDenied"},
-		{name: "denied long before the change", play: deniedBeforeSwap(time.Minute), want: "ReloadMissed/ReadOnce info"},
-		{name: "stopped", play: func(s scene) { s.poll(time.Minute, time.Minute, time.Minute); s.swap(second) }, want: "ReloadMissed/StoppedPolling", says: "every 1m0s"},
+		{
+			name: "denied before the kubelet's rename returns",
+			play: deniedBeforeSwap(0),
+			want: "ReloadMissed/ReadDenied",
+		},
+		{
+			name: "denied long before the change",
+			play: deniedBeforeSwap(time.Minute),
+			want: "ReloadMissed/ReadOnce info",
+		},
+		{
+			name: "stopped",
+			play: func(s scene) { s.poll(time.Minute, time.Minute, time.Minute); s.swap(second) },
+			want: "ReloadMissed/StoppedPolling",
+			says: "every 1m0s",
+		},
 		{name: "retried while starting", play: func(s scene) {
 			s.poll(2*time.Second, 2*time.Second, 2*time.Second)
 			s.Wait(time.Hour)
@@ -129,8 +181,16 @@ func TestReloadMissed(t *testing.T) {
 			s.swap(second)
 		}, want: "ReloadMissed/StoppedPolling"},
 		{name: "slow poller", play: func(s scene) { s.poll(5*time.Minute, 5*time.Minute); s.swap(second) }},
-		{name: "on request", play: func(s scene) { s.poll(2*time.Second, time.Minute, 9*time.Second); s.swap(second) }, want: "ReloadMissed/ReadOnce info"},
-		{name: "three requests, about evenly spaced", play: func(s scene) { s.poll(30*time.Second, 34*time.Second); s.swap(second) }, want: "ReloadMissed/ReadOnce info"},
+		{
+			name: "on request",
+			play: func(s scene) { s.poll(2*time.Second, time.Minute, 9*time.Second); s.swap(second) },
+			want: "ReloadMissed/ReadOnce info",
+		},
+		{
+			name: "three requests, about evenly spaced",
+			play: func(s scene) { s.poll(30*time.Second, 34*time.Second); s.swap(second) },
+			want: "ReloadMissed/ReadOnce info",
+		},
 		{name: "a timer with jitter stopped", play: func(s scene) {
 			s.poll(30*time.Second, 34*time.Second, 31*time.Second, 35*time.Second, 30*time.Second)
 			s.swap(second)
@@ -178,15 +238,41 @@ func TestCredentialExpiring(t *testing.T) {
 	run(t, []row{
 		{name: "renewed on disk", play: func(s scene) { load(s, credential.Certificate, 8); s.swap(third) },
 			want: "CredentialExpiring/NotReloaded, ReloadMissed/ReadOnce info", says: "ends on Sat 2 Jan 2027"},
-		{name: "not renewed", play: func(s scene) { load(s, credential.Certificate, 2) }, want: "CredentialExpiring/NotRenewed critical"},
-		{name: "behind a subPath", play: func(s scene) { load(s, credential.Certificate, 8); s.subPath("k"); s.swap(third) },
-			want: "CredentialExpiring/NotReloaded, SubPathStale/Frozen", says: "same old file"},
-		{name: "token read at start", play: func(s scene) { load(s, credential.Token, 2) }, want: "CredentialExpiring/NotRenewed info"},
-		{name: "token read twice at start", play: func(s scene) { load(s, credential.Token, 2); s.poll(2 * time.Second); s.swap(third) },
-			want: "CredentialExpiring/NotReloaded info, ReloadMissed/ReadOnce info"},
-		{name: "token in use", play: func(s scene) { load(s, credential.Token, 8); s.poll(time.Hour) }, want: "CredentialExpiring/NotRenewed"},
-		{name: "wall clock stepped", play: func(s scene) { load(s, credential.Certificate, 50); s.Node.Skew = 45 * 24 * time.Hour }, want: "CredentialExpiring/NotRenewed"},
-		{name: "reloaded", play: func(s scene) { load(s, credential.Certificate, 2); s.swap(third); s.c.Read(s.v, "k") }},
+		{
+			name: "not renewed",
+			play: func(s scene) { load(s, credential.Certificate, 2) },
+			want: "CredentialExpiring/NotRenewed critical",
+		},
+		{
+			name: "behind a subPath",
+			play: func(s scene) { load(s, credential.Certificate, 8); s.subPath("k"); s.swap(third) },
+			want: "CredentialExpiring/NotReloaded, SubPathStale/Frozen",
+			says: "same old file",
+		},
+		{
+			name: "token read at start",
+			play: func(s scene) { load(s, credential.Token, 2) },
+			want: "CredentialExpiring/NotRenewed info",
+		},
+		{
+			name: "token read twice at start",
+			play: func(s scene) { load(s, credential.Token, 2); s.poll(2 * time.Second); s.swap(third) },
+			want: "CredentialExpiring/NotReloaded info, ReloadMissed/ReadOnce info",
+		},
+		{
+			name: "token in use",
+			play: func(s scene) { load(s, credential.Token, 8); s.poll(time.Hour) },
+			want: "CredentialExpiring/NotRenewed",
+		},
+		{
+			name: "wall clock stepped",
+			play: func(s scene) { load(s, credential.Certificate, 50); s.Node.Skew = 45 * 24 * time.Hour },
+			want: "CredentialExpiring/NotRenewed",
+		},
+		{
+			name: "reloaded",
+			play: func(s scene) { load(s, credential.Certificate, 2); s.swap(third); s.c.Read(s.v, "k") },
+		},
 		{name: "retired", play: func(s scene) { load(s, credential.Certificate, 2); s.swap(files{"next": "3"}) }},
 		{name: "a client that has gone idle", play: func(s scene) {
 			s.v = s.pod.AddVolumeOf(layout.Projected, "token", first)

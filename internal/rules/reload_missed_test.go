@@ -154,19 +154,39 @@ func TestKeysComeAndGo(t *testing.T) {
 	both, all := []string{"a.rules", "b.rules"}, []string{"a.rules", "b.rules", "c.rules"}
 	const added = "ReloadMissed/KeyAdded info"
 	run(t, []row{
-		{name: "listed once", play: history(rules, more, true, both), want: added, says: "c.rules was added", verdict: api.Failed},
-		{name: "opened every key of the pattern", play: history(rules, more, false, both), want: added, verdict: api.Failed},
+		{
+			name:    "listed once",
+			play:    history(rules, more, true, both),
+			want:    added,
+			says:    "c.rules was added",
+			verdict: api.Failed,
+		},
+		{
+			name:    "opened every key of the pattern",
+			play:    history(rules, more, false, both),
+			want:    added,
+			verdict: api.Failed,
+		},
 		{name: "listed again and left it out", play: history(rules, more, true, both, both...), want: added},
 		{name: "watches too", play: func(s scene) { s.c.Watch(s.v, ""); history(rules, more, true, both)(s) },
 			want: "ReloadMissed/KeyAdded"},
 		{name: "an empty directory", play: history(files{}, files{"a.rules": "1"}, true, nil), want: added},
 		{name: "opened it", play: history(rules, more, true, both, all...), verdict: api.OK},
-		{name: "listed again, and it is of another kind", play: history(rules, more, true, []string{"k"}, "k"), verdict: api.OK},
+		{
+			name:    "listed again, and it is of another kind",
+			play:    history(rules, more, true, []string{"k"}, "k"),
+			verdict: api.OK,
+		},
 		{name: "opens one key by name", play: history(rules, more, false, []string{"a.rules"}), verdict: api.OK},
 		{name: "reopened its keys by name", play: history(rules, more, false, both, both...), verdict: api.OK},
 		{name: "lists only to watch", play: func(s scene) { s.c.Watch(s.v, ""); history(rules, more, true, nil)(s) },
 			verdict: api.Unused},
-		{name: "removed", play: history(more, rules, true, all), want: "ReloadMissed/KeyRemoved info", verdict: api.Failed},
+		{
+			name:    "removed",
+			play:    history(more, rules, true, all),
+			want:    "ReloadMissed/KeyRemoved info",
+			verdict: api.Failed,
+		},
 		{name: "removed and listed again", play: history(more, rules, true, all, both...), verdict: api.OK},
 	})
 }
@@ -202,8 +222,13 @@ func TestWhatWasNotSeen(t *testing.T) {
 		}, verdict: api.OK},
 		{name: "not opened", play: func(s scene) { s.older(readsK(s)); s.swap(second) },
 			want: "ReloadMissed/NotOpened info", verdict: api.Failed},
-		{name: "not opened, and watched", play: func(s scene) { s.older(func() { s.c.Watch(s.v, "") }); s.swap(second) },
-			want: "ReloadMissed/NotOpened", says: "has an inotify watch", verdict: api.Failed},
+		{
+			name:    "not opened, and watched",
+			play:    func(s scene) { s.older(func() { s.c.Watch(s.v, "") }); s.swap(second) },
+			want:    "ReloadMissed/NotOpened",
+			says:    "has an inotify watch",
+			verdict: api.Failed,
+		},
 		{name: "not opened, and a certificate", play: certificate,
 			want: "CredentialExpiring/NotReloaded, ReloadMissed/NotOpened", says: "started with a certificate"},
 		{name: "a sidecar that only signals", play: func(s scene) {
@@ -256,8 +281,13 @@ func TestLostEvents(t *testing.T) {
 				s.Wait(time.Second)
 			}
 		}, want: notified, verdict: api.Failed},
-		{name: "through a long absence", play: func(s scene) { overdue(s); s.Unseen(s.Save(), func() { s.Wait(time.Hour) }) },
-			want: notified, says: "unconfirmed", verdict: api.Failed},
+		{
+			name:    "through a long absence",
+			play:    func(s scene) { overdue(s); s.Unseen(s.Save(), func() { s.Wait(time.Hour) }) },
+			want:    notified,
+			says:    "unconfirmed",
+			verdict: api.Failed,
+		},
 		{name: "until it is seen to read", play: func(s scene) {
 			overdue(s)
 			s.Send(s.loss(fact.Opens, ""))

@@ -26,11 +26,16 @@ func staleSubPath(pod *model.Pod, c *model.Container, m fact.Mount) *finding.Fin
 	}
 	f := inContainer(api.SubPathStale, api.Frozen, pod, c)
 	f.Volume, f.Key, f.Path, f.Subject, f.Object = v.Name, m.SubPath, m.Path, m.Path, v.ObjectOf(keys[0])
-	f.Message = fmt.Sprintf("The subPath mount at %s still has the bytes that the container started with, and the volume's differ (%s).", m.Path, text.List(keys))
+	f.Message = fmt.Sprintf(
+		"The subPath mount at %s still has the bytes that the container started with, and the volume's differ (%s).",
+		m.Path, text.List(keys))
 	if len(m.View.Files) == 0 {
 		f.Cause = api.Emptied
-		f.Message = fmt.Sprintf("An update deleted the directory behind the subPath mount at %s, which is now empty (it should hold %s).", m.Path, text.List(keys))
+		f.Message = fmt.Sprintf(
+			"An update deleted the directory behind the subPath mount at %s, which is now empty (it should hold %s).",
+			m.Path, text.List(keys))
 	}
-	f.Remedy = "Restart the container; a signal or a reload would only read the same mount. To get updates, mount the volume without subPath."
+	f.Remedy = "Restart the container; a signal or a reload would only read the same mount. " +
+		"To get updates, mount the volume without subPath."
 	return f
 }

@@ -24,7 +24,8 @@ func silentSince(n *model.Node, pod *model.Pod, v *model.Volume) (time.Time, boo
 // nodeSilent says whether no volume at all has been synced for the grace, and
 // the kubelet's process has been looked for since it fell silent.
 func nodeSilent(n *model.Node) bool {
-	return n.Coverage.Until.Sub(n.KubeletQuietSince()) >= n.Graces.Sync && n.Kubelet.At.Sub(n.KubeletQuietSince()) > n.Graces.Sync/2
+	return n.Coverage.Until.Sub(n.KubeletQuietSince()) >= n.Graces.Sync &&
+		n.Kubelet.At.Sub(n.KubeletQuietSince()) > n.Graces.Sync/2
 }
 
 // stalledSince measures a volume's silence by the kubelet's other syncs, so that
@@ -46,10 +47,13 @@ func syncStalled(on volume) *finding.Finding {
 	}
 	f := on.finding(api.SyncStalled, api.CauseUnknown)
 	f.Since, f.Seen = since, clock.Earlier(f.Seen, n.Coverage.Until)
-	f.Message = fmt.Sprintf("The kubelet has not checked this volume for %s, so no change can reach it", text.Duration(n.Now.Sub(since)))
-	f.Remedy = "Read the pod's FailedMount events (kubectl describe pod): a deleted source or a missing key is the usual cause."
+	f.Message = fmt.Sprintf("The kubelet has not checked this volume for %s, so no change can reach it",
+		text.Duration(n.Now.Sub(since)))
+	f.Remedy = "Read the pod's FailedMount events (kubectl describe pod): " +
+		"a deleted source or a missing key is the usual cause."
 	if id := on.Quotas.IDOf(pod, v); id != 0 && v.MountError.Text == "" {
-		f.Message += fmt.Sprintf("; it has project ID %d, so suspect the kubelet's \"requesting quota on existing directory\" bug", id)
+		f.Message += fmt.Sprintf(
+			"; it has project ID %d, so suspect the kubelet's \"requesting quota on existing directory\" bug", id)
 	}
 	f.Message += kubeletSays(v) + "."
 	return f
@@ -83,7 +87,9 @@ func kubeletDown(n *model.Node, volumes []volume, explained func(volume) bool) *
 		state = "its process is still there"
 	}
 	f.Since, f.Seen = n.KubeletQuietSince(), n.Coverage.Until
-	f.Message = fmt.Sprintf("The kubelet has checked none of this node's %d volumes for %s, and %s.", len(f.Involves), text.Duration(n.Now.Sub(f.Since)), state)
-	f.Remedy = "Check the kubelet's service and log, and restart it; no ConfigMap, Secret or token on this node is updated meanwhile."
+	f.Message = fmt.Sprintf("The kubelet has checked none of this node's %d volumes for %s, and %s.", len(f.Involves),
+		text.Duration(n.Now.Sub(f.Since)), state)
+	f.Remedy = "Check the kubelet's service and log, and restart it; " +
+		"no ConfigMap, Secret or token on this node is updated meanwhile."
 	return f
 }

@@ -21,7 +21,8 @@ func TestTableAgreesWithTheCatalogue(t *testing.T) {
 	}
 	for _, entry := range api.Catalogue() {
 		if worst[entry.Reason] != entry.Worst {
-			t.Errorf("%s is at worst %q in the table, and %s in the catalogue", entry.Reason, worst[entry.Reason], entry.Worst)
+			t.Errorf("%s is at worst %q in the table, and %s in the catalogue", entry.Reason, worst[entry.Reason],
+				entry.Worst)
 		}
 		if ruleFor(finding.OnNode(entry.Reason, "any other")).reason == "" {
 			t.Errorf("%s has no row for every cause", entry.Reason)

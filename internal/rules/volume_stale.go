@@ -32,7 +32,8 @@ func volumeStale(on volume) *finding.Finding {
 	if pod.Terminating() || pod.Stopping() {
 		// Under its own subject, so that a pod that restarts instead gets a new grace.
 		f.Cause, f.Subject = api.PodTerminating, string(api.PodTerminating)
-		f.Message = fmt.Sprintf("The volume has been behind the API for %s, because the kubelet does not update a terminating pod.", waited)
+		f.Message = fmt.Sprintf(
+			"The volume has been behind the API for %s, because the kubelet does not update a terminating pod.", waited)
 		f.Remedy = "None is needed if the pod ends soon; its replacement gets the new content."
 		return f
 	}
@@ -40,13 +41,18 @@ func volumeStale(on volume) *finding.Finding {
 		switch object := source.Ref.String(); {
 		case source.MissingKey != "":
 			f.Cause, f.Object, f.Key = api.MissingKey, object, source.MissingKey
-			f.Message = fmt.Sprintf("The volume's items name key %s, which %s has lacked for %s, so every key is frozen%s.", f.Key, object, waited, kubeletSays(v))
+			f.Message = fmt.Sprintf(
+				"The volume's items name key %s, which %s has lacked for %s, so every key is frozen%s.", f.Key, object,
+				waited, kubeletSays(v))
 			f.Remedy = "Put the key back, or take it out of the volume's items and replace the pod."
 			return f
 		case wasRecreated(v, source, keys):
 			f.Cause, f.Object = api.ImmutableRecreated, object
-			f.Message = fmt.Sprintf("%s: %s was immutable and has been made again, and the kubelet does not watch an immutable object.", stale, object)
-			f.Remedy = "Give the new content a new name. Otherwise delete every pod on this node that uses the old object, all at once, or restart the kubelet."
+			f.Message = fmt.Sprintf(
+				"%s: %s was immutable and has been made again, and the kubelet does not watch an immutable object.",
+				stale, object)
+			f.Remedy = "Give the new content a new name. Otherwise delete every pod on this node that uses the old " +
+				"object, all at once, or restart the kubelet."
 			return f
 		}
 	}
@@ -72,5 +78,6 @@ func wasRecreated(v *model.Volume, source model.Source, differing []string) bool
 		file, wanted := v.Wanted.Files[key]
 		return !wanted || file.Ref == source.Ref
 	}
-	return (known && old.Immutable && old.UID != source.Version.UID || !known && source.Version.Immutable) && slices.ContainsFunc(differing, mine)
+	return (known && old.Immutable && old.UID != source.Version.UID || !known && source.Version.Immutable) &&
+		slices.ContainsFunc(differing, mine)
 }

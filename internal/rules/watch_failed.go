@@ -26,10 +26,12 @@ func watchFailed(judge delivery.Judge, pod *model.Pod, c *model.Container) []fin
 		f.Cause = api.InstanceLimit
 		thing, limit, held = "instance (EMFILE)", "fs.inotify.max_user_instances", func(h fact.Holder) int { return h.Instances }
 	}
-	f.Message = fmt.Sprintf("%s was refused an inotify %s at the limit %s, and has got none since", finding.Who(r.Process), thing, limit)
+	f.Message = fmt.Sprintf("%s was refused an inotify %s at the limit %s, and has got none since",
+		finding.Who(r.Process), thing, limit)
 	f.Remedy = "Raise " + limit + " on the node, or stop the largest holder; then restart the container."
 	if h := r.Holders; h != nil && h.OutOfFiles && r.Instance && !r.Exited {
-		f.Message = fmt.Sprintf("%s was refused an inotify %s because it has no file descriptor left", finding.Who(r.Process), thing)
+		f.Message = fmt.Sprintf("%s was refused an inotify %s because it has no file descriptor left",
+			finding.Who(r.Process), thing)
 		f.Remedy = "Find the process's descriptor leak or raise its RLIMIT_NOFILE; then restart the container."
 	} else if h != nil && len(h.Processes) > 0 {
 		f.Message += fmt.Sprintf("; user %d holds %d, most of them in %s", h.UID,
@@ -46,7 +48,8 @@ func watchFailed(judge delivery.Judge, pod *model.Pod, c *model.Container) []fin
 }
 
 func largest(n *model.Node, holders []fact.Holder, held func(fact.Holder) int) string {
-	holders = slices.SortedStableFunc(slices.Values(holders), func(a, b fact.Holder) int { return cmp.Compare(held(b), held(a)) })
+	holders = slices.SortedStableFunc(slices.Values(holders),
+		func(a, b fact.Holder) int { return cmp.Compare(held(b), held(a)) })
 	var names []string
 	for _, holder := range holders[:min(3, len(holders))] {
 		name := finding.Who(holder.Process)

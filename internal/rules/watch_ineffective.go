@@ -16,7 +16,8 @@ import (
 func watchIneffective(s scope) []finding.Finding { return s.eachWatcher(ineffectiveWatch) }
 
 func ineffectiveWatch(s scope, w *model.Watcher) *finding.Finding {
-	at := slices.IndexFunc(w.Watches, func(watch model.Watch) bool { return watch.EndedAt.IsZero() && !s.CutOff(watch.Key) })
+	at := slices.IndexFunc(w.Watches,
+		func(watch model.Watch) bool { return watch.EndedAt.IsZero() && !s.CutOff(watch.Key) })
 	if at < 0 || w.Loss != nil || w.Armed(s.Volume) {
 		return nil
 	}
@@ -27,19 +28,27 @@ func ineffectiveWatch(s scope, w *model.Watcher) *finding.Finding {
 	switch watch.Target {
 	case fact.OnKeyLink:
 		f.Cause = api.OnKeyLink
-		f.Message = fmt.Sprintf("%s watches the link %s without following it, and no update touches that link", finding.Who(w.Process), name)
+		f.Message = fmt.Sprintf("%s watches the link %s without following it, and no update touches that link",
+			finding.Who(w.Process), name)
 		f.Remedy = watchTheDirectory + ", or have it poll."
 	case fact.OnVolume:
 		f.Cause = api.WrongEvents
-		f.Message = fmt.Sprintf("%s watches the volume's directory only for events that no update causes (mask %#x)", finding.Who(w.Process), watch.Mask)
+		f.Message = fmt.Sprintf("%s watches the volume's directory only for events that no update causes (mask %#x)",
+			finding.Who(w.Process), watch.Mask)
 		f.Remedy = "Make the application watch for IN_MOVED_TO and reload when ..data is replaced, or have it poll."
 	default:
-		f.Message = fmt.Sprintf("%s watches a deleted version of %s, which an open descriptor or a mount keeps alive, so it hears nothing", finding.Who(w.Process), name)
-		f.Remedy = "Restart the container. Make the application close the file after reading it, and watch the volume's directory."
+		f.Message = fmt.Sprintf(
+			"%s watches a deleted version of %s, which an open descriptor or a mount keeps alive, so it hears nothing",
+			finding.Who(w.Process), name)
+		f.Remedy = "Restart the container. Make the application close the file after reading it, and watch the " +
+			"volume's directory."
 	}
 	note := excuse(s, w)
 	// While the bytes are the same nothing has been missed; once they differ, SubPathStale says so.
-	if slices.ContainsFunc(s.Container.Mounts, func(m fact.Mount) bool { return m.SubPath != "" && delivery.Shows(m, s.Volume, watch.Key) }) {
+	if slices.ContainsFunc(
+		s.Container.Mounts,
+		func(m fact.Mount) bool { return m.SubPath != "" && delivery.Shows(m, s.Volume, watch.Key) },
+	) {
 		note, f.Remedy = "; it is a subPath mount, whose bytes are still current", "Mount the volume without subPath."
 	}
 	f.Message += note + "."

@@ -29,7 +29,8 @@ func lostWatch(s scope, w *model.Watcher) *finding.Finding {
 		f.Cause, then = api.RearmFailed, fmt.Sprintf("its attempt to set a new one failed with %s", w.RearmErrno)
 		f.Remedy = "Restart the container. " + watchTheDirectory + ", or keep retrying its watch until that succeeds."
 	}
-	f.Message = fmt.Sprintf("An update ended the inotify watch of %s on %s %s ago and %s, so it will not hear of the next",
+	f.Message = fmt.Sprintf(
+		"An update ended the inotify watch of %s on %s %s ago and %s, so it will not hear of the next",
 		finding.Who(w.Process), cmp.Or(loss.Watch.Key, layout.DataLink), text.Duration(s.Node.Now.Sub(loss.At)), then)
 
 	switch deadline := loss.At.Add(s.Node.Graces.Reload); {

@@ -22,11 +22,13 @@ func writeFailed(on volume) *finding.Finding {
 	}
 	switch {
 	case !failure.Inferred:
-		f.Message = fmt.Sprintf("The kubelet's %s of %s failed with %s", failure.Step, cmp.Or(failure.Inside, "the volume's directory"), failure.Errno)
+		f.Message = fmt.Sprintf("The kubelet's %s of %s failed with %s", failure.Step,
+			cmp.Or(failure.Inside, "the volume's directory"), failure.Errno)
 	case failure.Errno == api.CauseUnknown:
 		f.Message = "The kubelet abandoned a write before its commit, with an error that this tracer cannot see"
 	default:
-		f.Message = fmt.Sprintf("The kubelet abandoned a write before its commit, and the filesystem's state implies %s", failure.Errno)
+		f.Message = fmt.Sprintf(
+			"The kubelet abandoned a write before its commit, and the filesystem's state implies %s", failure.Errno)
 	}
 	if failure.Count > 1 {
 		f.Message += fmt.Sprintf(" (%d attempts)", failure.Count)

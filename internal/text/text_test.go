@@ -25,7 +25,8 @@ func TestWording(t *testing.T) {
 func FuzzPrintable(f *testing.F) {
 	f.Add("\\\"\x9b\u202e")
 	f.Fuzz(func(t *testing.T, s string) {
-		if out := Printable(s); !utf8.ValidString(out) || strings.ContainsFunc(out, func(r rune) bool { return !unicode.IsPrint(r) }) {
+		if out := Printable(s); !utf8.ValidString(out) ||
+			strings.ContainsFunc(out, func(r rune) bool { return !unicode.IsPrint(r) }) {
 			t.Errorf("got %q", out)
 		}
 	})

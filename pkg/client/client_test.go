@@ -41,7 +41,8 @@ func TestBadAnswersAreErrors(t *testing.T) {
 			fmt.Fprint(w, `{"node": "`+strings.Repeat("n", 64<<20)+`"}`)
 		},
 	} {
-		if _, err := serve(t, handler).Findings(t.Context(), client.Filter{}); err == nil || !strings.Contains(err.Error(), want) {
+		if _, err := serve(t, handler).Findings(t.Context(), client.Filter{}); err == nil ||
+			!strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want an error with %q", err, want)
 		}
 	}

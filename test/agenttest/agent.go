@@ -46,7 +46,8 @@ func (c Config) command(t T, subcommand ...string) *exec.Cmd {
 	argv := slices.Concat(c.Prefix, []string{Binary(t)}, subcommand, c.Args)
 	cmd := exec.Command(argv[0], argv[1:]...)
 	inherited := slices.DeleteFunc(os.Environ(), func(setting string) bool {
-		return strings.HasPrefix(setting, "KUBE") || strings.HasPrefix(setting, "OTEL_") || strings.HasPrefix(setting, "NODE_NAME=")
+		return strings.HasPrefix(setting, "KUBE") || strings.HasPrefix(setting, "OTEL_") ||
+			strings.HasPrefix(setting, "NODE_NAME=")
 	})
 	cmd.Env = slices.Concat(inherited, c.Env)
 	return cmd
@@ -85,7 +86,8 @@ var loggedAddress = regexp.MustCompile(`address=(\S+)`)
 // Launch is Start without the wait for readiness.
 func Launch(t T, c Config) *Agent {
 	t.Helper()
-	process, err := spawn(c.command(t, "run", "--web.listen-address=127.0.0.1:0", "--api.listen-address=127.0.0.1:0"), c.start)
+	process, err := spawn(c.command(t, "run", "--web.listen-address=127.0.0.1:0", "--api.listen-address=127.0.0.1:0"),
+		c.start)
 	Must(t, err)
 	t.Cleanup(process.Kill)
 	a := &Agent{

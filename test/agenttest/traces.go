@@ -58,7 +58,8 @@ func (c *Collector) WaitTrace(t T, traceID string, names ...string) []*tracepb.S
 	Eventually(t, func() error {
 		c.mu.Lock()
 		defer c.mu.Unlock()
-		trace = slices.DeleteFunc(slices.Clone(c.spans), func(s *tracepb.Span) bool { return fmt.Sprintf("%x", s.GetTraceId()) != traceID })
+		trace = slices.DeleteFunc(slices.Clone(c.spans),
+			func(s *tracepb.Span) bool { return fmt.Sprintf("%x", s.GetTraceId()) != traceID })
 		for _, name := range names {
 			if !slices.ContainsFunc(trace, func(s *tracepb.Span) bool { return s.GetName() == name }) {
 				return fmt.Errorf("trace %q has no span %q among %v", traceID, name, trace)
@@ -66,6 +67,7 @@ func (c *Collector) WaitTrace(t T, traceID string, names ...string) []*tracepb.S
 		}
 		return nil
 	})
-	slices.SortStableFunc(trace, func(a, b *tracepb.Span) int { return cmp.Compare(a.GetStartTimeUnixNano(), b.GetStartTimeUnixNano()) })
+	slices.SortStableFunc(trace,
+		func(a, b *tracepb.Span) int { return cmp.Compare(a.GetStartTimeUnixNano(), b.GetStartTimeUnixNano()) })
 	return trace
 }

@@ -56,7 +56,11 @@ func (a *Agent) WaitGeneration(t T, pod, volume, generation string) api.Volume {
 func (a *Agent) WaitHop(t T, pod, volume string, hop api.HopName, want api.State) api.Volume {
 	t.Helper()
 	return a.WaitVolume(t, pod, volume, func(v api.Volume) error {
-		hops := map[api.HopName]api.Hop{api.HopDisk: v.Hops.Disk, api.HopContainer: v.Hops.Container, api.HopRead: v.Hops.Read}
+		hops := map[api.HopName]api.Hop{
+			api.HopDisk:      v.Hops.Disk,
+			api.HopContainer: v.Hops.Container,
+			api.HopRead:      v.Hops.Read,
+		}
 		if got := hops[hop]; got.State != want {
 			return fmt.Errorf("hop %s is %s (%s), want %s", hop, got.State, got.Reason, want)
 		}

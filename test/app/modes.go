@@ -34,26 +34,74 @@ var modes = map[string]mode{
 	"read-once":   {help: "reads at start, then only on SIGHUP"},
 	"per-request": {help: "opens nothing until SIGHUP, which stands for a request", skipsFirstRead: true},
 
-	"poll":      {help: "reads every --interval", onTick: (*app).read},
-	"poll-link": {help: "polls the link's own mtime, which a swap never changes", start: noteLinkTime, onTick: readIfLinkChanged},
+	"poll": {help: "reads every --interval", onTick: (*app).read},
+	"poll-link": {
+		help:   "polls the link's own mtime, which a swap never changes",
+		start:  noteLinkTime,
+		onTick: readIfLinkChanged,
+	},
 
-	"watch-once":     {help: "watches the file, reloads when the watch ends, never re-arms", start: watchFile, onEvent: readAtEnd},
-	"watch-and-poll": {help: "watch-once, and also reads every --interval", start: watchFile, onEvent: readAtEnd, onTick: (*app).read},
-	"watch-writes":   {help: "watches the file and acts only on writes", start: watchFile, onEvent: readOnWrite},
-	"rearm":          {help: "watches the file and re-adds the watch, retrying until it works", start: watchFile, onEvent: rearm, onTick: retryWatch},
-	"rearm-once":     {help: "watches the file and tries once to re-add the watch", start: watchFile, onEvent: rearm},
-	"watch-link":     {help: "watches the key's link without following it", start: watchLink, onEvent: readOnWrite},
-	"hold":           {help: "watches the file and keeps it open", start: watchFile, onEvent: rearm, holds: true},
+	"watch-once": {
+		help:    "watches the file, reloads when the watch ends, never re-arms",
+		start:   watchFile,
+		onEvent: readAtEnd,
+	},
+	"watch-and-poll": {
+		help:    "watch-once, and also reads every --interval",
+		start:   watchFile,
+		onEvent: readAtEnd,
+		onTick:  (*app).read,
+	},
+	"watch-writes": {help: "watches the file and acts only on writes", start: watchFile, onEvent: readOnWrite},
+	"rearm": {
+		help:    "watches the file and re-adds the watch, retrying until it works",
+		start:   watchFile,
+		onEvent: rearm,
+		onTick:  retryWatch,
+	},
+	"rearm-once": {help: "watches the file and tries once to re-add the watch", start: watchFile, onEvent: rearm},
+	"watch-link": {help: "watches the key's link without following it", start: watchLink, onEvent: readOnWrite},
+	"hold":       {help: "watches the file and keeps it open", start: watchFile, onEvent: rearm, holds: true},
 
-	"watch-dir":        {help: "watches the directory and reloads when ..data is replaced", start: watchDir, onEvent: readOnSwap},
-	"watch-dir-key":    {help: "watches the directory and ignores events not named after the file", start: watchDir, onEvent: readOnOwnName},
-	"watch-dir-writes": {help: "watches the directory for writes only, which a swap never makes", start: watchDirWrites, onEvent: readOnWrite},
-	"ring":             {help: "watch-dir, opening the file through io_uring", start: watchDir, onEvent: readOnSwap, usesRing: true},
-	"sidecar":          {help: "watches the directory, never reads, sends SIGHUP to --pid-file", start: watchDir, onEvent: signalOnSwap, skipsFirstRead: true},
+	"watch-dir": {
+		help:    "watches the directory and reloads when ..data is replaced",
+		start:   watchDir,
+		onEvent: readOnSwap,
+	},
+	"watch-dir-key": {
+		help:    "watches the directory and ignores events not named after the file",
+		start:   watchDir,
+		onEvent: readOnOwnName,
+	},
+	"watch-dir-writes": {
+		help:    "watches the directory for writes only, which a swap never makes",
+		start:   watchDirWrites,
+		onEvent: readOnWrite,
+	},
+	"ring": {
+		help:     "watch-dir, opening the file through io_uring",
+		start:    watchDir,
+		onEvent:  readOnSwap,
+		usesRing: true,
+	},
+	"sidecar": {
+		help:           "watches the directory, never reads, sends SIGHUP to --pid-file",
+		start:          watchDir,
+		onEvent:        signalOnSwap,
+		skipsFirstRead: true,
+	},
 
-	"open-loop":     {help: "opens the file --rate times a second", onTick: openBurst, floods: true},
-	"watch-flood":   {help: "adds and removes a watch on the file --rate times a second", onTick: watchBurst, floods: true},
-	"hog-watches":   {help: "watches the entries of the directory --file, until it has 256", start: hogWatches, skipsFirstRead: true},
+	"open-loop": {help: "opens the file --rate times a second", onTick: openBurst, floods: true},
+	"watch-flood": {
+		help:   "adds and removes a watch on the file --rate times a second",
+		onTick: watchBurst,
+		floods: true,
+	},
+	"hog-watches": {
+		help:           "watches the entries of the directory --file, until it has 256",
+		start:          hogWatches,
+		skipsFirstRead: true,
+	},
 	"hog-instances": {help: "makes inotify instances until refused", start: hogInstances, skipsFirstRead: true},
 }
 

@@ -32,7 +32,8 @@ type cluster struct {
 func (c *cluster) serve(b *testing.B) []string {
 	b.Helper()
 	mux := http.NewServeMux()
-	mux.HandleFunc("GET /api/v1/pods", func(w http.ResponseWriter, r *http.Request) { answer(w, r, "v1", "Pod", c.pods) })
+	mux.HandleFunc("GET /api/v1/pods",
+		func(w http.ResponseWriter, r *http.Request) { answer(w, r, "v1", "Pod", c.pods) })
 	mux.HandleFunc("GET /api/v1/namespaces/default/configmaps", func(w http.ResponseWriter, r *http.Request) {
 		var named []corev1.ConfigMap
 		if object, ok := c.configMaps[strings.TrimPrefix(r.FormValue("fieldSelector"), "metadata.name=")]; ok {
@@ -81,10 +82,16 @@ func answer[T any](w http.ResponseWriter, r *http.Request, apiVersion, kind stri
 		for _, item := range items {
 			_ = out.Encode(watchEvent[T]{"ADDED", item})
 		}
-		_ = out.Encode(watchEvent[metav1.PartialObjectMetadata]{"BOOKMARK", metav1.PartialObjectMetadata{
-			TypeMeta:   metav1.TypeMeta{APIVersion: apiVersion, Kind: kind},
-			ObjectMeta: metav1.ObjectMeta{ResourceVersion: "1", Annotations: map[string]string{metav1.InitialEventsAnnotationKey: "true"}},
-		}})
+		_ = out.Encode(watchEvent[metav1.PartialObjectMetadata]{
+			"BOOKMARK",
+			metav1.PartialObjectMetadata{
+				TypeMeta: metav1.TypeMeta{APIVersion: apiVersion, Kind: kind},
+				ObjectMeta: metav1.ObjectMeta{
+					ResourceVersion: "1",
+					Annotations:     map[string]string{metav1.InitialEventsAnnotationKey: "true"},
+				},
+			},
+		})
 	}
 	_ = http.NewResponseController(w).Flush()
 	<-r.Context().Done()

@@ -56,7 +56,8 @@ func startBpftrace(b *testing.B, node *sim.Node) *agenttest.Process {
 			tracepoint:syscalls:sys_exit_%[1]s /@path[tid]/ { printf("%[1]s %%s %%d\n", str(@path[tid]), args->ret); delete(@path[tid]); }`,
 			call, path, node.Root, len(node.Root))
 	}
-	tracer := agenttest.StartProcess(b, exec.Command(agenttest.NeedProgram(b, "bpftrace"), "-B", "line", "-e", script.String()))
+	tracer := agenttest.StartProcess(b,
+		exec.Command(agenttest.NeedProgram(b, "bpftrace"), "-B", "line", "-e", script.String()))
 	agenttest.Eventually(b, func() error {
 		probe := filepath.Join(node.Root, "probe")
 		agenttest.Must(b, sim.Writer{Dir: probe}.Write(sim.Files{"k": sim.RandomHex(8)}))
@@ -94,9 +95,13 @@ func BenchmarkTracepoint(b *testing.B) {
 		limit float64
 	}{{"getpid", 1.15}, {"open and close", 1}} {
 		ratio := ours.least(row.call) / peer.least(row.call)
-		report("Unrelated "+row.call+", tracepoint",
-			fmt.Sprintf("%.2f × (%.0f ns; bpftrace %.0f; untraced %.0f)", ratio, ours.least(row.call), peer.least(row.call), bare.least(row.call)),
-			fmt.Sprintf("at most %.2f × bpftrace", row.limit), ratio <= row.limit)
+		report(
+			"Unrelated "+row.call+", tracepoint",
+			fmt.Sprintf("%.2f × (%.0f ns; bpftrace %.0f; untraced %.0f)", ratio, ours.least(row.call),
+				peer.least(row.call), bare.least(row.call)),
+			fmt.Sprintf("at most %.2f × bpftrace", row.limit),
+			ratio <= row.limit,
+		)
 	}
 	fmt.Fprintf(table, "RSS of bpftrace\t%.0f MiB\t\t\n", peerMiB)
 }
@@ -140,7 +145,8 @@ func BenchmarkFentry(b *testing.B) {
 	agenttest.Must(b, json.NewDecoder(strings.NewReader(answer)).Decode(&result))
 
 	added := func(call string) (string, bool) {
-		traced, least, most := math.Round(result.Traced.least(call)), math.Round(result.Bare.least(call)), math.Round(slices.Max(result.Bare[call]))
+		traced, least, most := math.Round(
+			result.Traced.least(call)), math.Round(result.Bare.least(call)), math.Round(slices.Max(result.Bare[call]))
 		return fmt.Sprintf("%.0f instructions (untraced %.0f to %.0f)", traced, least, most), traced <= most
 	}
 	for _, call := range []string{"getpid", "stat", "read", "write"} {

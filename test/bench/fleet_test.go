@@ -66,9 +66,12 @@ func (f *fleet) addPod(b *testing.B, index, workload, processes int) {
 		f.volumes, f.podOf[v] = append(f.volumes, v), pod.Name
 		mounts = append(mounts, v.At("/"+name))
 		spec.Volumes = append(spec.Volumes, corev1.Volume{Name: name, VolumeSource: f.source(kind, object, files)})
-		spec.Containers[0].VolumeMounts = append(spec.Containers[0].VolumeMounts, corev1.VolumeMount{Name: name, MountPath: "/" + name})
+		spec.Containers[0].VolumeMounts = append(spec.Containers[0].VolumeMounts,
+			corev1.VolumeMount{Name: name, MountPath: "/" + name})
 	}
-	script := fmt.Sprintf(`i=1; while [ $i -lt %d ]; do sleep infinity & i=$((i+1)); done; exec /app --mode=watch-dir --file=/v0/k`, processes)
+	script := fmt.Sprintf(
+		`i=1; while [ $i -lt %d ]; do sleep infinity & i=$((i+1)); done; exec /app --mode=watch-dir --file=/v0/k`,
+		processes)
 	// One user may have only 128 inotify instances.
 	c := pod.Start(b, sim.ContainerSpec{Command: sim.Shell(script), Mounts: mounts, UID: uint32(100_000 + index)})
 	c.WaitLine(b, "ready")
@@ -85,20 +88,39 @@ func (f *fleet) addPod(b *testing.B, index, workload, processes int) {
 }
 
 func objectMeta(name, uid string) metav1.ObjectMeta {
-	return metav1.ObjectMeta{Namespace: "default", Name: name, UID: types.UID(uid), ResourceVersion: "1", CreationTimestamp: metav1.Now()}
+	return metav1.ObjectMeta{
+		Namespace:         "default",
+		Name:              name,
+		UID:               types.UID(uid),
+		ResourceVersion:   "1",
+		CreationTimestamp: metav1.Now(),
+	}
 }
 
 func (f *fleet) source(kind sim.VolumeType, object string, files sim.Files) corev1.VolumeSource {
 	var fields []corev1.DownwardAPIVolumeFile
 	for key := range files {
-		fields = append(fields, corev1.DownwardAPIVolumeFile{Path: key, FieldRef: &corev1.ObjectFieldSelector{FieldPath: "metadata.annotations"}})
+		fields = append(
+			fields,
+			corev1.DownwardAPIVolumeFile{
+				Path:     key,
+				FieldRef: &corev1.ObjectFieldSelector{FieldPath: "metadata.annotations"},
+			},
+		)
 	}
 	switch kind {
 	case sim.ConfigMap:
 		f.configMaps[object] = corev1.ConfigMap{
-			TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "ConfigMap"}, ObjectMeta: objectMeta(object, sim.RandomHex(32)), Data: files,
+			TypeMeta: metav1.TypeMeta{
+				APIVersion: "v1",
+				Kind:       "ConfigMap",
+			},
+			ObjectMeta: objectMeta(object, sim.RandomHex(32)),
+			Data:       files,
 		}
-		return corev1.VolumeSource{ConfigMap: &corev1.ConfigMapVolumeSource{LocalObjectReference: corev1.LocalObjectReference{Name: object}}}
+		return corev1.VolumeSource{
+			ConfigMap: &corev1.ConfigMapVolumeSource{LocalObjectReference: corev1.LocalObjectReference{Name: object}},
+		}
 	case sim.Secret:
 		return corev1.VolumeSource{Secret: &corev1.SecretVolumeSource{SecretName: object}}
 	case sim.Projected:

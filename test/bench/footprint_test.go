@@ -64,14 +64,17 @@ func BenchmarkFootprint(b *testing.B) {
 	b.Run("110", func(b *testing.B) {
 		one = measureFootprint(b, fullNode)
 		report("RSS, 110 pods, API on", one.memory(), "at most 50 MiB", one.resident <= 50)
-		report("Idle CPU, 110 pods, 2,000 processes", fmt.Sprintf("%.2f%% of a core", one.percent), "at most 0.3%", one.percent <= 0.3)
+		report("Idle CPU, 110 pods, 2,000 processes", fmt.Sprintf("%.2f%% of a core", one.percent), "at most 0.3%",
+			one.percent <= 0.3)
 	})
 	for _, workloads := range []int{fullNodePods, 10 * fullNodePods} {
 		b.Run(fmt.Sprint("1100-of-", workloads), func(b *testing.B) {
 			if one == (footprint{}) {
 				b.Skip("it is compared with 110 pods: select both")
 			}
-			ten, node := measureFootprint(b, size{10 * fullNodePods, workloads, 10 * fullNodeProcesses}), fmt.Sprintf("1,100 pods, %d ConfigMaps", 2*workloads)
+			ten, node := measureFootprint(
+				b, size{10 * fullNodePods, workloads, 10 * fullNodeProcesses},
+			), fmt.Sprintf("1,100 pods, %d ConfigMaps", 2*workloads)
 			report("RSS, "+node, ten.memory(), "at most 100 MiB", ten.resident <= 100)
 			report("Idle CPU, "+node, fmt.Sprintf("%.2f%% of a core, %.1f ×", ten.percent, ten.percent/one.percent),
 				"at most 10 ×", ten.percent <= 10*one.percent)
@@ -86,7 +89,9 @@ func BenchmarkStartUp(b *testing.B) {
 		ten = measureStartUp(b, size{10 * fullNodePods, 10 * fullNodePods, 10 * fullNodeProcesses})
 	})
 	if one > 0 && ten > 0 {
-		report("Start-up, 1,100 pods", fmt.Sprintf("%.1f s, %.1f × that of 110 pods", ten.Seconds(), float64(ten)/float64(one)), "at most 10 ×", ten <= 10*one)
+		report("Start-up, 1,100 pods",
+			fmt.Sprintf("%.1f s, %.1f × that of 110 pods", ten.Seconds(), float64(ten)/float64(one)), "at most 10 ×",
+			ten <= 10*one)
 	}
 }
 
@@ -125,7 +130,8 @@ func measureScan(b *testing.B, size size) {
 	slices.Sort(took)
 	median := took[len(took)/2]
 	report(fmt.Sprintf("scan of %d pods, %d processes", size.pods, size.processes),
-		fmt.Sprintf("%d ms (median of %d)", median.Milliseconds(), len(took)), "within 200 ms", median <= 200*time.Millisecond)
+		fmt.Sprintf("%d ms (median of %d)", median.Milliseconds(), len(took)), "within 200 ms",
+		median <= 200*time.Millisecond)
 }
 
 func BenchmarkOpenLoop(b *testing.B) {
@@ -143,6 +149,7 @@ func BenchmarkOpenLoop(b *testing.B) {
 	rate := float64(len(c.Lines("calls "))-before) * 100_000 / period.Seconds()
 	c.Pause(b)
 	quiet := percentOfCore(b, agent.PID(), period)
-	report(fmt.Sprintf("CPU under %.0f opens a second", rate), fmt.Sprintf("%.2f%% of a core; %.2f%% without them", busy, quiet),
-		"no rise (0.05 points)", busy <= quiet+0.05 && rate >= 95_000)
+	report(fmt.Sprintf("CPU under %.0f opens a second", rate),
+		fmt.Sprintf("%.2f%% of a core; %.2f%% without them", busy, quiet), "no rise (0.05 points)",
+		busy <= quiet+0.05 && rate >= 95_000)
 }

@@ -37,8 +37,9 @@ func BenchmarkLatency(b *testing.B) {
 	}
 	slices.Sort(took)
 	median, p99 := took[len(took)/2], took[len(took)*99/100]
-	report("Swap to visible in the API", fmt.Sprintf("p99 %.1f ms (median %.1f)", 1000*p99.Seconds(), 1000*median.Seconds()),
-		"p99 within 50 ms", p99 <= 50*time.Millisecond)
+	report("Swap to visible in the API",
+		fmt.Sprintf("p99 %.1f ms (median %.1f)", 1000*p99.Seconds(), 1000*median.Seconds()), "p99 within 50 ms",
+		p99 <= 50*time.Millisecond)
 }
 
 func BenchmarkThroughput(b *testing.B) {

@@ -51,7 +51,13 @@ func TestContainerFaults(t *testing.T) {
 	})
 	n.each(t, "a subPath directory", func(s *scene) {
 		v := s.volume(sim.ConfigMap, sim.Files{"dir/k": "one"})
-		c := s.pod.Start(s, sim.ContainerSpec{Command: sim.App("read-once", "/config/k"), Mounts: []sim.Mount{v.SubPathAt("dir", "/config")}})
+		c := s.pod.Start(
+			s,
+			sim.ContainerSpec{
+				Command: sim.App("read-once", "/config/k"),
+				Mounts:  []sim.Mount{v.SubPathAt("dir", "/config")},
+			},
+		)
 		s.swap(v, sim.Files{"dir/k": "one", "other": "x"})
 		s.opens(api.SubPathStale, api.Emptied, api.Critical)
 		c.Reload(s)

@@ -15,7 +15,8 @@ import (
 func (s *scene) copies(v *sim.Volume, writer string, command []string) (copier, app *sim.Container) {
 	s.Helper()
 	shared := s.pod.AddEmptyDir(s, "shared").At("/shared")
-	copier = s.pod.Start(s, sim.ContainerSpec{Name: writer, Command: command, Mounts: []sim.Mount{v.At("/config"), shared}})
+	copier = s.pod.Start(s,
+		sim.ContainerSpec{Name: writer, Command: command, Mounts: []sim.Mount{v.At("/config"), shared}})
 	copier.WaitLine(s, "done 1")
 	app = s.pod.Start(s, sim.ContainerSpec{Command: sim.App("read-once", "/shared/k"), Mounts: []sim.Mount{shared}})
 	return copier, app

@@ -20,12 +20,20 @@ func TestDoctor(t *testing.T) {
 	n := newNode(t)
 	s := n.scene(t)
 	v := s.volume(sim.Secret, k("one"))
-	s.pod.Start(t, sim.ContainerSpec{Command: sim.App("watch-dir", "/config/k"), Mounts: []sim.Mount{v.At("/config")}, UID: 1000}).WaitLine(t, "ready")
+	s.pod.Start(t, sim.ContainerSpec{Command: sim.App("watch-dir", "/config/k"), Mounts: []sim.Mount{v.At("/config")}, UID: 1000}).
+		WaitLine(t, "ready")
 
 	// Nothing listens on this server's port.
 	kubeconfig := filepath.Join(sim.TempDir(t), "kubeconfig")
-	agenttest.Must(t, os.WriteFile(kubeconfig, []byte(`{"current-context": "c", "contexts": [{"name": "c", "context": {"cluster": "c"}}],
-		"clusters": [{"name": "c", "cluster": {"server": "https://`+closedPort(t)+`"}}]}`), 0o600))
+	agenttest.Must(
+		t,
+		os.WriteFile(
+			kubeconfig,
+			[]byte(`{"current-context": "c", "contexts": [{"name": "c", "context": {"cluster": "c"}}],
+		"clusters": [{"name": "c", "cluster": {"server": "https://`+closedPort(t)+`"}}]}`),
+			0o600,
+		),
+	)
 
 	for name, test := range map[string]struct {
 		config agenttest.Config

@@ -174,7 +174,8 @@ func (s *scene) start(name string, v *sim.Volume, command ...string) *sim.Contai
 // subPath runs the application on the key "k", mounted by subPath.
 func (s *scene) subPath(mode string, v *sim.Volume) *sim.Container {
 	s.Helper()
-	return s.pod.Start(s, sim.ContainerSpec{Command: sim.App(mode, "/etc/k"), Mounts: []sim.Mount{v.SubPathAt("k", "/etc/k")}})
+	return s.pod.Start(s,
+		sim.ContainerSpec{Command: sim.App(mode, "/etc/k"), Mounts: []sim.Mount{v.SubPathAt("k", "/etc/k")}})
 }
 
 // swap updates a volume and waits until the agent has seen it.
@@ -268,7 +269,8 @@ func mentions(t agenttest.T, text string, parts ...string) {
 // blames requires that a finding names the container's first process.
 func blames(t agenttest.T, f api.Finding, c *sim.Container) {
 	t.Helper()
-	if want := (api.Process{PID: c.PID(), Name: "app"}); f.Process == nil || *f.Process != want || f.Container != c.Name {
+	if want := (api.Process{PID: c.PID(), Name: "app"}); f.Process == nil || *f.Process != want ||
+		f.Container != c.Name {
 		t.Errorf("%s names process %+v in container %q, want %+v in %q", f.Reason, f.Process, f.Container, want, c.Name)
 	}
 }

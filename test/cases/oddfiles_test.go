@@ -32,7 +32,8 @@ func TestOddNamesStayText(t *testing.T) {
 	deaf.swap(v, sim.Files{odd: "two"})
 
 	v = frozen.pod.AddVolume(t, sim.CSI, odd, sim.Files{odd: "one"})
-	frozen.pod.Start(t, sim.ContainerSpec{Command: sim.App("read-once", "/ "+odd), Mounts: []sim.Mount{v.SubPathAt(odd, "/ "+odd)}})
+	frozen.pod.Start(t,
+		sim.ContainerSpec{Command: sim.App("read-once", "/ "+odd), Mounts: []sim.Mount{v.SubPathAt(odd, "/ "+odd)}})
 	v.Update(t, sim.Files{odd: "two"})
 	orphan.leaves("volume-subpaths/" + odd + "/app/0")
 

@@ -117,7 +117,8 @@ func TestEveryOrphanIsNamed(t *testing.T) {
 
 	n.start(t)
 	go sweep(t.Context(), pods...)
-	namesAll("the agent", n.agent.WaitFindings(t, agenttest.Match{Reason: api.OrphanedPod, Severity: api.Warning}, orphans))
+	namesAll("the agent",
+		n.agent.WaitFindings(t, agenttest.Match{Reason: api.OrphanedPod, Severity: api.Warning}, orphans))
 	n.agent.WaitMetric(t, orphans, "mountsight_findings", "reason=OrphanedPod", "severity=warning")
 	namesAll("scan", agenttest.Scan(t, n.Config("--grace.orphan=1s")))
 }
@@ -131,7 +132,8 @@ func mountHungFUSE(t *testing.T, dir string) {
 	}
 	t.Cleanup(func() { unix.Close(device) })
 	agenttest.Must(t, os.MkdirAll(dir, 0o755))
-	agenttest.Must(t, unix.Mount("hung", dir, "fuse.hung", 0, fmt.Sprintf("fd=%d,rootmode=40000,user_id=0,group_id=0", device)))
+	agenttest.Must(t,
+		unix.Mount("hung", dir, "fuse.hung", 0, fmt.Sprintf("fd=%d,rootmode=40000,user_id=0,group_id=0", device)))
 }
 
 func TestHungMountsDoNotHangTheAgent(t *testing.T) {
@@ -156,7 +158,11 @@ func TestHungMountsDoNotHangTheAgent(t *testing.T) {
 	dead.opens(api.OrphanedPod, api.StillMounted, "")
 	live.follows(v, c)
 	live.outwait()
-	if found := agenttest.Scan(t, n.Config("--grace.orphan=1s")); len(found.Matching(agenttest.Match{Cause: api.StillMounted})) != 1 {
+	if found := agenttest.Scan(
+		t, n.Config("--grace.orphan=1s"),
+	); len(
+		found.Matching(agenttest.Match{Cause: api.StillMounted}),
+	) != 1 {
 		t.Errorf("want one orphan from scan, have:\n%v", found)
 	}
 	n.agent.Stop(t) // While the mounts still hang.

@@ -179,7 +179,10 @@ func TestStuckCollectorAndScrapers(t *testing.T) {
 	config := n.runConfig()
 	config.Env = []string{
 		"OTEL_EXPORTER_OTLP_ENDPOINT=http://" + collector.Addr().String(),
-		"OTEL_BSP_SCHEDULE_DELAY=100", "OTEL_BSP_EXPORT_TIMEOUT=2000", "OTEL_BSP_MAX_QUEUE_SIZE=16", "OTEL_BSP_MAX_EXPORT_BATCH_SIZE=4",
+		"OTEL_BSP_SCHEDULE_DELAY=100",
+		"OTEL_BSP_EXPORT_TIMEOUT=2000",
+		"OTEL_BSP_MAX_QUEUE_SIZE=16",
+		"OTEL_BSP_MAX_EXPORT_BATCH_SIZE=4",
 	}
 	n.startWith(t, config)
 

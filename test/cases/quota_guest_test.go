@@ -16,7 +16,8 @@ import (
 // xfsQuota runs a command as the kubelet does, for ext4 too.
 func (n *node) xfsQuota(t agenttest.T, command string, prefix ...string) error {
 	t.Helper()
-	argv := append(prefix, agenttest.NeedProgram(t, "xfs_quota"), "-P/dev/null", "-D/dev/null", "-x", "-f", n.Root, "-c", command)
+	argv := append(prefix, agenttest.NeedProgram(t, "xfs_quota"), "-P/dev/null", "-D/dev/null", "-x", "-f", n.Root,
+		"-c", command)
 	if out, err := exec.Command(argv[0], argv[1:]...).CombinedOutput(); err != nil {
 		return fmt.Errorf("xfs_quota %s: %w: %s", command, err, out)
 	}

@@ -70,7 +70,8 @@ func (n *node) sharedBy(t *testing.T, id int, owners ...*scene) {
 	for _, s := range owners {
 		s.allow(api.QuotaOwnerConflict)
 	}
-	f := n.agent.WaitFinding(t, agenttest.Match{Reason: api.QuotaOwnerConflict, Cause: api.SharedProjectID, Severity: api.Warning})
+	f := n.agent.WaitFinding(t,
+		agenttest.Match{Reason: api.QuotaOwnerConflict, Cause: api.SharedProjectID, Severity: api.Warning})
 	mentions(t, f.Message, strconv.Itoa(id))
 	for _, s := range owners {
 		mentions(t, f.Message, s.pod.Name)
@@ -100,7 +101,8 @@ func TestProjectIDChangesUnderAPod(t *testing.T) {
 	v, p := s.volumeWithProject()
 	s.seen(v)
 	setProject(t, project{77, v.Dir})
-	mentions(t, s.opens(api.QuotaOwnerConflict, api.Reassigned, api.Warning).Message, "77", strconv.Itoa(firstID), "chattr")
+	mentions(t, s.opens(api.QuotaOwnerConflict, api.Reassigned, api.Warning).Message, "77", strconv.Itoa(firstID),
+		"chattr")
 	setProject(t, p)
 	s.clears(api.QuotaOwnerConflict)
 }
@@ -110,12 +112,18 @@ func TestProjectFilesDisagreeWithDisk(t *testing.T) {
 	n := nodeOnDisk(t, "xfs", false)
 	s := n.scene(t)
 	_, p := s.volumeWithProject()
-	gone := project{firstID + 2, filepath.Join(n.Root, "pods", "0e1f2a3b-0000-4000-8000-000000000000", "volumes", "kubernetes.io~empty-dir", "cache")}
+	gone := project{
+		firstID + 2,
+		filepath.Join(n.Root, "pods", "0e1f2a3b-0000-4000-8000-000000000000", "volumes", "kubernetes.io~empty-dir",
+			"cache"),
+	}
 	n.record(t, project{firstID + 1, p.dir}, gone)
 	n.start(t)
 
-	mentions(t, s.opens(api.QuotaRecordMismatch, api.WrongID, api.Warning).Message, strconv.Itoa(firstID), strconv.Itoa(firstID+1))
-	n.agent.WaitFinding(t, agenttest.Match{Reason: api.QuotaRecordMismatch, Cause: api.StaleEntry, Severity: api.Info, Mentions: gone.dir})
+	mentions(t, s.opens(api.QuotaRecordMismatch, api.WrongID, api.Warning).Message, strconv.Itoa(firstID),
+		strconv.Itoa(firstID+1))
+	n.agent.WaitFinding(t,
+		agenttest.Match{Reason: api.QuotaRecordMismatch, Cause: api.StaleEntry, Severity: api.Info, Mentions: gone.dir})
 	n.record(t, p)
 	n.agent.WaitCleared(t, agenttest.Match{})
 }

@@ -14,7 +14,7 @@ import (
 )
 
 // appCommand is the test application as a line of a script.
-func appCommand(mode, file string) string { return strings.Join(sim.App(mode, file), " ") }
+func appCommand(mode string) string { return strings.Join(sim.App(mode, "/config/k"), " ") }
 
 // onHangup is a script that runs a command at its start and on each SIGHUP, and prints "done N" after the Nth time.
 func onHangup(command string) []string {
@@ -29,7 +29,7 @@ func TestReadersAreProcesses(t *testing.T) {
 	n.each(t, "a checksum loop runs beside a deaf application", func(s *scene) {
 		v := s.volume(sim.ConfigMap, k("one"))
 		loop := "(while :; do md5sum /config/k; sleep 1; done) & exec "
-		c := s.start("app", v, sim.Shell(loop+appCommand("watch-dir-key", "/config/k"))...)
+		c := s.start("app", v, sim.Shell(loop+appCommand("watch-dir-key"))...)
 		c.WaitRead(s, "one")
 		s.swap(v, k("two"))
 		c.WaitLine(s, "b8a9f715dbb64fd5c56e7783c6820a61") // of "two"
@@ -40,7 +40,7 @@ func TestReadersAreProcesses(t *testing.T) {
 	})
 	n.each(t, "one of two workers reloads", func(s *scene) {
 		v := s.volume(sim.ConfigMap, k("one"))
-		script := appCommand("watch-dir", "/config/k") + " | sed -u s/^/other-/ & exec " + appCommand("read-once", "/config/k")
+		script := appCommand("watch-dir") + " | sed -u s/^/other-/ & exec " + appCommand("read-once")
 		c := s.start("app", v, sim.Shell(script)...)
 		s.agent.WaitDelivery(s, s.pod.Name, "config", "app", func(d api.Delivery) error {
 			if len(d.Readers) != 2 {
@@ -58,7 +58,7 @@ func TestReadersAreProcesses(t *testing.T) {
 	})
 	n.each(t, "a launcher reads the key and execs the application", func(s *scene) {
 		v := s.volume(sim.ConfigMap, k("one"))
-		c := s.start("app", v, sim.Shell("read x </config/k; exec "+appCommand("watch-dir", "/config/k"))...)
+		c := s.start("app", v, sim.Shell("read x </config/k; exec "+appCommand("watch-dir"))...)
 		c.WaitRead(s, "one")
 		s.follows(v, c)
 		s.outwait()

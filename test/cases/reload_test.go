@@ -49,7 +49,14 @@ func TestReloadFaults(t *testing.T) {
 	})
 	n.each(t, "is denied the new file", func(s *scene) {
 		v := s.volume(sim.Secret, k("one"))
-		c := s.pod.Start(s, sim.ContainerSpec{Command: sim.App("watch-dir", "/config/k"), Mounts: []sim.Mount{v.At("/config")}, UID: 1000})
+		c := s.pod.Start(
+			s,
+			sim.ContainerSpec{
+				Command: sim.App("watch-dir", "/config/k"),
+				Mounts:  []sim.Mount{v.At("/config")},
+				UID:     1000,
+			},
+		)
 		s.hop(api.HopRead, api.OK)
 		v.SetMode(0o400)
 		s.swap(v, k("two"))

@@ -51,7 +51,8 @@ func TestScanWhereNoAgentHasRun(t *testing.T) {
 func TestScanIsCleanWithOnlyInfo(t *testing.T) {
 	t.Parallel()
 	n := newNode(t)
-	n.record(t, project{firstID, n.Root + "/pods/0e1f2a3b-0000-4000-8000-000000000000/volumes/kubernetes.io~empty-dir/cache"})
+	n.record(t,
+		project{firstID, n.Root + "/pods/0e1f2a3b-0000-4000-8000-000000000000/volumes/kubernetes.io~empty-dir/cache"})
 	if found := agenttest.Scan(t, n.Config()); len(found) != 1 || found[0].Severity != api.Info {
 		t.Errorf("want one finding at info, have:\n%v", found)
 	}
@@ -66,7 +67,8 @@ func TestScanSaysWhenItSeesNoProcess(t *testing.T) {
 	config.Prefix = []string{agenttest.NeedProgram(t, "unshare"), "--pid", "--fork", "--mount-proc"}
 	mentions(t, agenttest.Run(t, config, "scan").Stderr, "No pod has a visible process", "hostPID")
 	config.Env = []string{"KUBERNETES_SERVICE_HOST=127.0.0.1"}
-	if result := agenttest.Run(t, config, "scan"); result.Code != 2 || !strings.Contains(result.Stderr, "cannot see the node's processes") {
+	if result := agenttest.Run(t, config, "scan"); result.Code != 2 ||
+		!strings.Contains(result.Stderr, "cannot see the node's processes") {
 		t.Errorf("want status 2 in a pod without hostPID, have %+v", result)
 	}
 }
@@ -130,7 +132,9 @@ func TestMistakesGetOneLine(t *testing.T) {
 
 	t.Run("scan of a wrong root", func(t *testing.T) {
 		for _, root := range []string{missing, n.Etc} {
-			if result := refuses(t, n.Config("--kubelet.root="+root), "scan", root, "--kubelet.root"); result.Code != 2 {
+			if result := refuses(
+				t, n.Config("--kubelet.root="+root), "scan", root, "--kubelet.root",
+			); result.Code != 2 {
 				t.Errorf("the status is %d, want 2", result.Code)
 			}
 		}
@@ -173,7 +177,8 @@ func TestFourCapabilitiesSuffice(t *testing.T) {
 	n.startWith(t, dropping(t, n.runConfig(), "-all,+bpf,+perfmon,+sys_ptrace,+dac_read_search"))
 	s := n.scene(t)
 	v := s.volume(sim.Secret, k("one"))
-	c := s.pod.Start(t, sim.ContainerSpec{Command: sim.App("watch-once", "/config/k"), Mounts: []sim.Mount{v.At("/config")}, UID: 1000})
+	c := s.pod.Start(t,
+		sim.ContainerSpec{Command: sim.App("watch-once", "/config/k"), Mounts: []sim.Mount{v.At("/config")}, UID: 1000})
 	s.hop(api.HopRead, api.OK)
 	s.swap(v, k("two"))
 	blames(t, s.opens(api.WatchLost, api.NotRearmed, api.Warning), c)

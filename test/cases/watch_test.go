@@ -118,7 +118,8 @@ func TestWatchLimits(t *testing.T) {
 			s.allow(api.WatchFailed)
 			var refused api.Finding
 			agenttest.Eventually(s, func() error {
-				found := s.agent.Findings(s).Matching(agenttest.Match{PodUID: s.pod.UID, Reason: api.WatchFailed, Cause: limit.cause})
+				found := s.agent.Findings(s).
+					Matching(agenttest.Match{PodUID: s.pod.UID, Reason: api.WatchFailed, Cause: limit.cause})
 				for _, refused = range found {
 					if refused.Process != nil && refused.Process.PID == c.PID() {
 						return nil
@@ -143,8 +144,10 @@ func TestWatchLimits(t *testing.T) {
 	n.each(t, "thousands of refusals", func(s *scene) {
 		v := s.volume(sim.ConfigMap, k("one"))
 		s.pod.Start(s, sim.ContainerSpec{
-			Command: sim.Shell("mkdir /tree; cd /tree; seq 3000 | xargs mkdir; exec /app --mode=hog-watches --file=/tree"),
-			Mounts:  []sim.Mount{v.At("/config")}, Inotify: sim.InotifyLimits{Watches: 40, Instances: 8},
+			Command: sim.Shell(
+				"mkdir /tree; cd /tree; seq 3000 | xargs mkdir; exec /app --mode=hog-watches --file=/tree"),
+			Mounts:  []sim.Mount{v.At("/config")},
+			Inotify: sim.InotifyLimits{Watches: 40, Instances: 8},
 		})
 		s.opens(api.WatchFailed, api.WatchLimit, api.Warning)
 	})

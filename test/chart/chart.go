@@ -35,7 +35,9 @@ type Objects map[string][]byte
 // Render is "helm template" for the release mountsight/mountsight.
 func Render(t agenttest.T, args ...string) (Objects, error) {
 	t.Helper()
-	helm := exec.Command(Helm(t), append([]string{"template", "mountsight", Dir(t), "--namespace=mountsight"}, args...)...)
+	helm := exec.Command(
+		Helm(t),
+		append([]string{"template", "mountsight", Dir(t), "--namespace=mountsight"}, args...)...)
 	var stderr strings.Builder
 	helm.Stderr = &stderr
 	out, err := helm.Output()

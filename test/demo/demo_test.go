@@ -35,7 +35,13 @@ func requireOutput(t *testing.T, cmd *exec.Cmd, parts ...string) {
 		t.Fatalf("the demo exited %d:\n%s", code, demo.Output())
 	}
 	unwrapped := strings.Join(strings.Fields(demo.Output()), " ")
-	always := []string{"kubelet is simulated", "WatchLost/NotRearmed", "QuotaOwnerConflict/SharedProjectID", "mountsight_swaps_total", "write at +"}
+	always := []string{
+		"kubelet is simulated",
+		"WatchLost/NotRearmed",
+		"QuotaOwnerConflict/SharedProjectID",
+		"mountsight_swaps_total",
+		"write at +",
+	}
 	for _, part := range append(always, parts...) {
 		if !strings.Contains(unwrapped, part) {
 			t.Errorf("want %q in:\n%s", part, demo.Output())
@@ -56,7 +62,8 @@ func TestAsRoot(t *testing.T) {
 func TestAsRootWithoutPrivileges(t *testing.T) {
 	t.Parallel()
 	agenttest.NeedRoot(t)
-	cmd := demoCommand(t, agenttest.NeedProgram(t, "setpriv"), "--bounding-set=-sys_admin,-bpf,-perfmon", "--inh-caps=-all")
+	cmd := demoCommand(t, agenttest.NeedProgram(t, "setpriv"), "--bounding-set=-sys_admin,-bpf,-perfmon",
+		"--inh-caps=-all")
 	requireOutput(t, cmd, "substitute /proc", "cannot see", "WriteFailed/Unknown")
 }
 
@@ -67,5 +74,6 @@ func TestWithoutRoot(t *testing.T) {
 		const nobody = 65534
 		cmd.SysProcAttr = &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: nobody, Gid: nobody}}
 	}
-	requireOutput(t, cmd, "not running as root", "substitute /proc", "cannot see", "WriteFailed/Unknown", "read unknown")
+	requireOutput(t, cmd, "not running as root", "substitute /proc", "cannot see", "WriteFailed/Unknown",
+		"read unknown")
 }

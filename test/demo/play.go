@@ -76,12 +76,27 @@ func play(t agenttest.T) {
 }
 
 func (d *demo) introduce() {
-	say("", "This is the real mountsight agent, with real files and processes. The kubelet is simulated, in a temporary directory.")
+	say(
+		"",
+		"This is the real mountsight agent, with real files and processes. "+
+			"The kubelet is simulated, in a temporary directory.",
+	)
 	if !d.isolated {
-		say("", fmt.Sprintf("There are no containers here (%v), so the agent is shown ordinary processes through a substitute /proc.", sim.Isolated()))
+		say(
+			"",
+			fmt.Sprintf(
+				"There are no containers here (%v), so the agent is shown ordinary processes through a substitute "+
+					"/proc.",
+				sim.Isolated(),
+			),
+		)
 	}
 	if !d.traced {
-		say("", "Without BPF it cannot see reads, the kubelet's heartbeat, or why a write failed. Run as root on Linux 5.10 or later to see it all.")
+		say(
+			"",
+			"Without BPF it cannot see reads, the kubelet's heartbeat, or why a write failed. "+
+				"Run as root on Linux 5.10 or later to see it all.",
+		)
 	}
 }
 

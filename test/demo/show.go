@@ -40,7 +40,8 @@ func (d *demo) showFinding(m agenttest.Match) {
 	say("   Fix:  ", f.Remedy)
 }
 
-var shownMetrics = regexp.MustCompile(`(?m)^mountsight_(findings|swaps_total|write_errors_total|watch_rearms_total|tracer_info)\{.*\} [1-9].*$`)
+var shownMetrics = regexp.MustCompile(
+	`(?m)^mountsight_(findings|swaps_total|write_errors_total|watch_rearms_total|tracer_info)\{.*\} [1-9].*$`)
 
 func (d *demo) showMetrics() {
 	body, err := d.agent.Get(d.agent.WebAddress, "/metrics")

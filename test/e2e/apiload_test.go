@@ -82,7 +82,8 @@ func TestAPILoad(t *testing.T) {
 		return nil
 	})
 	atStart := agentRequests(t, node)
-	t.Logf("with %d ConfigMaps: %v at the start, then %.3f renewals a second", objects, tally(atStart), renewalsPerSecond(t, atStart))
+	t.Logf("with %d ConfigMaps: %v at the start, then %.3f renewals a second", objects, tally(atStart),
+		renewalsPerSecond(t, atStart))
 	for _, r := range atStart {
 		byName := r.ObjectRef.Name != "" && r.ObjectRef.Resource != "secrets"
 		if !byName && !strings.Contains(r.RequestURI, "fieldSelector=spec.nodeName%3D"+lab.NodeName) {

@@ -86,8 +86,10 @@ func TestEventsAndNoSecretLeaves(t *testing.T) {
 	node := sharedNode(t)
 	collector := startCollector(t, node)
 	state := t.TempDir()
-	config := withSecrets(t, node, rbacv1.PolicyRule{APIGroups: []string{""}, Resources: []string{"events"}, Verbs: []string{"create"}})
-	s := observe(t, node, tracing(config, "http/protobuf").With("--events", "--log.level=debug", "--state.dir="+state)).scene(t)
+	config := withSecrets(t, node,
+		rbacv1.PolicyRule{APIGroups: []string{""}, Resources: []string{"events"}, Verbs: []string{"create"}})
+	s := observe(t, node,
+		tracing(config, "http/protobuf").With("--events", "--log.level=debug", "--state.dir="+state)).scene(t)
 
 	values := []string{"canary-" + cryptorand.Text(), "canary-" + cryptorand.Text()}
 	canary := func(value string) *corev1.Secret {
@@ -97,31 +99,34 @@ func TestEventsAndNoSecretLeaves(t *testing.T) {
 	}
 	deaf := podWith("deaf", fromSecret("canary"), app("watch-writes"))
 	subPath := withSubPath(podWith("subpath", fromSecret("canary"), app("read-once")))
-	subPath.Spec.Containers[0].EnvFrom = []corev1.EnvFromSource{{SecretRef: &corev1.SecretEnvSource{LocalObjectReference: ref("canary")}}}
+	subPath.Spec.Containers[0].EnvFrom = []corev1.EnvFromSource{
+		{SecretRef: &corev1.SecretEnvSource{LocalObjectReference: ref("canary")}},
+	}
 	first := s.Apply(canary(values[0]))
 	s.Start(deaf, subPath)
 	s.awaitLog(deaf, values[0])
 	s.awaitObject(subPath, first, api.OK)
 	s.outlast(subPath, 0)
 	v := s.awaitObject(deaf, s.Apply(canary(values[1])), api.OK)
-	s.expect(
-		match{Reason: api.WatchLost, Severity: api.Warning, Pod: deaf.Name},
+	s.expect(match{Reason: api.WatchLost, Severity: api.Warning, Pod: deaf.Name},
 		match{Reason: api.ReloadMissed, Pod: deaf.Name, Object: "secret/canary"},
 		match{Reason: api.SubPathStale, Pod: subPath.Name, Object: "secret/canary"},
-		match{Reason: api.EnvStale, Pod: subPath.Name},
-	)
+		match{Reason: api.EnvStale, Pod: subPath.Name})
 	if !collector.await(t, v.Rollouts[0].TraceID, "ReloadMissed").Failed {
 		t.Error("the finding's span is not an error")
 	}
 
 	agenttest.Eventually(t, func() error {
-		if described := node.Run(t, "kubectl", "-n", s.Name, "describe", "pod", deaf.Name); !strings.Contains(described, "WatchLost") {
+		described := node.Run(t, "kubectl", "-n", s.Name, "describe", "pod", deaf.Name)
+		if !strings.Contains(described, "WatchLost") {
 			return fmt.Errorf("kubectl describe does not show the finding:\n%s", described)
 		}
 		return nil
 	})
 	s.outlast(deaf, 0)
-	events, err := node.Client.CoreV1().Events(s.Name).List(t.Context(), metav1.ListOptions{FieldSelector: "reason=SubPathStale"})
+	events, err := node.Client.CoreV1().
+		Events(s.Name).
+		List(t.Context(), metav1.ListOptions{FieldSelector: "reason=SubPathStale"})
 	agenttest.Must(t, err)
 	if len(events.Items) != 1 || events.Items[0].Count > 1 || events.Items[0].Type != corev1.EventTypeWarning {
 		t.Errorf("want one warning Event for a lasting finding, have %v", events.Items)
@@ -156,7 +161,8 @@ func disguises(value string) []string {
 	forms := []string{value}
 	digest := sha256.Sum256([]byte(value))
 	for _, raw := range [][]byte{[]byte(value)[:15], digest[:6]} {
-		forms = append(forms, base64.StdEncoding.EncodeToString(raw), hex.EncodeToString(raw), strings.Trim(fmt.Sprintf("%d", raw), "[]"))
+		forms = append(forms, base64.StdEncoding.EncodeToString(raw), hex.EncodeToString(raw),
+			strings.Trim(fmt.Sprintf("%d", raw), "[]"))
 	}
 	return forms
 }

@@ -25,13 +25,15 @@ func TestChurn(t *testing.T) {
 	}
 	const groups, groupSize = 4, 5
 	node := sharedNode(t)
-	config := withSecrets(t, node).With("--grace.sync=1m", "--grace.orphan=1m", "--grace.reload=15s", "--state.dir="+t.TempDir())
+	config := withSecrets(t,
+		node).With("--grace.sync=1m", "--grace.orphan=1m", "--grace.reload=15s", "--state.dir="+t.TempDir())
 	s := observe(t, node, config).scene(t)
 	source := func(round int) string { return fmt.Sprint("source-", round) }
 
 	table := tabwriter.NewWriter(t.Output(), 0, 0, 2, ' ', tabwriter.AlignRight)
 	defer table.Flush()
-	fmt.Fprintln(table, "time\tpods made\tswaps\tRSS MiB\theap MiB\tgoroutines\tdescriptors\twatches\tseries\ttracked\t")
+	fmt.Fprintln(table,
+		"time\tpods made\tswaps\tRSS MiB\theap MiB\tgoroutines\tdescriptors\twatches\tseries\ttracked\t")
 	start := time.Now()
 	report := func(podsMade int) {
 		m := s.agent.Metrics(t)
@@ -76,7 +78,8 @@ func TestChurn(t *testing.T) {
 	s.DeletePods()
 	s.requireNoState()
 	report(round * groupSize)
-	t.Logf("findings opened: %d, above info: %d; events dropped: %.0f; CPU: %.1f s", len(s.agent.Lines(`msg="finding opened"`)),
-		len(s.agent.Alarms()), s.agent.Metric(t, "mountsight_events_dropped_total"), s.agent.Metric(t, "process_cpu_seconds_total"))
+	t.Logf("findings opened: %d, above info: %d; events dropped: %.0f; CPU: %.1f s",
+		len(s.agent.Lines(`msg="finding opened"`)), len(s.agent.Alarms()),
+		s.agent.Metric(t, "mountsight_events_dropped_total"), s.agent.Metric(t, "process_cpu_seconds_total"))
 	t.Logf("API requests: %v", tally(agentRequests(t, node)))
 }

@@ -42,7 +42,14 @@ func watchNeverRearmed(s *scene) {
 	pod := s.deploy(configMapPod("watch-once", app("watch-once")))
 	s.update(pod, "second")
 	s.awaitLog(pod, "second")
-	lost := match{Reason: api.WatchLost, Cause: api.NotRearmed, Severity: api.Warning, Pod: pod.Name, Container: "app", Volume: "config"}
+	lost := match{
+		Reason:    api.WatchLost,
+		Cause:     api.NotRearmed,
+		Severity:  api.Warning,
+		Pod:       pod.Name,
+		Container: "app",
+		Volume:    "config",
+	}
 	s.requireProcess(s.expect(lost)[0], pod, "app")
 
 	s.update(pod, "third")
@@ -76,7 +83,16 @@ func firstMillisecond(s *scene) {
 	s.deploy(pod)
 	s.awaitHop(pod, api.HopRead, api.OK)
 	s.update(pod, "new")
-	s.expect(match{Reason: api.ReloadMissed, Cause: api.ReadOnce, Severity: api.Info, Pod: pod.Name, Container: "app", Key: "key"})
+	s.expect(
+		match{
+			Reason:    api.ReloadMissed,
+			Cause:     api.ReadOnce,
+			Severity:  api.Info,
+			Pod:       pod.Name,
+			Container: "app",
+			Key:       "key",
+		},
+	)
 	s.restartContainer(pod)
 	s.expect()
 	s.awaitHop(pod, api.HopRead, api.OK)
@@ -85,15 +101,27 @@ func firstMillisecond(s *scene) {
 func foreignReads(s *scene) {
 	pod := configMapPod("probed", app("watch-dir-key"))
 	pod.Spec.Containers[0].ReadinessProbe = &corev1.Probe{
-		PeriodSeconds: 1, TimeoutSeconds: 10,
-		ProbeHandler: corev1.ProbeHandler{Exec: &corev1.ExecAction{Command: shell("cat " + keyFile + " >/proc/1/fd/1; echo ' probed' >/proc/1/fd/1")}},
+		PeriodSeconds:  1,
+		TimeoutSeconds: 10,
+		ProbeHandler: corev1.ProbeHandler{
+			Exec: &corev1.ExecAction{Command: shell("cat " + keyFile + " >/proc/1/fd/1; echo ' probed' >/proc/1/fd/1")},
+		},
 	}
 	s.deploy(pod)
 	s.update(pod, "new") // reads the key as a host process
 	s.awaitLog(pod, "new probed")
 	s.requireSees(pod, "cat "+keyFile+"; :", "new")
 	s.outlast(pod, 0)
-	s.expect(match{Reason: api.ReloadMissed, Cause: api.Notified, Severity: api.Warning, Pod: pod.Name, Container: "app", Key: "key"})
+	s.expect(
+		match{
+			Reason:    api.ReloadMissed,
+			Cause:     api.Notified,
+			Severity:  api.Warning,
+			Pod:       pod.Name,
+			Container: "app",
+			Key:       "key",
+		},
+	)
 	s.awaitHop(pod, api.HopRead, api.Failed)
 
 	s.signal(pod, "SIGHUP")
@@ -107,7 +135,9 @@ func readingSidecar(s *scene) {
 	s.deploy(pod)
 	s.update(pod, "new")
 	s.expect(match{Reason: api.ReloadMissed, Cause: api.Notified, Pod: pod.Name, Container: "app"})
-	if sidecar := agenttest.Consumer(s.awaitHop(pod, api.HopRead, api.Failed), "key", "sidecar"); sidecar.Read.State != api.OK {
+	if sidecar := agenttest.Consumer(
+		s.awaitHop(pod, api.HopRead, api.Failed), "key", "sidecar",
+	); sidecar.Read.State != api.OK {
 		s.t.Errorf("the sidecar's read is %+v, want ok", sidecar.Read)
 	}
 }
@@ -130,8 +160,7 @@ func certificateNotReloaded(s *scene) {
 	s.Apply(secret("tls", data{"key": certificate(s.t, 0, 100*day)}))
 	s.expect(
 		match{Reason: api.CredentialExpiring, Cause: api.NotReloaded, Severity: api.Warning, Pod: pod.Name, Key: "key"},
-		match{Reason: api.ReloadMissed, Cause: api.ReadOnce},
-	)
+		match{Reason: api.ReloadMissed, Cause: api.ReadOnce})
 	s.signal(pod, "SIGHUP")
 	s.expect()
 }

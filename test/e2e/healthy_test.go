@@ -26,7 +26,12 @@ func healthyPod(i int, source string) *corev1.Pod {
 		fromSecret(source),
 		{Projected: &corev1.ProjectedVolumeSource{Sources: []corev1.VolumeProjection{
 			{ConfigMap: &corev1.ConfigMapProjection{LocalObjectReference: ref(source)}},
-			{Secret: &corev1.SecretProjection{LocalObjectReference: ref(source), Items: []corev1.KeyToPath{{Key: "key", Path: "nested/key"}}}},
+			{
+				Secret: &corev1.SecretProjection{
+					LocalObjectReference: ref(source),
+					Items:                []corev1.KeyToPath{{Key: "key", Path: "nested/key"}},
+				},
+			},
 		}}},
 	}
 	pod := podWith(fmt.Sprint("healthy-", i), volumes[i%len(volumes)], commands[i%len(commands)])

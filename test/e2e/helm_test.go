@@ -76,10 +76,12 @@ func TestFromHelmInstallToAnAnswer(t *testing.T) {
 
 	t.Log("it fails a deaf one, and one alert names the workload and a pod")
 	plugin.expect(0, "wait configmap/deaf --for=container --timeout=2m", "reached container in 2 pods")
-	plugin.expect(1, "wait configmap/deaf --for=read --timeout=2m", "failed: 0 of 2 reached read", "ReloadMissed/Notified", "Fix: ")
+	plugin.expect(1, "wait configmap/deaf --for=read --timeout=2m", "failed: 0 of 2 reached read",
+		"ReloadMissed/Notified", "Fix: ")
 	plugin.expect(0, "status -A", "ReloadMissed/Notified", deaf[0].Name, deaf[1].Name)
 	fired := prom.awaitAlert("MountsightReloadMissed", "in 2 pod(s) of "+s.Name+"/deaf")
-	if l := fired.Labels; l["namespace"] != s.Name || l["workload"] != "deaf" || l["pod"] != deaf[0].Name && l["pod"] != deaf[1].Name {
+	if l := fired.Labels; l["namespace"] != s.Name || l["workload"] != "deaf" ||
+		l["pod"] != deaf[0].Name && l["pod"] != deaf[1].Name {
 		t.Errorf("the alert's labels are not the application's: %v", l)
 	}
 	requireContains(t, fired.Annotations["dashboard_url"], "/d/mountsight-drilldown?var-node=lab&var-namespace="+s.Name)
@@ -106,8 +108,10 @@ func TestFromHelmInstallToAnAnswer(t *testing.T) {
 	t.Log("the plain manifest's agent answers from its own network, where it has no API")
 	node.Run(t, "kubectl", "apply", "-f", filepath.Join(agenttest.ModuleRoot(t), "deploy", "mountsight.yaml"))
 	agenttest.Eventually(t, func() error { // not for Ready: the lab's kubelet cannot probe that network
-		_, err := node.Output(node.Command("sh", "-c", "kubectl -n "+agentNamespace+" logs daemonset/mountsight | grep msg=ready && "+
-			"kubectl -n "+agentNamespace+" get pods | grep Running"))
+		_, err := node.Output(
+			node.Command("sh", "-c", "kubectl -n "+agentNamespace+" logs daemonset/mountsight | grep msg=ready && "+
+				"kubectl -n "+agentNamespace+" get pods | grep Running"),
+		)
 		return err
 	})
 	plugin.expect(0, "status pod/healthy", "healthy/app")
@@ -116,7 +120,8 @@ func TestFromHelmInstallToAnAnswer(t *testing.T) {
 
 func installChart(t *testing.T, node *lab.Node, values []string) {
 	root, dist := agenttest.ModuleRoot(t), t.TempDir()
-	if out, err := exec.Command("make", "-C", root, "image", "IMAGE_ARCHS="+runtime.GOARCH, "DIST="+dist).CombinedOutput(); err != nil {
+	if out, err := exec.Command("make", "-C", root, "image", "IMAGE_ARCHS="+runtime.GOARCH, "DIST="+dist).
+		CombinedOutput(); err != nil {
 		t.Fatalf("make image: %v\n%s", err, out)
 	}
 	node.ImportImage(t, filepath.Join(dist, "mountsight-image.tar"))
@@ -153,7 +158,8 @@ func awaitAgents(t *testing.T, node *lab.Node) {
 func requireLeastPrivilege(t *testing.T, node *lab.Node) {
 	pid := strings.TrimSpace(node.Run(t, "busybox", "pidof", "mountsight"))
 	const want uint64 = 1<<unix.CAP_BPF | 1<<unix.CAP_PERFMON | 1<<unix.CAP_SYS_PTRACE | 1<<unix.CAP_DAC_READ_SEARCH
-	requireContains(t, node.Run(t, "cat", "/proc/"+pid+"/status"), fmt.Sprintf("CapBnd:\t%016x", want), "NoNewPrivs:\t1", "Seccomp:\t2")
+	requireContains(t, node.Run(t, "cat", "/proc/"+pid+"/status"), fmt.Sprintf("CapBnd:\t%016x", want),
+		"NoNewPrivs:\t1", "Seccomp:\t2")
 }
 
 func requireCleanMetrics(t *testing.T, prom *prometheus) {
@@ -169,14 +175,22 @@ func requireCleanMetrics(t *testing.T, prom *prometheus) {
 // deployReplicas is deploy for a Deployment.
 func (s *scene) deployReplicas(name string, replicas int32, command []string) []*corev1.Pod {
 	labels := map[string]string{"app": name}
-	s.Apply(configMap(name, data{"key": "old"}), &appsv1.Deployment{ObjectMeta: named(name), Spec: appsv1.DeploymentSpec{
-		Replicas: &replicas,
-		Selector: &metav1.LabelSelector{MatchLabels: labels},
-		Template: corev1.PodTemplateSpec{ObjectMeta: metav1.ObjectMeta{Labels: labels}, Spec: configMapPod(name, command).Spec},
-	}})
+	s.Apply(
+		configMap(name, data{"key": "old"}),
+		&appsv1.Deployment{ObjectMeta: named(name), Spec: appsv1.DeploymentSpec{
+			Replicas: &replicas,
+			Selector: &metav1.LabelSelector{MatchLabels: labels},
+			Template: corev1.PodTemplateSpec{
+				ObjectMeta: metav1.ObjectMeta{Labels: labels},
+				Spec:       configMapPod(name, command).Spec,
+			},
+		}},
+	)
 	s.Node.Run(s.t, "kubectl", "-n", s.Name, "rollout", "status", "deployment/"+name, "--timeout=90s")
 	s.t.Cleanup(func() { s.Node.Run(s.t, "kubectl", "-n", s.Name, "delete", "deployment/"+name) })
-	list, err := s.Node.Client.CoreV1().Pods(s.Name).List(s.t.Context(), metav1.ListOptions{LabelSelector: "app=" + name})
+	list, err := s.Node.Client.CoreV1().
+		Pods(s.Name).
+		List(s.t.Context(), metav1.ListOptions{LabelSelector: "app=" + name})
 	agenttest.Must(s.t, err)
 	var pods []*corev1.Pod
 	for _, pod := range list.Items {
@@ -210,7 +224,11 @@ func newKubectlPlugin(s *scene) *kubectlPlugin {
 	s.Node.Grant(s.t, pipeline,
 		rbacv1.PolicyRule{APIGroups: []string{""}, Resources: []string{"configmaps", "pods"}, Verbs: []string{"get"}},
 		rbacv1.PolicyRule{APIGroups: []string{""}, Resources: []string{"pods", "nodes"}, Verbs: []string{"list"}})
-	return &kubectlPlugin{s, filepath.Dir(agenttest.Build(s.t, "cmd/kubectl-mountsight")), s.Node.KubeconfigFor(s.t, pipeline)}
+	return &kubectlPlugin{
+		s,
+		filepath.Dir(agenttest.Build(s.t, "cmd/kubectl-mountsight")),
+		s.Node.KubeconfigFor(s.t, pipeline),
+	}
 }
 
 // run returns the plugin's exit code and all that it printed.

@@ -31,7 +31,16 @@ func frozenSubPath(s *scene) {
 	s.update(pod, "new")
 	s.requireSees(pod, "cat "+keyFile, "old")
 	s.outlast(pod, graceReload)
-	s.expect(match{Reason: api.SubPathStale, Cause: api.Frozen, Severity: api.Warning, Pod: pod.Name, Container: "app", Key: "key"})
+	s.expect(
+		match{
+			Reason:    api.SubPathStale,
+			Cause:     api.Frozen,
+			Severity:  api.Warning,
+			Pod:       pod.Name,
+			Container: "app",
+			Key:       "key",
+		},
+	)
 	s.awaitHop(pod, api.HopContainer, api.Failed)
 
 	s.restartContainer(pod)
@@ -48,7 +57,8 @@ func keyAfterItsSubPath(s *scene) {
 	s.Apply(configMap(pod.Name, data{"other": "new", "key": "added"}))
 	s.awaitDisk(pod, "other", "new")
 	s.requireSees(pod, "test -d "+keyFile+" && echo -n directory", "directory")
-	s.expect(match{Reason: api.SwapIncomplete, Cause: api.KeyLinkMissing, Severity: api.Warning, Pod: pod.Name, Key: "key"})
+	s.expect(
+		match{Reason: api.SwapIncomplete, Cause: api.KeyLinkMissing, Severity: api.Warning, Pod: pod.Name, Key: "key"})
 	s.deletePod(pod)
 	s.expect()
 }
@@ -78,7 +88,16 @@ func detachedSecret(s *scene) {
 	s.agent.announce(match{Reason: api.WriteFailed, Cause: "ENOSPC", Namespace: s.Name})
 	pod := s.detachSecret("detached")
 	s.outlast(pod, graceReload)
-	s.expect(match{Reason: api.MountDetached, Cause: api.Frozen, Severity: api.Critical, Pod: pod.Name, Container: "app", Volume: "config"})
+	s.expect(
+		match{
+			Reason:    api.MountDetached,
+			Cause:     api.Frozen,
+			Severity:  api.Critical,
+			Pod:       pod.Name,
+			Container: "app",
+			Volume:    "config",
+		},
+	)
 	s.restartContainer(pod)
 	s.awaitLog(pod, "xxx")
 	s.expect()
@@ -138,7 +157,13 @@ func TestSmallXFS(t *testing.T) {
 
 func fullDisk(s *scene) {
 	pod := s.deploy(configMapPod("full", app("watch-dir")))
-	detached := match{Reason: api.MountDetached, Cause: api.Emptied, Severity: api.Critical, Pod: pod.Name, Container: "app"}
+	detached := match{
+		Reason:    api.MountDetached,
+		Cause:     api.Emptied,
+		Severity:  api.Critical,
+		Pod:       pod.Name,
+		Container: "app",
+	}
 	var disk unix.Statfs_t
 	agenttest.Must(s.t, unix.Statfs(s.Node.Path(s.t, lab.KubeletRoot), &disk))
 	ballast := path.Join(lab.KubeletRoot, "ballast")

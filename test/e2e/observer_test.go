@@ -74,7 +74,10 @@ func withAPI(t *testing.T, node *lab.Node) agenttest.Config {
 
 func withSecrets(t *testing.T, node *lab.Node, more ...rbacv1.PolicyRule) agenttest.Config {
 	t.Helper()
-	return withRules(t, node, append(append(leastRules(), canRead("", "secrets")), more...)...).With("--secrets.compare")
+	return withRules(
+		t,
+		node,
+		append(append(leastRules(), canRead("", "secrets")), more...)...).With("--secrets.compare")
 }
 
 func observe(t *testing.T, node *lab.Node, config agenttest.Config) *observer {

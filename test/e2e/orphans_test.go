@@ -40,7 +40,8 @@ func TestSubPathOrphansAfterPowerCut(t *testing.T) {
 		node.Run(t, "kubectl", "-n", s.Name, "delete", "pods", "--all", "--force")
 	})
 	agenttest.Within(t, lab.Patience, func() error {
-		if _, err := os.Lstat(node.Path(t, podDir(pods[0]))); err == nil || !strings.Contains(node.Log(t, lab.Kubelet), "failed to rmdir() subpath") {
+		if _, err := os.Lstat(node.Path(t, podDir(pods[0]))); err == nil ||
+			!strings.Contains(node.Log(t, lab.Kubelet), "failed to rmdir() subpath") {
 			return errors.New("the kubelet has not swept its pod directories")
 		}
 		return nil
@@ -107,7 +108,11 @@ func TestLeftoversThatTheKubeletCannotRemove(t *testing.T) {
 		defer repair()
 		repairs = append(repairs, repair)
 		want = append(want, match{
-			Reason: api.OrphanedPod, Cause: l.cause, Severity: api.Warning, PodUID: uid, Mentions: path.Join(dir, l.blocker),
+			Reason:   api.OrphanedPod,
+			Cause:    l.cause,
+			Severity: api.Warning,
+			PodUID:   uid,
+			Mentions: path.Join(dir, l.blocker),
 		})
 	}
 	found := s.agent.expect(t, match{}, want...)

@@ -63,7 +63,8 @@ func TestRandomVolumesAgreeWithTheKubelet(t *testing.T) {
 			changed := changedFiles(before[dir], after[dir])
 			// No object says what a token or downwardAPI file holds, so the agent
 			// cannot foresee the change when an object's key stops hiding one.
-			changed = slices.DeleteFunc(changed, func(name string) bool { return !slices.Contains(keyValues, after[dir][name]) })
+			changed = slices.DeleteFunc(changed,
+				func(name string) bool { return !slices.Contains(keyValues, after[dir][name]) })
 			changes += len(changed)
 			if pending := pendingKeys(predicted[dir]); !slices.Equal(pending, changed) {
 				t.Errorf("round %d: the agent awaited %q, the kubelet changed %q in %s", round, pending, changed, dir)
@@ -210,17 +211,35 @@ func (g generator) volume() corev1.VolumeSource {
 	if kind := g.IntN(4); kind < 2 {
 		name, items, optional := g.source(taken)
 		if kind == 0 {
-			return corev1.VolumeSource{Secret: &corev1.SecretVolumeSource{SecretName: name, Items: items, Optional: optional}}
+			return corev1.VolumeSource{
+				Secret: &corev1.SecretVolumeSource{SecretName: name, Items: items, Optional: optional},
+			}
 		}
-		return corev1.VolumeSource{ConfigMap: &corev1.ConfigMapVolumeSource{LocalObjectReference: ref(name), Items: items, Optional: optional}}
+		return corev1.VolumeSource{
+			ConfigMap: &corev1.ConfigMapVolumeSource{LocalObjectReference: ref(name), Items: items, Optional: optional},
+		}
 	}
 	var sources []corev1.VolumeProjection
 	for range 1 + g.IntN(3) {
 		name, items, optional := g.source(taken)
 		if g.IntN(2) == 0 {
-			sources = append(sources, corev1.VolumeProjection{Secret: &corev1.SecretProjection{LocalObjectReference: ref(name), Items: items, Optional: optional}})
+			sources = append(
+				sources,
+				corev1.VolumeProjection{
+					Secret: &corev1.SecretProjection{LocalObjectReference: ref(name), Items: items, Optional: optional},
+				},
+			)
 		} else {
-			sources = append(sources, corev1.VolumeProjection{ConfigMap: &corev1.ConfigMapProjection{LocalObjectReference: ref(name), Items: items, Optional: optional}})
+			sources = append(
+				sources,
+				corev1.VolumeProjection{
+					ConfigMap: &corev1.ConfigMapProjection{
+						LocalObjectReference: ref(name),
+						Items:                items,
+						Optional:             optional,
+					},
+				},
+			)
 		}
 	}
 	// A source that is no object can hide, or be hidden by, an object's key "token".

@@ -49,7 +49,10 @@ func (p *plugin) start(role, hostDir string, flags ...string) *corev1.Pod {
 }
 
 func (p *plugin) startDriver(limit int, flags ...string) {
-	p.driver = p.start("driver", p.socketDir(), append(flags, "--socket", configDir+"/csi.sock", "--max-volumes", fmt.Sprint(limit))...)
+	p.driver = p.start(
+		"driver",
+		p.socketDir(),
+		append(flags, "--socket", configDir+"/csi.sock", "--max-volumes", fmt.Sprint(limit))...)
 }
 
 func (p *plugin) startRegistrar() {
@@ -156,7 +159,8 @@ func newNodeID(s *scene) {
 
 func droppedFromCSINode(s *scene) {
 	p := s.startPlugin("dropped")
-	s.Node.Run(s.t, "kubectl", "patch", "csinode", lab.NodeName, "-p", fmt.Sprintf(`{"spec": {"drivers": [{"name": %q, "$patch": "delete"}]}}`, p.name))
+	s.Node.Run(s.t, "kubectl", "patch", "csinode", lab.NodeName, "-p",
+		fmt.Sprintf(`{"spec": {"drivers": [{"name": %q, "$patch": "delete"}]}}`, p.name))
 	p.awaitLimit(0)
 	p.expect(match{Reason: api.PluginNotRegistered, Cause: api.MissingFromCSINode, Severity: api.Warning})
 

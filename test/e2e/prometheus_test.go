@@ -50,14 +50,17 @@ func discoverAgents(t *testing.T, node *lab.Node) (groups []targetGroup) {
 	for _, pod := range pods.Items {
 		agent := pod.Spec.Containers[0]
 		for _, port := range agent.Ports {
-			groups = append(groups, targetGroup{[]string{fmt.Sprint(pod.Status.PodIP, ":", port.ContainerPort)}, map[string]string{
-				"__meta_kubernetes_namespace":                        pod.Namespace,
-				"__meta_kubernetes_pod_name":                         pod.Name,
-				"__meta_kubernetes_pod_node_name":                    pod.Spec.NodeName,
-				"__meta_kubernetes_pod_container_name":               agent.Name,
-				"__meta_kubernetes_pod_container_port_name":          port.Name,
-				"__meta_kubernetes_pod_label_app_kubernetes_io_name": pod.Labels["app.kubernetes.io/name"],
-			}})
+			groups = append(
+				groups,
+				targetGroup{[]string{fmt.Sprint(pod.Status.PodIP, ":", port.ContainerPort)}, map[string]string{
+					"__meta_kubernetes_namespace":                        pod.Namespace,
+					"__meta_kubernetes_pod_name":                         pod.Name,
+					"__meta_kubernetes_pod_node_name":                    pod.Spec.NodeName,
+					"__meta_kubernetes_pod_container_name":               agent.Name,
+					"__meta_kubernetes_pod_container_port_name":          port.Name,
+					"__meta_kubernetes_pod_label_app_kubernetes_io_name": pod.Labels["app.kubernetes.io/name"],
+				}},
+			)
 		}
 	}
 	return groups
@@ -94,7 +97,8 @@ func jobOfPodMonitor(t *testing.T, objects chart.Objects) scrapeJob {
 			{Target: "container", Sources: []string{"__meta_kubernetes_pod_container_name"}},
 		}}
 	for _, r := range endpoint.Relabelings {
-		job.Relabelings = append(job.Relabelings, relabeling{r.Action, r.SourceLabels, r.Regex, r.TargetLabel, r.Replacement})
+		job.Relabelings = append(job.Relabelings,
+			relabeling{r.Action, r.SourceLabels, r.Regex, r.TargetLabel, r.Replacement})
 	}
 	return job
 }
@@ -125,21 +129,34 @@ func startPrometheus(t *testing.T, node *lab.Node, job scrapeJob, objects chart.
 	job.Discovery, job.Targets = nil, discoverAgents(t, node)
 	jobJSON, err := json.Marshal(job)
 	agenttest.Must(t, err)
-	config := "global: {scrape_interval: 1s, evaluation_interval: 1s}\nrule_files: [rules.json]\nscrape_configs: [" + string(jobJSON) + "]"
+	config := "global: {scrape_interval: 1s, evaluation_interval: 1s}\nrule_files: [rules.json]\nscrape_configs: [" + string(
+		jobJSON,
+	) + "]"
 	rules := chart.Decode[struct{ Spec json.RawMessage }](t, objects, "PrometheusRule").Spec
 	agenttest.Must(t, os.WriteFile(filepath.Join(dir, "rules.json"), rules, 0o600))
 	agenttest.Must(t, os.WriteFile(filepath.Join(dir, "config.yaml"), []byte(config), 0o600))
 
 	address := fmt.Sprint("127.0.0.1:", 9090+prometheusesStarted.Add(1)) // the lab's network is its own
-	cmd := node.Command(agenttest.NeedProgram(t, "prometheus"), "--config.file="+dir+"/config.yaml",
-		"--storage.tsdb.path="+dir+"/data", "--web.listen-address="+address, "--enable-feature=exemplar-storage", "--log.level=warn")
+	cmd := node.Command(
+		agenttest.NeedProgram(t, "prometheus"),
+		"--config.file="+dir+"/config.yaml",
+		"--storage.tsdb.path="+dir+"/data",
+		"--web.listen-address="+address,
+		"--enable-feature=exemplar-storage",
+		"--log.level=warn",
+	)
 	cmd.Stderr = t.Output()
 	agenttest.Must(t, node.Launch(cmd))
 	t.Cleanup(func() {
 		agenttest.Must(t, cmd.Process.Kill())
 		_ = cmd.Wait() // it reports the kill
 	})
-	return &prometheus{t, "http://" + address, http.Client{Transport: &http.Transport{DialContext: node.Dial}}, time.Now()}
+	return &prometheus{
+		t,
+		"http://" + address,
+		http.Client{Transport: &http.Transport{DialContext: node.Dial}},
+		time.Now(),
+	}
 }
 
 func (p *prometheus) fetch(url string) ([]byte, error) {
@@ -206,7 +223,8 @@ func (p *prometheus) awaitAlert(name, text string) (found alert) {
 			return err
 		}
 		named := slices.DeleteFunc(data.Alerts, func(a alert) bool { return a.Labels["alertname"] != name })
-		if len(named) != 1 || named[0].State != "firing" || !strings.Contains(named[0].Annotations["description"], text) {
+		if len(named) != 1 || named[0].State != "firing" ||
+			!strings.Contains(named[0].Annotations["description"], text) {
 			return fmt.Errorf("want one %s firing with %q, have %+v", name, text, named)
 		}
 		found = named[0]
@@ -239,7 +257,10 @@ func (p *prometheus) requireDashboardData(namespace string) {
 		agenttest.Must(p.t, json.Unmarshal(content, &dashboard))
 		for _, variable := range dashboard.Templating.List {
 			if variable.Type == "query" {
-				metric, label, _ := strings.Cut(strings.TrimSuffix(strings.TrimPrefix(variable.Query, "label_values("), ")"), ", ")
+				metric, label, _ := strings.Cut(
+					strings.TrimSuffix(strings.TrimPrefix(variable.Query, "label_values("), ")"),
+					", ",
+				)
 				queries = append(queries, dashboardQuery{Expr: metric + "{" + label + `!=""}`})
 			}
 		}
@@ -251,7 +272,16 @@ func (p *prometheus) requireDashboardData(namespace string) {
 		p.t.Fatal("found no dashboard query")
 	}
 	for _, chosen := range [][2]string{{".*", ".*"}, {namespace, lab.NodeName}} {
-		variables := strings.NewReplacer("$namespace", chosen[0], "$node", chosen[1], "$job", "mountsight", "$__rate_interval", "1m")
+		variables := strings.NewReplacer(
+			"$namespace",
+			chosen[0],
+			"$node",
+			chosen[1],
+			"$job",
+			"mountsight",
+			"$__rate_interval",
+			"1m",
+		)
 		agenttest.Eventually(p.t, func() error {
 			var missing []error
 			for _, query := range queries {

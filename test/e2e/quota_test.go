@@ -21,7 +21,8 @@ func TestKubeletRefusesQuota(t *testing.T) {
 	if !*quotaGuest {
 		t.Skip("run it with make e2e-quota")
 	}
-	mount := exec.Command("sh", "-ec", `mkfs.xfs -q "${SCRATCH:?run this under vmrun}"; mount -o prjquota "$SCRATCH" /mnt`)
+	mount := exec.Command("sh", "-ec",
+		`mkfs.xfs -q "${SCRATCH:?run this under vmrun}"; mount -o prjquota "$SCRATCH" /mnt`)
 	if out, err := mount.CombinedOutput(); err != nil {
 		t.Fatalf("preparing XFS with project quotas: %v: %s", err, out)
 	}
@@ -40,9 +41,13 @@ func TestKubeletRefusesQuota(t *testing.T) {
 
 	// The control shows the same ConfigMap, but on a tmpfs, which gets no quota.
 	pod := configMapPod("stuck", app("idle"))
-	addVolume(pod, "control", corev1.VolumeSource{Projected: &corev1.ProjectedVolumeSource{Sources: []corev1.VolumeProjection{
-		{ConfigMap: &corev1.ConfigMapProjection{LocalObjectReference: ref(pod.Name)}},
-	}}})
+	addVolume(
+		pod,
+		"control",
+		corev1.VolumeSource{Projected: &corev1.ProjectedVolumeSource{Sources: []corev1.VolumeProjection{
+			{ConfigMap: &corev1.ConfigMapProjection{LocalObjectReference: ref(pod.Name)}},
+		}}},
+	)
 	s.deploy(pod)
 	s.Apply(configMap(pod.Name, data{"key": "new"}))
 	refused := s.expect(match{Reason: api.QuotaOwnerConflict, Cause: api.KubeletRefused, Severity: api.Warning, Pod: pod.Name, Volume: "config"})[0]
@@ -53,7 +58,8 @@ func TestKubeletRefusesQuota(t *testing.T) {
 	s.agent.WaitMetricAbove(t, 0, "mountsight_quota_operations_total", "result=ok")
 	stalled := offline.expect(t, match{}, match{Reason: api.SyncStalled, Pod: pod.Name, Volume: "config", Mentions: "quota"})[0]
 
-	t.Logf("the container reads old from the ConfigMap volume and new from the control; /etc/projects holds %s", node.Run(t, "cat", "/etc/projects"))
+	t.Logf("the container reads old from the ConfigMap volume and new from the control; /etc/projects holds %s",
+		node.Run(t, "cat", "/etc/projects"))
 	t.Logf("with the API: %s/%s: %s\nremedy: %s", refused.Reason, refused.Cause, refused.Message, refused.Remedy)
 	t.Logf("without it: %s/%s: %s\nremedy: %s", stalled.Reason, stalled.Cause, stalled.Message, stalled.Remedy)
 

@@ -145,7 +145,8 @@ func (s *scene) awaitObject(pod *corev1.Pod, object metav1.Object, want api.Stat
 	s.t.Helper()
 	return s.agent.WaitVolume(s.t, pod.Name, "config", func(v api.Volume) error {
 		for _, o := range v.Objects {
-			if o.UID == string(object.GetUID()) && o.ResourceVersion == object.GetResourceVersion() && o.Disk.State == want {
+			if o.UID == string(object.GetUID()) && o.ResourceVersion == object.GetResourceVersion() &&
+				o.Disk.State == want {
 				return nil
 			}
 		}

@@ -54,7 +54,8 @@ func recreatedImmutable(s *scene) {
 	s.awaitObject(pod, first, api.OK)
 	s.deleteConfigMap(pod.Name)
 	second := s.Apply(immutable("new"))
-	s.expect(match{Reason: api.VolumeStale, Cause: api.ImmutableRecreated, Pod: pod.Name, Object: "configmap/immutable"})
+	s.expect(
+		match{Reason: api.VolumeStale, Cause: api.ImmutableRecreated, Pod: pod.Name, Object: "configmap/immutable"})
 	s.requireSees(pod, "cat "+keyFile, "old")
 
 	s.deletePod(pod)
@@ -82,7 +83,8 @@ func drainAfterFailedProbe(s *scene) {
 func terminatingPod(s *scene) {
 	pod := s.drainingPod("terminating")
 	s.Apply(configMap(pod.Name, data{"key": "new"}))
-	s.expect(match{Reason: api.VolumeStale, Cause: api.PodTerminating, Severity: api.Info, Pod: pod.Name, Volume: "config"})
+	s.expect(
+		match{Reason: api.VolumeStale, Cause: api.PodTerminating, Severity: api.Info, Pod: pod.Name, Volume: "config"})
 	s.requireSees(pod, "cat "+keyFile, "old")
 
 	s.signal(pod, "SIGKILL")
@@ -108,12 +110,19 @@ func deletedSource(s *scene, name string, cause api.Cause) {
 
 func changedEnvFrom(s *scene) {
 	pod := configMapPod("env", app("idle"))
-	pod.Spec.Containers[0].EnvFrom = []corev1.EnvFromSource{{ConfigMapRef: &corev1.ConfigMapEnvSource{LocalObjectReference: ref("settings")}}}
+	pod.Spec.Containers[0].EnvFrom = []corev1.EnvFromSource{
+		{ConfigMapRef: &corev1.ConfigMapEnvSource{LocalObjectReference: ref("settings")}},
+	}
 	s.Apply(configMap("settings", data{"LEVEL": "old", "STEADY": "same"}))
 	s.outlast(s.deploy(pod), 0)
 	s.Apply(configMap("settings", data{"LEVEL": "new", "STEADY": "same"}))
 	found := s.expect(match{
-		Reason: api.EnvStale, Severity: api.Info, Pod: pod.Name, Container: "app", Object: "configmap/settings", Mentions: "LEVEL",
+		Reason:    api.EnvStale,
+		Severity:  api.Info,
+		Pod:       pod.Name,
+		Container: "app",
+		Object:    "configmap/settings",
+		Mentions:  "LEVEL",
 	})
 	if strings.Contains(found[0].Message, "STEADY") {
 		s.t.Errorf("an unchanged key is named: %s", found[0].Message)
@@ -164,6 +173,7 @@ func ignoreAnnotation(s *scene) {
 		s.t.Errorf("an ignored finding alerted: %q", alarms)
 	}
 
-	s.Node.Run(s.t, "kubectl", "-n", s.Name, "annotate", "--overwrite", "pod", pod.Name, api.IgnoreAnnotation+"=SubPathStale/another")
+	s.Node.Run(s.t, "kubectl", "-n", s.Name, "annotate", "--overwrite", "pod", pod.Name,
+		api.IgnoreAnnotation+"=SubPathStale/another")
 	s.expect(match{Reason: api.SubPathStale, Severity: api.Warning})
 }

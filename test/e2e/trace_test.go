@@ -18,12 +18,16 @@ func TestEachUpdateIsOneSwapAndOneTrace(t *testing.T) {
 	for protocol := range otlpEndpoints {
 		t.Run(strings.ReplaceAll(protocol, "/", "-"), func(t *testing.T) {
 			s := observe(t, node, tracing(withoutAPI(node), protocol)).scene(t)
-			projected := corev1.VolumeSource{Projected: &corev1.ProjectedVolumeSource{Sources: []corev1.VolumeProjection{
-				{ConfigMap: &corev1.ConfigMapProjection{LocalObjectReference: ref("source")}},
-			}}}
-			downward := corev1.VolumeSource{DownwardAPI: &corev1.DownwardAPIVolumeSource{Items: []corev1.DownwardAPIVolumeFile{
-				{Path: "key", FieldRef: &corev1.ObjectFieldSelector{FieldPath: "metadata.labels['key']"}},
-			}}}
+			projected := corev1.VolumeSource{
+				Projected: &corev1.ProjectedVolumeSource{Sources: []corev1.VolumeProjection{
+					{ConfigMap: &corev1.ConfigMapProjection{LocalObjectReference: ref("source")}},
+				}},
+			}
+			downward := corev1.VolumeSource{
+				DownwardAPI: &corev1.DownwardAPIVolumeSource{Items: []corev1.DownwardAPIVolumeFile{
+					{Path: "key", FieldRef: &corev1.ObjectFieldSelector{FieldPath: "metadata.labels['key']"}},
+				}},
+			}
 			// Each pod is named after its volume's type.
 			pods := []*corev1.Pod{
 				podWith("configmap", fromConfigMap("source"), app("rearm")),
@@ -73,7 +77,8 @@ func requireTrace(t *testing.T, c collector, pod *corev1.Pod, volume api.Volume,
 	for _, name := range []string{"write", "rearm", "read"} {
 		child := c.await(t, traceID, name)
 		if child.ParentID != root.SpanID || child.Failed || child.Start.Before(from) || child.End.After(to) {
-			t.Errorf("%s: want a successful child of %s between %v and %v, have %+v", pod.Name, root.SpanID, from, to, child)
+			t.Errorf("%s: want a successful child of %s between %v and %v, have %+v", pod.Name, root.SpanID, from, to,
+				child)
 		}
 		if name == "write" && len(child.Events) == 0 {
 			t.Errorf("%s: the write span has no steps", pod.Name)

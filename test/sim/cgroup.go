@@ -27,7 +27,8 @@ const (
 func (l CgroupLayout) paths(podUID, id string) (pod, container string) {
 	pod = "kubepods/burstable/pod" + podUID
 	if l == Systemd || l == SystemdCRIO {
-		pod = "kubepods.slice/kubepods-burstable.slice/kubepods-burstable-pod" + strings.ReplaceAll(podUID, "-", "_") + ".slice"
+		pod = "kubepods.slice/kubepods-burstable.slice/kubepods-burstable-pod" + strings.ReplaceAll(podUID, "-",
+			"_") + ".slice"
 	}
 	leaf := map[CgroupLayout]string{Cgroupfs: "%s", CgroupfsCRIO: "crio-%s", Systemd: "cri-containerd-%s.scope", SystemdCRIO: "crio-%s.scope"}[l]
 	return pod, pod + "/" + fmt.Sprintf(leaf, id)
@@ -36,10 +37,13 @@ func (l CgroupLayout) paths(podUID, id string) (pod, container string) {
 // hierarchies returns where the unified and the v1 pids hierarchy are mounted,
 // as far as they are, in that order.
 func hierarchies() []string {
-	return slices.DeleteFunc([]string{"/sys/fs/cgroup", "/sys/fs/cgroup/unified", "/sys/fs/cgroup/pids"}, func(dir string) bool {
-		_, err := os.Stat(dir + "/cgroup.procs")
-		return err != nil
-	})
+	return slices.DeleteFunc(
+		[]string{"/sys/fs/cgroup", "/sys/fs/cgroup/unified", "/sys/fs/cgroup/pids"},
+		func(dir string) bool {
+			_, err := os.Stat(dir + "/cgroup.procs")
+			return err != nil
+		},
+	)
 }
 
 func makeTopCgroups() error {
@@ -74,12 +78,15 @@ func removeCgroups(path string) error {
 	var errs []error
 	for _, hierarchy := range hierarchies() {
 		var dirs []string
-		_ = filepath.WalkDir(filepath.Join(hierarchy, sandbox, path), func(dir string, entry fs.DirEntry, err error) error {
-			if err == nil && entry.IsDir() {
-				dirs = append(dirs, dir)
-			}
-			return err // A cgroup that was never made needs no removal.
-		})
+		_ = filepath.WalkDir(
+			filepath.Join(hierarchy, sandbox, path),
+			func(dir string, entry fs.DirEntry, err error) error {
+				if err == nil && entry.IsDir() {
+					dirs = append(dirs, dir)
+				}
+				return err // A cgroup that was never made needs no removal.
+			},
+		)
 		for _, dir := range slices.Backward(dirs) {
 			errs = append(errs, os.Remove(dir))
 		}

@@ -93,7 +93,8 @@ func (p *Pod) Start(t agenttest.T, spec ContainerSpec) *Container {
 }
 
 func (c *Container) logLink() string {
-	return filepath.Join(c.pod.node.containerLogs(), fmt.Sprintf("%s_%s_%s-%s.log", c.pod.Name, c.pod.Namespace, c.Name, c.ID))
+	return filepath.Join(c.pod.node.containerLogs(),
+		fmt.Sprintf("%s_%s_%s-%s.log", c.pod.Name, c.pod.Namespace, c.Name, c.ID))
 }
 
 func (c *Container) cgroup() string {
@@ -120,7 +121,9 @@ func (c *Container) attributes() *syscall.SysProcAttr {
 // spawn starts a command from a thread that enter has moved into the container.
 // As under a real runtime, the process waits until it is in its cgroup, so that
 // even its first open counts.
-func (c *Container) spawn(command []string, attributes *syscall.SysProcAttr, enter func() error) (*agenttest.Process, error) {
+func (c *Container) spawn(
+	command []string, attributes *syscall.SysProcAttr, enter func() error,
+) (*agenttest.Process, error) {
 	script := `read -r _ && exec "$@"`
 	if attributes.Cloneflags&unix.CLONE_NEWUSER != 0 {
 		script = c.Inotify.script() + " && " + script
@@ -152,7 +155,8 @@ func (c *Container) spawn(command []string, attributes *syscall.SysProcAttr, ent
 // script sets the limits. The kernel applies /proc/sys/user to the writer's own
 // user namespace, so it must run only in a new one.
 func (l InotifyLimits) script() string {
-	return fmt.Sprintf("echo %d >/proc/sys/user/max_inotify_watches && echo %d >/proc/sys/user/max_inotify_instances", l.Watches, l.Instances)
+	return fmt.Sprintf("echo %d >/proc/sys/user/max_inotify_watches && echo %d >/proc/sys/user/max_inotify_instances",
+		l.Watches, l.Instances)
 }
 
 // Exec starts a process in the container whose parent is outside it, as

@@ -53,7 +53,8 @@ func NewNode(t agenttest.T, options Options) *Node {
 		plain:      Isolated() != nil,
 		syncPeriod: cmp.Or(options.SyncPeriod, 500*time.Millisecond),
 	}
-	mkdirs(t, n.Root+"/pods", n.Root+"/plugins", n.Root+"/plugins_registry", n.Logs, n.containerLogs(), n.Etc, n.rootfsDir())
+	mkdirs(t, n.Root+"/pods", n.Root+"/plugins", n.Root+"/plugins_registry", n.Logs, n.containerLogs(), n.Etc,
+		n.rootfsDir())
 	if n.plain {
 		n.Procfs = filepath.Join(dir, "proc")
 		agenttest.Must(t, linkEntries("/proc", n.Procfs, isNotProcess))

@@ -47,12 +47,9 @@ func (c *Container) startPlain(app string, mounts []Mount) (*agenttest.Process, 
 	// The rename shows the agent a whole process or none.
 	draft := filepath.Join(c.pod.node.dir, c.ID)
 	isReal := func(name string) bool { return name != "cgroup" && name != "mountinfo" }
-	return process, errors.Join(
-		linkEntries(fmt.Sprintf("/proc/%d", process.PID()), draft, isReal),
+	return process, errors.Join(linkEntries(fmt.Sprintf("/proc/%d", process.PID()), draft, isReal),
 		os.WriteFile(draft+"/cgroup", []byte("0::/"+c.cgroup()+"\n"), 0o644),
-		os.WriteFile(draft+"/mountinfo", []byte(table.String()), 0o644),
-		os.Rename(draft, c.viewDir(process.PID())),
-	)
+		os.WriteFile(draft+"/mountinfo", []byte(table.String()), 0o644), os.Rename(draft, c.viewDir(process.PID())))
 }
 
 func (c *Container) viewDir(pid int) string {
@@ -71,7 +68,8 @@ func bindLine(dir, point string) (string, error) {
 	m := slices.MaxFunc(mounts, func(a, b *mountinfo.Info) int { return len(a.Mountpoint) - len(b.Mountpoint) })
 	root := filepath.Join(m.Root, strings.TrimPrefix(dir, m.Mountpoint))
 	escape := strings.NewReplacer(" ", `\040`).Replace
-	return fmt.Sprintf("%d %d %d:%d %s %s ro - %s none rw\n", m.ID, m.Parent, m.Major, m.Minor, escape(root), escape(point), m.FSType), nil
+	return fmt.Sprintf("%d %d %d:%d %s %s ro - %s none rw\n", m.ID, m.Parent, m.Major, m.Minor, escape(root),
+		escape(point), m.FSType), nil
 }
 
 func isNotProcess(name string) bool {

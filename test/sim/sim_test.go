@@ -49,10 +49,12 @@ func TestContainerSeesOnlyItsOwnMounts(t *testing.T) {
 	pod := sim.NewNode(t, sim.Options{}).AddPod(t, "web")
 	v := pod.AddVolume(t, sim.Secret, "tls", sim.Files{"k": "one"})
 	pod.AddVolume(t, sim.Secret, "other", sim.Files{"k": "one"})
-	c := pod.Start(t, sim.ContainerSpec{Command: sim.App("read-once", "/k"), Mounts: []sim.Mount{v.SubPathAt("k", "/k")}})
+	c := pod.Start(t,
+		sim.ContainerSpec{Command: sim.App("read-once", "/k"), Mounts: []sim.Mount{v.SubPathAt("k", "/k")}})
 	v.Update(t, sim.Files{"k": "two"})
 
-	if mounts := procFile(t, c, "mountinfo"); !strings.Contains(mounts, "/k//deleted /k ") || strings.Contains(mounts, "other") {
+	if mounts := procFile(t, c, "mountinfo"); !strings.Contains(mounts, "/k//deleted /k ") ||
+		strings.Contains(mounts, "other") {
 		t.Errorf("want a frozen subPath and no other volume in:\n%s", mounts)
 	}
 	if cgroup := procFile(t, c, "cgroup"); !strings.Contains(cgroup, "pod"+pod.UID+"/"+c.ID) {
@@ -64,7 +66,8 @@ func TestContainerSeesOnlyItsOwnMounts(t *testing.T) {
 
 func TestInotifyLimitsAreTheContainersOwn(t *testing.T) {
 	pod := sim.NewNode(t, sim.Options{}).AddPod(t, "web")
-	c := pod.Start(t, sim.ContainerSpec{Command: sim.App("hog-instances", "/"), Inotify: sim.InotifyLimits{Watches: 1, Instances: 2}})
+	c := pod.Start(t,
+		sim.ContainerSpec{Command: sim.App("hog-instances", "/"), Inotify: sim.InotifyLimits{Watches: 1, Instances: 2}})
 	c.WaitLine(t, "watch-failed", "EMFILE")
 	v := pod.AddVolume(t, sim.ConfigMap, "config", sim.Files{"k": "one"})
 	pod.Run(t, "watch-dir", v).WaitLine(t, "watch /config")

@@ -59,7 +59,13 @@ func (p *Pod) AddVolume(t agenttest.T, kind VolumeType, name string, files Files
 // it a quota. Update makes its first write.
 func (p *Pod) AddEmptyVolume(t agenttest.T, kind VolumeType, name string) *Volume {
 	t.Helper()
-	v := &Volume{Name: name, Type: kind, Dir: filepath.Join(p.Dir, "volumes", "kubernetes.io~"+string(kind), name), pod: p, stalled: true}
+	v := &Volume{
+		Name:    name,
+		Type:    kind,
+		Dir:     filepath.Join(p.Dir, "volumes", "kubernetes.io~"+string(kind), name),
+		pod:     p,
+		stalled: true,
+	}
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	// As on a real node, the syncs are spread over the period.

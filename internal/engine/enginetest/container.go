@@ -106,8 +106,15 @@ func (c *Container) scan(pod *fact.PodScan) fact.ContainerScan {
 	for _, p := range c.Live {
 		by := p.identify()
 		scan.Processes = append(scan.Processes, fact.ProcessScan{
-			Process: by.Process, Start: by.Start, StartedAt: p.startedAt, Parent: by.Parent.PID, Visitor: by.Top != c.First,
-			UnseenRing: p.UnseenRing, Instances: []int{3}, Watches: slices.Clone(p.Watches), Held: p.Held,
+			Process:    by.Process,
+			Start:      by.Start,
+			StartedAt:  p.startedAt,
+			Parent:     by.Parent.PID,
+			Visitor:    by.Top != c.First,
+			UnseenRing: p.UnseenRing,
+			Instances:  []int{3},
+			Watches:    slices.Clone(p.Watches),
+			Held:       p.Held,
 		})
 	}
 	for counter, repeats := range c.repeats {

@@ -40,7 +40,14 @@ func (w *World) AddPod(name string) *Pod {
 
 // Declare publishes the pod in the API. Its volumes come from the ConfigMaps of the same names.
 func (p *Pod) Declare(change ...func(*fact.PodSpec)) {
-	spec := &fact.PodSpec{Dir: p.UID, UID: p.UID, Namespace: "ns", Name: p.Name, Running: true, Volumes: map[string][]fact.Projection{}}
+	spec := &fact.PodSpec{
+		Dir:       p.UID,
+		UID:       p.UID,
+		Namespace: "ns",
+		Name:      p.Name,
+		Running:   true,
+		Volumes:   map[string][]fact.Projection{},
+	}
 	for _, v := range p.Volumes {
 		spec.Volumes[v.Name] = []fact.Projection{{Ref: Ref(v.Name)}}
 	}
@@ -54,10 +61,19 @@ func (p *Pod) Declare(change ...func(*fact.PodSpec)) {
 }
 
 func (p *Pod) scan(at time.Time) *fact.PodScan {
-	scan := &fact.PodScan{UID: p.UID, At: at, Namespace: "ns", Name: p.Name, HasLogs: !p.NoLogs, Modified: at, Repeats: map[fact.Counter]fact.Repeats{}}
+	scan := &fact.PodScan{
+		UID:       p.UID,
+		At:        at,
+		Namespace: "ns",
+		Name:      p.Name,
+		HasLogs:   !p.NoLogs,
+		Modified:  at,
+		Repeats:   map[fact.Counter]fact.Repeats{},
+	}
 	for _, v := range p.Volumes {
 		scan.Volumes = append(scan.Volumes, v.VolumeScan)
-		scan.Projects = append(scan.Projects, fact.Project{Path: v.Dir(), Dev: v.Root.Dev, Readable: true, ID: v.ProjectID, Inherited: v.InheritedID})
+		scan.Projects = append(scan.Projects,
+			fact.Project{Path: v.Dir(), Dev: v.Root.Dev, Readable: true, ID: v.ProjectID, Inherited: v.InheritedID})
 	}
 	for _, c := range p.Containers {
 		scan.Containers = append(scan.Containers, c.scan(scan))
@@ -86,7 +102,14 @@ func (p *Pod) AddVolume(name string, files Files) *Volume {
 
 // AddVolumeOf is AddVolume for any type.
 func (p *Pod) AddVolumeOf(kind layout.VolumeType, name string, files Files) *Volume {
-	v := &Volume{VolumeScan: fact.VolumeScan{Name: name, Type: kind, Root: fact.Inode{Dev: Dev, Number: uint64(1000 + p.w.next())}}, pod: p}
+	v := &Volume{
+		VolumeScan: fact.VolumeScan{
+			Name: name,
+			Type: kind,
+			Root: fact.Inode{Dev: Dev, Number: uint64(1000 + p.w.next())},
+		},
+		pod: p,
+	}
 	p.Volumes = append(p.Volumes, v)
 	v.Write(files)
 	return v
@@ -102,7 +125,14 @@ func (v *Volume) Call(step fact.Step, inside string, errno syscall.Errno) {
 
 func (v *Volume) call(step fact.Step, inside string, errno syscall.Errno) fact.PathCall {
 	place, _ := layout.Parse(path.Join(v.Dir(), inside))
-	return fact.PathCall{Via: fact.BPF, At: v.pod.w.Now(), Process: api.Process{PID: 9, Name: "kubelet"}, Step: step, Path: place, Errno: errno}
+	return fact.PathCall{
+		Via:     fact.BPF,
+		At:      v.pod.w.Now(),
+		Process: api.Process{PID: 9, Name: "kubelet"},
+		Step:    step,
+		Path:    place,
+		Errno:   errno,
+	}
 }
 
 // NewGeneration names one.
@@ -120,14 +150,19 @@ func (v *Volume) Write(files Files) {
 		if old != nil && old.Files[key].Inode == inode {
 			inode += 50
 		}
-		content.Files[key] = fact.File{Digest: Key.Of([]byte(files[key])), Credential: v.Lives[files[key]], Inode: inode}
+		content.Files[key] = fact.File{
+			Digest:     Key.Of([]byte(files[key])),
+			Credential: v.Lives[files[key]],
+			Inode:      inode,
+		}
 	}
 	link := v.call(fact.Symlink, layout.TmpLink, 0)
 	link.Target = content.Generation
 	calls := []fact.PathCall{v.call(fact.Mkdir, content.Generation, 0), link, v.call(fact.Rename, layout.DataLink, 0)}
 	v.Content, v.Files, v.SwappedAt = content, files, w.Node.Now
 	if old != nil {
-		calls = append(calls, v.call(fact.Rmdir, old.Generation, syscall.ENOTEMPTY), v.call(fact.Rmdir, old.Generation, 0))
+		calls = append(calls, v.call(fact.Rmdir, old.Generation, syscall.ENOTEMPTY),
+			v.call(fact.Rmdir, old.Generation, 0))
 	}
 	for _, c := range v.pod.Containers {
 		c.swapped(v)

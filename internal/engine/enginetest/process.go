@@ -33,7 +33,14 @@ func (c *Container) spawn(pid int, program string, parent *Process) *Process {
 	startedAt := n.Now.Truncate(fact.Tick).Add(fact.Tick)
 	n.Now = startedAt.Add(fact.Tick)
 	id := fact.ProcessID{PID: pid, Start: uint64(startedAt.Sub(boot) / fact.Tick)}
-	p := &Process{Program: program, Parent: parent, LastRead: map[string][2]string{}, c: c, id: id, startedAt: startedAt}
+	p := &Process{
+		Program:   program,
+		Parent:    parent,
+		LastRead:  map[string][2]string{},
+		c:         c,
+		id:        id,
+		startedAt: startedAt,
+	}
 	c.Live = append(c.Live, p)
 	return p
 }

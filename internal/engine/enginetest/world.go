@@ -20,7 +20,12 @@ import (
 
 // Graces are the agent's defaults.
 var Graces = model.Graces{
-	Rearm: 10 * time.Second, Reload: 5 * time.Minute, Sync: 3 * time.Minute, Orphan: 2 * time.Minute, Plugin: 3 * time.Minute, Settle: 5 * time.Second,
+	Rearm:  10 * time.Second,
+	Reload: 5 * time.Minute,
+	Sync:   3 * time.Minute,
+	Orphan: 2 * time.Minute,
+	Plugin: 3 * time.Minute,
+	Settle: 5 * time.Second,
 }
 
 // Key digests every value in a World.
@@ -59,7 +64,13 @@ func (c swapCounter) Swapped(layout.VolumeType) { c.w.Swaps++ }
 // New starts an agent with the tracepoint tracer and no API, unless change says otherwise.
 func New(change ...func(*model.Config)) *World {
 	w := &World{}
-	config := model.Config{Graces: Graces, PodsDir: "/k/pods", Traced: true, SeesWrites: true, Observer: swapCounter{w: w}}
+	config := model.Config{
+		Graces:     Graces,
+		PodsDir:    "/k/pods",
+		Traced:     true,
+		SeesWrites: true,
+		Observer:   swapCounter{w: w},
+	}
 	for _, f := range change {
 		f(&config)
 	}
@@ -235,7 +246,14 @@ func (w *World) Findings() string {
 
 // Object publishes a version of a ConfigMap in the API; with no UID, its deletion.
 func (w *World) Object(name, uid string, immutable bool, data Files) {
-	object := &fact.Object{Ref: Ref(name), At: w.Now(), Live: true, UID: uid, Immutable: immutable, Keys: map[string]digest.Sum{}}
+	object := &fact.Object{
+		Ref:       Ref(name),
+		At:        w.Now(),
+		Live:      true,
+		UID:       uid,
+		Immutable: immutable,
+		Keys:      map[string]digest.Sum{},
+	}
 	if uid != "" {
 		object.ResourceVersion = fmt.Sprint(w.next())
 	}

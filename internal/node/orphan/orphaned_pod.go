@@ -38,7 +38,8 @@ func (r *remains) orphanedPod(n *model.Node, pod *model.Pod) *finding.Finding {
 		if blocker.Cause == "" {
 			return nil
 		}
-		why = fmt.Sprintf("The pod is %s past its deletion deadline and has no process", text.Duration(n.Now.Sub(f.Since)))
+		why = fmt.Sprintf("The pod is %s past its deletion deadline and has no process",
+			text.Duration(n.Now.Sub(f.Since)))
 	case pod.Spec != nil:
 		return nil
 	case n.Cluster.Connected() && !layout.IsStaticPod(pod.UID):
@@ -59,7 +60,8 @@ func (r *remains) orphanedPod(n *model.Node, pod *model.Pod) *finding.Finding {
 	place, _ := layout.Parse(path)
 	f.Path, f.Volume = n.PodsDir+"/"+path, place.Volume
 	what, remedy := describeBlocker(pod)
-	f.Message = fmt.Sprintf("%s; its directory, last changed %s ago, %s.", why, text.Duration(n.Now.Sub(pod.Modified)), fmt.Sprintf(what, f.Path))
+	f.Message = fmt.Sprintf("%s; its directory, last changed %s ago, %s.", why, text.Duration(n.Now.Sub(pod.Modified)),
+		fmt.Sprintf(what, f.Path))
 	f.Remedy = remedy
 	if f.Circumstance == MayBeStarting {
 		f.Remedy = "First confirm with kubectl that the pod is gone, and not still starting. " + remedy

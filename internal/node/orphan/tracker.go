@@ -73,7 +73,8 @@ func (r *remains) noteRemoval(call fact.PathCall) {
 	if call.Errno == syscall.ENOTEMPTY && layout.IsGeneration(call.Path.Inside) {
 		return
 	}
-	maps.DeleteFunc(r.removals, func(_ string, run *removal) bool { return call.At.Sub(run.Last) > model.KubeletBackoff })
+	maps.DeleteFunc(r.removals,
+		func(_ string, run *removal) bool { return call.At.Sub(run.Last) > model.KubeletBackoff })
 	if run := r.removals[path]; run != nil {
 		run.Last, run.Errno = call.At, call.Errno
 	} else if len(r.removals) < maxRemovals {

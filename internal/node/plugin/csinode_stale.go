@@ -21,15 +21,19 @@ func (r *Registry) csiNodeStale(plugin fact.Plugin) *finding.Finding {
 	switch {
 	case listed && reported != nil && reported.NodeID != recorded.NodeID:
 		f.Cause = api.NodeID
-		f.Message = fmt.Sprintf("CSINode gives %s the node ID %s, but the driver now reports %s.", plugin.Driver, recorded.NodeID, reported.NodeID)
+		f.Message = fmt.Sprintf("CSINode gives %s the node ID %s, but the driver now reports %s.", plugin.Driver,
+			recorded.NodeID, reported.NodeID)
 	case listed && reported != nil && reported.Limit != recorded.Limit:
 		f.Cause = api.AllocatableCount
-		f.Message = fmt.Sprintf("CSINode allows %s %s volumes on this node, but the driver now reports %s.", plugin.Driver, limit(recorded), limit(*reported))
+		f.Message = fmt.Sprintf("CSINode allows %s %s volumes on this node, but the driver now reports %s.",
+			plugin.Driver, limit(recorded), limit(*reported))
 	case listed && reported != nil, !listed && r.drivers != nil:
 		return nil
 	case plugin.DriverStartedAt.Sub(clock.Later(plugin.CreatedAt, r.n.Kubelet.ActiveSince)) > time.Second:
 		f.Cause = api.DriverRestarted
-		f.Message = fmt.Sprintf("Driver %s restarted without registering again, so CSINode may not match what it reports now.", plugin.Driver)
+		f.Message = fmt.Sprintf(
+			"Driver %s restarted without registering again, so CSINode may not match what it reports now.",
+			plugin.Driver)
 		f.Remedy += " With --csi.probe the agent compares the two."
 	default:
 		return nil

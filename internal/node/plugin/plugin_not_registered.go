@@ -26,17 +26,22 @@ func (r *Registry) notRegistered(plugin fact.Plugin) *finding.Finding {
 	switch {
 	case !plugin.Exists:
 		f.Cause = api.SocketUnlinked
-		f.Message = fmt.Sprintf("The registrar of %s still listens, but its socket was deleted, so the kubelet has dropped the plugin.", name)
-		f.Remedy += " Restarting the kubelet does not help. An old registrar deletes the socket as it exits, so do not let two overlap (maxSurge: 0)."
+		f.Message = fmt.Sprintf(
+			"The registrar of %s still listens, but its socket was deleted, so the kubelet has dropped the plugin.",
+			name)
+		f.Remedy += " Restarting the kubelet does not help. An old registrar deletes the socket as it exits, so do " +
+			"not let two overlap (maxSurge: 0)."
 	case !plugin.Listening:
 		f.Cause = api.SocketDead
-		f.Message = fmt.Sprintf("Nothing listens on the registration socket of %s, so the kubelet cannot register it.", name)
+		f.Message = fmt.Sprintf("Nothing listens on the registration socket of %s, so the kubelet cannot register it.",
+			name)
 		f.Remedy = "Start the plugin's pod on this node, or delete the socket if the plugin was uninstalled."
 	case listed:
 		return nil
 	case plugin.Uncontacted:
 		f.Cause = api.NoHandshake
-		f.Message = fmt.Sprintf("The registrar of %s listens, but its socket shows no sign that the kubelet ever connected.", name)
+		f.Message = fmt.Sprintf(
+			"The registrar of %s listens, but its socket shows no sign that the kubelet ever connected.", name)
 		if !unlisted {
 			f.Circumstance = NoCSINode
 		}

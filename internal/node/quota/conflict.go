@@ -70,7 +70,9 @@ func (l audit) run() []finding.Finding {
 func (l audit) onDir(reason api.Reason, cause api.Cause, pod *model.Pod, path string) *finding.Finding {
 	place, _ := layout.Parse(path)
 	f := finding.OnPod(reason, cause, pod)
-	f.Volume, f.Path, f.Subject, f.Object = place.Volume, l.n.PodsDir+"/"+path, path, pod.Volumes[place.Volume].ObjectOf("")
+	f.Volume, f.Path, f.Subject, f.Object = place.Volume, l.n.PodsDir+"/"+path, path, pod.Volumes[place.Volume].ObjectOf(
+		"",
+	)
 	f.Seen = clock.Earlier(f.Seen, l.records.At)
 	l.reported[path] = true
 	return f
@@ -127,20 +129,24 @@ func (l audit) sharedID(key projectKey, owners []directory, verb string) *findin
 	for _, owner := range owners {
 		place, _ := layout.Parse(owner.path)
 		names, l.reported[owner.path] = append(names, owner.String()+owner.setter()), true
-		f.Involves, f.Seen = append(f.Involves, finding.Place{PodUID: place.Pod, Volume: place.Volume}), clock.Earlier(f.Seen, owner.pod.SeenAt)
+		f.Involves, f.Seen = append(
+			f.Involves, finding.Place{PodUID: place.Pod, Volume: place.Volume}), clock.Earlier(f.Seen, owner.pod.SeenAt)
 	}
 	if owners[0].SetBy.PID != 0 {
 		f.Process = new(owners[0].SetBy)
 	}
 	f.Subject = fmt.Sprint(key)
-	f.Message = fmt.Sprintf("Project ID %d %s both %s and %s, so each pod is charged for the other's files.", key.id, verb, names[0], text.List(names[1:]))
-	f.Remedy = "Replace one of the pods so that it gets a fresh ID, and keep other tools out of the kubelet's range (1048577 and up)."
+	f.Message = fmt.Sprintf("Project ID %d %s both %s and %s, so each pod is charged for the other's files.", key.id,
+		verb, names[0], text.List(names[1:]))
+	f.Remedy = "Replace one of the pods so that it gets a fresh ID, and keep other tools out of the kubelet's range " +
+		"(1048577 and up)."
 	return f
 }
 
 func (l audit) reassigned(dir directory) *finding.Finding {
 	// If /etc/projects agrees, the new ID is the owner's own.
-	agreed := slices.ContainsFunc(l.recorded[dir.path], func(entry fact.ProjectEntry) bool { return entry.ID == dir.ID })
+	agreed := slices.ContainsFunc(l.recorded[dir.path],
+		func(entry fact.ProjectEntry) bool { return entry.ID == dir.ID })
 	if dir.Original == 0 || agreed || l.reported[dir.path] {
 		return nil
 	}
@@ -148,7 +154,11 @@ func (l audit) reassigned(dir directory) *finding.Finding {
 	if dir.SetBy.PID != 0 {
 		f.Process = new(dir.SetBy)
 	}
-	f.Message = fmt.Sprintf("The project ID of %s was changed from %d to %d%s, so its first owner no longer measures it.", dir, dir.Original, dir.ID, dir.setter())
-	f.Remedy = fmt.Sprintf("Stop whatever changes it, then set ID %d again (xfs_quota -x -c 'project -s') or replace the pod.", dir.Original)
+	f.Message = fmt.Sprintf(
+		"The project ID of %s was changed from %d to %d%s, so its first owner no longer measures it.", dir,
+		dir.Original, dir.ID, dir.setter())
+	f.Remedy = fmt.Sprintf(
+		"Stop whatever changes it, then set ID %d again (xfs_quota -x -c 'project -s') or replace the pod.",
+		dir.Original)
 	return f
 }

@@ -24,7 +24,8 @@ func (l audit) operationsFailed() []finding.Finding {
 		}
 		f := l.onDir(api.QuotaOperationFailed, model.ErrnoName(failure.Errno), pod, path)
 		f.Since, f.Process = failure.Since, new(failure.Process)
-		f.Message = fmt.Sprintf("%s by %s failed with %s for %s", failure.Operation, finding.Who(failure.Process), f.Cause, directory{pod: pod, path: path})
+		f.Message = fmt.Sprintf("%s by %s failed with %s for %s", failure.Operation, finding.Who(failure.Process),
+			f.Cause, directory{pod: pod, path: path})
 		if failure.ID != 0 {
 			f.Message += fmt.Sprintf(" (project ID %d)", failure.ID)
 		}

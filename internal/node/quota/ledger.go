@@ -165,7 +165,10 @@ func (l *Ledger) applyCall(call fact.QuotaCall) {
 	n.Observer.QuotaCalled(call, pod, failed)
 
 	// Anyone may ask a filesystem about quotas that it lacks.
-	probe := call.Query && slices.Contains([]syscall.Errno{syscall.ENOTTY, syscall.EOPNOTSUPP, syscall.ENOSYS, syscall.EPERM, syscall.EINVAL}, call.Errno)
+	probe := call.Query &&
+		slices.Contains(
+			[]syscall.Errno{syscall.ENOTTY, syscall.EOPNOTSUPP, syscall.ENOSYS, syscall.EPERM, syscall.EINVAL},
+			call.Errno)
 	switch old := l.failures[on]; {
 	case !failed:
 		delete(l.failures, on)

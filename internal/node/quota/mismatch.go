@@ -64,7 +64,8 @@ func (l audit) staleEntries() []finding.Finding {
 	stale := func(subject, message string) *finding.Finding {
 		f := finding.OnNode(api.QuotaRecordMismatch, api.StaleEntry)
 		f.Seen, f.Subject, f.Message = records.At, subject, message
-		f.Remedy = "It does no harm but to use up an ID. Edit the two files while the kubelet is stopped, since it locks and replaces them."
+		f.Remedy = "It does no harm but to use up an ID. Edit the two files while the kubelet is stopped, since it " +
+			"locks and replaces them."
 		return f
 	}
 	named := make(map[uint32]bool, len(records.Names))
@@ -72,7 +73,14 @@ func (l audit) staleEntries() []finding.Finding {
 		id, ok := kubeletName(name.Name)
 		named[name.ID], named[id] = true, true
 		if ok && !records.Listed[name.ID] && !records.Listed[id] {
-			findings = finding.Append(findings, stale(name.Name, fmt.Sprintf("Line %d of /etc/projid names project %d, which /etc/projects does not have.", name.Line, name.ID)))
+			findings = finding.Append(
+				findings,
+				stale(
+					name.Name,
+					fmt.Sprintf("Line %d of /etc/projid names project %d, which /etc/projects does not have.",
+						name.Line, name.ID),
+				),
+			)
 		}
 	}
 	for _, entry := range records.Dirs {
@@ -81,9 +89,17 @@ func (l audit) staleEntries() []finding.Finding {
 		var f *finding.Finding
 		switch {
 		case pod == nil || !pod.SeenAt.IsZero() && l.Projects[pod.UID][entry.Name] == nil && layout.CarriesProject(entry.Name):
-			f = stale(entry.Name, fmt.Sprintf("Line %d of /etc/projects gives project ID %d to a directory that no longer exists.", entry.Line, entry.ID))
+			f = stale(
+				entry.Name,
+				fmt.Sprintf("Line %d of /etc/projects gives project ID %d to a directory that no longer exists.",
+					entry.Line, entry.ID),
+			)
 		case records.HasProjid && entry.ID >= firstKubeletID && !named[entry.ID] && !l.reported[entry.Name]:
-			f = stale(entry.Name, fmt.Sprintf("Line %d of /etc/projects has project ID %d, which /etc/projid does not name.", entry.Line, entry.ID))
+			f = stale(
+				entry.Name,
+				fmt.Sprintf("Line %d of /etc/projects has project ID %d, which /etc/projid does not name.", entry.Line,
+					entry.ID),
+			)
 		default:
 			continue
 		}

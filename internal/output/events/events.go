@@ -50,7 +50,9 @@ func New(node string) *Poster {
 // Offer posts a finding that holds, unless it was posted lately or must wait its turn.
 func (p *Poster) Offer(f api.Finding, pod *fact.PodSpec, now time.Time) {
 	key := subject{pod.UID, f.Container, f.Volume, f.Reason}
-	if last, ok := p.posted[key]; f.Severity == api.Info || ok && now.Sub(last) < repeatAfter || len(p.queue) == burst || !p.limiter.TryAccept() {
+	if last, ok := p.posted[key]; f.Severity == api.Info || ok && now.Sub(last) < repeatAfter ||
+		len(p.queue) == burst ||
+		!p.limiter.TryAccept() {
 		return
 	}
 	maps.DeleteFunc(p.posted, func(_ subject, last time.Time) bool { return now.Sub(last) >= repeatAfter })

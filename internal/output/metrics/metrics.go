@@ -42,23 +42,59 @@ type Metrics struct {
 // New registers every metric. snapshot returns nil if the agent cannot answer.
 func New(snapshot Snapshotter) *Metrics {
 	m := &Metrics{Registry: prometheus.NewRegistry()}
-	m.Registry.MustRegister(newState(m, snapshot), collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	m.Registry.MustRegister(newState(m, snapshot), collectors.NewGoCollector(),
+		collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 
 	m.Swaps = m.counter("swaps_total", "Updates of a volume. Its first write is not one.", "volume_type")
-	m.WriteErrors = m.counter("write_errors_total", "Attempts to write a volume that failed, by the first call that did.", "step", "errno")
-	m.Rearms = m.counter("watch_rearms_total", "Watches that an update ended, by what followed: ok, failed or missed.", "result")
-	m.QuotaOperations = m.counter("quota_operations_total", "Project ioctls on pod directories, and project quotactl calls: ok or error.", "operation", "result")
-	d := m.define("rollout_duration_seconds", "histogram",
-		"Time to cross a hop. disk runs from the API change to the swap (without the API, from the start of the write); container and read run from the swap.", "hop")
+	m.WriteErrors = m.counter("write_errors_total",
+		"Attempts to write a volume that failed, by the first call that did.", "step", "errno")
+	m.Rearms = m.counter("watch_rearms_total", "Watches that an update ended, by what followed: ok, failed or missed.",
+		"result")
+	m.QuotaOperations = m.counter("quota_operations_total",
+		"Project ioctls on pod directories, and project quotactl calls: ok or error.", "operation", "result")
+	d := m.define(
+		"rollout_duration_seconds",
+		"histogram",
+		"Time to cross a hop. disk runs from the API change to the swap (without the API, from the start of the "+
+			"write); container and read run from the swap.",
+		"hop",
+	)
 	m.rollouts = prometheus.NewHistogramVec(prometheus.HistogramOpts{
-		Name: d.Name, Help: d.Help, Buckets: []float64{.001, .005, .025, .1, .5, 1, 2.5, 5, 15, 30, 60, 90, 120, 180, 300, 600},
-		NativeHistogramBucketFactor: 1.1, NativeHistogramMaxBucketNumber: 160, NativeHistogramMinResetDuration: time.Hour,
+		Name: d.Name,
+		Help: d.Help,
+		Buckets: []float64{
+			.001,
+			.005,
+			.025,
+			.1,
+			.5,
+			1,
+			2.5,
+			5,
+			15,
+			30,
+			60,
+			90,
+			120,
+			180,
+			300,
+			600,
+		},
+		NativeHistogramBucketFactor:     1.1,
+		NativeHistogramMaxBucketNumber:  160,
+		NativeHistogramMinResetDuration: time.Hour,
 	}, d.Labels)
 	m.Registry.MustRegister(m.rollouts)
 	m.Events = m.counter("events_total", "Facts taken in: bpf, inotify, api, or proc for scans.", "source")
-	m.Dropped = m.counter("events_dropped_total", "Events lost: by bpf, by inotify (overflows and refused watches), by a full table in the model, or trace spans.", "source")
+	m.Dropped = m.counter(
+		"events_dropped_total",
+		"Events lost: by bpf, by inotify (overflows and refused watches), by a full table in the model, or trace "+
+			"spans.",
+		"source",
+	)
 	m.APIRequests = m.counter("api_requests_total", "Requests to the Kubernetes API.", "verb", "resource", "code")
-	m.CheckpointErrors = m.counter("checkpoint_errors_total", "Checkpoints that could not be read or written.").WithLabelValues()
+	m.CheckpointErrors = m.counter("checkpoint_errors_total", "Checkpoints that could not be read or written.").
+		WithLabelValues()
 	m.tracer = m.gauge("tracer_info", "The tracer in use.", "tracer")
 	m.degraded = m.gauge("tracer_degraded", "1 if --tracer=auto could attach no BPF program.")
 	m.gauge("build_info", "The agent's version.", "version").WithLabelValues(version.String()).Set(1)
@@ -93,13 +129,15 @@ func (m *Metrics) define(name, kind, help string, labels ...string) Definition {
 }
 
 func (m *Metrics) counter(name, help string, labels ...string) *prometheus.CounterVec {
-	counter := prometheus.NewCounterVec(prometheus.CounterOpts{Name: m.define(name, "counter", help, labels...).Name, Help: help}, labels)
+	counter := prometheus.NewCounterVec(
+		prometheus.CounterOpts{Name: m.define(name, "counter", help, labels...).Name, Help: help}, labels)
 	m.Registry.MustRegister(counter)
 	return counter
 }
 
 func (m *Metrics) gauge(name, help string, labels ...string) *prometheus.GaugeVec {
-	gauge := prometheus.NewGaugeVec(prometheus.GaugeOpts{Name: m.define(name, "gauge", help, labels...).Name, Help: help}, labels)
+	gauge := prometheus.NewGaugeVec(
+		prometheus.GaugeOpts{Name: m.define(name, "gauge", help, labels...).Name, Help: help}, labels)
 	m.Registry.MustRegister(gauge)
 	return gauge
 }

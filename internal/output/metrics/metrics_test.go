@@ -15,7 +15,12 @@ import (
 func TestPerFindingSeriesMergeAndAreCapped(t *testing.T) {
 	snapshot := &report.Snapshot{}
 	add := func(pod string, severity api.Severity, since int64) {
-		snapshot.Findings = append(snapshot.Findings, finding.Finding{Finding: api.Finding{Reason: api.WatchLost, Severity: severity, Pod: pod, Since: time.Unix(since, 0)}})
+		snapshot.Findings = append(
+			snapshot.Findings,
+			finding.Finding{
+				Finding: api.Finding{Reason: api.WatchLost, Severity: severity, Pod: pod, Since: time.Unix(since, 0)},
+			},
+		)
 	}
 	add("bad\n\xff", api.Critical, 20)
 	add("bad\n\xff", api.Critical, 10)
@@ -33,7 +38,9 @@ func TestPerFindingSeriesMergeAndAreCapped(t *testing.T) {
 			values[family.GetName()] = append(values[family.GetName()], metric.GetGauge().GetValue())
 		}
 	}
-	if since := values["mountsight_finding_since_timestamp_seconds"]; len(since) != maxFindingSeries || since[0] != 10 || values["mountsight_findings_omitted"][0] != 5 {
+	if since := values["mountsight_finding_since_timestamp_seconds"]; len(since) != maxFindingSeries ||
+		since[0] != 10 ||
+		values["mountsight_findings_omitted"][0] != 5 {
 		t.Errorf("%d series, the first at %v; omitted %v", len(since), since[0], values["mountsight_findings_omitted"])
 	}
 	if problems, err := testutil.GatherAndLint(registry); err != nil || len(problems) > 0 {

@@ -39,12 +39,32 @@ func newState(m *Metrics, snapshot Snapshotter) *state {
 		return desc
 	}
 	s.findings = gauge("findings", "Findings that hold now.", "reason", "severity")
-	s.since = gauge("finding_since_timestamp_seconds", "When a finding began. Only while it holds; equal label sets merge into the earliest; at most 250, worst first.",
-		"reason", "cause", "severity", "namespace", "pod", "container", "volume", "object")
+	s.since = gauge(
+		"finding_since_timestamp_seconds",
+		"When a finding began. Only while it holds; equal label sets merge into the earliest; "+
+			"at most 250, worst first.",
+		"reason",
+		"cause",
+		"severity",
+		"namespace",
+		"pod",
+		"container",
+		"volume",
+		"object",
+	)
 	s.omitted = gauge("findings_omitted", "Findings left out of the per-finding series by its cap.")
 	s.hops = gauge("hops", "Volumes, by the worst state of each hop among their keys and containers.", "hop", "state")
-	s.expiry = gauge("credential_expiry_timestamp_seconds", "The end of the copy of a credential that was read, and of the disk's. Only while a finding about it holds; at most 100.",
-		"namespace", "pod", "container", "volume", "key", "copy")
+	s.expiry = gauge(
+		"credential_expiry_timestamp_seconds",
+		"The end of the copy of a credential that was read, and of the disk's. Only while a finding about it holds; "+
+			"at most 100.",
+		"namespace",
+		"pod",
+		"container",
+		"volume",
+		"key",
+		"copy",
+	)
 	s.pods = gauge("pods", "Pod directories on the node.")
 	s.volumes = gauge("volumes", "Volumes that are followed.", "volume_type")
 	s.connected = gauge("api_connected", "1 while the watch on the node's pods is current. Absent without the API.")
@@ -88,7 +108,8 @@ func (s *state) collectFindings(snapshot *report.Snapshot, emit emitter) {
 	since, expiries := series{limit: maxFindingSeries}, series{limit: maxExpirySeries}
 	for _, f := range snapshot.Findings {
 		counts[[2]string{string(f.Reason), string(f.Severity)}]++
-		since.add(f.Since, string(f.Reason), string(f.Cause), string(f.Severity), f.Namespace, f.Pod, f.Container, f.Volume, f.Object)
+		since.add(f.Since, string(f.Reason), string(f.Cause), string(f.Severity), f.Namespace, f.Pod, f.Container,
+			f.Volume, f.Object)
 		if f.Expiry != nil {
 			expiries.add(f.Expiry.Read, f.Namespace, f.Pod, f.Container, f.Volume, f.Key, "read")
 			expiries.add(f.Expiry.Disk, f.Namespace, f.Pod, f.Container, f.Volume, f.Key, "disk")

@@ -29,7 +29,14 @@ func Findings(w io.Writer, findings []api.Finding, now time.Time) error {
 		if age := now.Sub(f.Since); age > 5*time.Second {
 			since = text.Duration(age) + " ago"
 		}
-		cells := []string{string(f.Severity), strings.TrimSuffix(string(f.Reason)+"/"+string(f.Cause), "/"), pod, f.Container, f.Volume, since}
+		cells := []string{
+			string(f.Severity),
+			strings.TrimSuffix(string(f.Reason)+"/"+string(f.Cause), "/"),
+			pod,
+			f.Container,
+			f.Volume,
+			since,
+		}
 		for i, cell := range cells {
 			cells[i] = text.Printable(cmp.Or(cell, "-"))
 		}

@@ -40,7 +40,10 @@ func New(ctx context.Context, config Config) (*Traces, error) {
 	if exporter == nil {
 		return nil, err
 	}
-	attributes := []attribute.KeyValue{attribute.String("service.name", "mountsight"), attribute.String("service.version", version.String())}
+	attributes := []attribute.KeyValue{
+		attribute.String("service.name", "mountsight"),
+		attribute.String("service.version", version.String()),
+	}
 	if config.Node != "" {
 		attributes = append(attributes, attribute.String("k8s.node.name", config.Node))
 	}
@@ -58,8 +61,13 @@ func New(ctx context.Context, config Config) (*Traces, error) {
 
 	queue := &queue{SpanExporter: exporter, dropped: config.Dropped}
 	batches := sdk.NewBatchSpanProcessor(queue)
-	provider := sdk.NewTracerProvider(sdk.WithResource(about), sdk.WithIDGenerator(ids{}), sdk.WithSpanProcessor(admission{batches, queue}))
-	return &Traces{provider: provider, tracer: provider.Tracer("github.com/mountsight/mountsight"), clock: config.Clock}, nil
+	provider := sdk.NewTracerProvider(sdk.WithResource(about), sdk.WithIDGenerator(ids{}),
+		sdk.WithSpanProcessor(admission{batches, queue}))
+	return &Traces{
+		provider: provider,
+		tracer:   provider.Tracer("github.com/mountsight/mountsight"),
+		clock:    config.Clock,
+	}, nil
 }
 
 // exporterFromEnv reads the variables that the Go SDK leaves to its caller.
@@ -68,7 +76,9 @@ func exporterFromEnv(ctx context.Context) (sdk.SpanExporter, error) {
 		return cmp.Or(os.Getenv("OTEL_EXPORTER_OTLP_TRACES_"+name), os.Getenv("OTEL_EXPORTER_OTLP_"+name))
 	}
 	switch kind := os.Getenv("OTEL_TRACES_EXPORTER"); {
-	case strings.EqualFold(os.Getenv("OTEL_SDK_DISABLED"), "true"), kind == "none", kind == "" && either("ENDPOINT") == "":
+	case strings.EqualFold(os.Getenv("OTEL_SDK_DISABLED"), "true"),
+		kind == "none",
+		kind == "" && either("ENDPOINT") == "":
 		return nil, nil
 	case kind != "" && kind != "otlp":
 		return nil, fmt.Errorf("OTEL_TRACES_EXPORTER=%q is not supported: use otlp or none", kind)

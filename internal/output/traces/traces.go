@@ -36,7 +36,11 @@ func (t *Traces) Close(ctx context.Context) { _ = t.provider.Shutdown(ctx) } // 
 func str(key, value string) attribute.KeyValue { return attribute.String(key, text.Printable(value)) }
 
 func podAttributes(pod *model.Pod) []attribute.KeyValue {
-	return []attribute.KeyValue{str("k8s.namespace.name", pod.Namespace), str("k8s.pod.name", pod.Name), str("k8s.pod.uid", pod.UID)}
+	return []attribute.KeyValue{
+		str("k8s.namespace.name", pod.Namespace),
+		str("k8s.pod.name", pod.Name),
+		str("k8s.pod.uid", pod.UID),
+	}
 }
 
 func processAttributes(process api.Process) []attribute.KeyValue {
@@ -44,17 +48,19 @@ func processAttributes(process api.Process) []attribute.KeyValue {
 }
 
 func rolloutAttributes(r *model.Rollout) []attribute.KeyValue {
-	attributes := append(podAttributes(r.Pod),
-		str("k8s.volume.name", r.Volume.Name), str("k8s.volume.type", string(r.Volume.Type)), str("mountsight.generation", r.Generation))
+	attributes := append(podAttributes(r.Pod), str("k8s.volume.name", r.Volume.Name),
+		str("k8s.volume.type", string(r.Volume.Type)), str("mountsight.generation", r.Generation))
 	if len(r.Objects) == 0 {
 		return attributes
 	}
 	var names, uids, versions []string
 	for _, object := range r.Objects {
-		names, uids, versions = append(names, object.Object), append(uids, object.UID), append(versions, object.ResourceVersion)
+		names, uids, versions = append(
+			names, object.Object), append(uids, object.UID), append(versions, object.ResourceVersion)
 	}
 	return append(attributes, attribute.StringSlice("mountsight.object", names),
-		attribute.StringSlice("mountsight.object.uid", uids), attribute.StringSlice("mountsight.object.resource_version", versions))
+		attribute.StringSlice("mountsight.object.uid", uids),
+		attribute.StringSlice("mountsight.object.resource_version", versions))
 }
 
 // span describes a finished span in steady times.
@@ -84,7 +90,8 @@ func (t *Traces) emitChild(r *model.Rollout, s span) {
 	if !r.Sampled {
 		return
 	}
-	root := trace.NewSpanContext(trace.SpanContextConfig{TraceID: r.ID(), SpanID: rootSpanID(r.ID()), TraceFlags: trace.FlagsSampled})
+	root := trace.NewSpanContext(
+		trace.SpanContextConfig{TraceID: r.ID(), SpanID: rootSpanID(r.ID()), TraceFlags: trace.FlagsSampled})
 	s.attributes = append(s.attributes, rolloutAttributes(r)...)
 	t.emit(trace.ContextWithSpanContext(context.Background(), root), s)
 }
@@ -95,7 +102,12 @@ func (t *Traces) RolledOut(r *model.Rollout) {
 	if len(r.Steps) > 0 {
 		write.to = clock.Later(write.to, r.Steps[len(r.Steps)-1].At)
 	}
-	root := span{name: "rollout", from: cmp.Or(r.RequestedAt, r.StartedAt), to: clock.Later(write.to, r.MountedAt), failure: r.Error}
+	root := span{
+		name:    "rollout",
+		from:    cmp.Or(r.RequestedAt, r.StartedAt),
+		to:      clock.Later(write.to, r.MountedAt),
+		failure: r.Error,
+	}
 	for _, reactions := range [][]api.Reaction{r.Rearms, r.Reads} {
 		for _, reaction := range reactions {
 			root.to = clock.Later(root.to, reaction.At)
@@ -120,7 +132,8 @@ func (t *Traces) Reacted(r *model.Rollout, reaction api.Reaction, rearm bool) {
 	if rearm {
 		s.name = "rearm"
 	}
-	s.attributes = append(processAttributes(reaction.Process), str("k8s.container.name", reaction.Container), str("mountsight.key", reaction.Key))
+	s.attributes = append(processAttributes(reaction.Process), str("k8s.container.name", reaction.Container),
+		str("mountsight.key", reaction.Key))
 	t.emitChild(r, s)
 }
 
@@ -139,7 +152,8 @@ func (t *Traces) Failed(r *model.Rollout, f api.Finding, now time.Time) {
 // QuotaCalled sends a quota operation as a trace of its own. pod may be nil.
 func (t *Traces) QuotaCalled(call fact.QuotaCall, pod *model.Pod, failed bool) {
 	s := span{name: "quota", from: call.At, to: call.At, attributes: append(processAttributes(call.Process),
-		str("mountsight.quota.operation", call.Operation), attribute.Int64("mountsight.quota.project_id", int64(call.ID)))}
+		str("mountsight.quota.operation", call.Operation),
+		attribute.Int64("mountsight.quota.project_id", int64(call.ID)))}
 	if pod != nil {
 		s.attributes = append(append(s.attributes, podAttributes(pod)...), str("k8s.volume.name", call.Path.Volume))
 	}

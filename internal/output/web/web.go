@@ -60,17 +60,22 @@ func Listen(config Config, log *slog.Logger) (*Servers, error) {
 		return nil, fmt.Errorf("--web.telemetry-path=%q must be a path of its own, such as /metrics", path)
 	}
 	landing, err := toolkit.NewLandingPage(toolkit.LandingConfig{
-		Name: "mountsight", Description: "Did this ConfigMap or Secret change reach every running process?", Version: version.String(),
-		Links: []toolkit.LandingLinks{{Address: path, Text: "Metrics"}}, Profiling: "false",
+		Name:        "mountsight",
+		Description: "Did this ConfigMap or Secret change reach every running process?",
+		Version:     version.String(),
+		Links:       []toolkit.LandingLinks{{Address: path, Text: "Metrics"}},
+		Profiling:   "false",
 	})
 	if err != nil {
 		return nil, err
 	}
 	s := &Servers{config: config, log: log, landing: landing}
-	if s.web, err = listen("--web.listen-address", config.Address); err != nil {
+	s.web, err = listen("--web.listen-address", config.Address)
+	if err != nil {
 		return nil, err
 	}
-	if s.api, err = listen("--api.listen-address", config.APIAddress); err != nil {
+	s.api, err = listen("--api.listen-address", config.APIAddress)
+	if err != nil {
 		s.web.Close()
 		return nil, err
 	}
@@ -80,7 +85,8 @@ func Listen(config Config, log *slog.Logger) (*Servers, error) {
 func listen(flag, address string) (net.Listener, error) {
 	listener, err := net.Listen("tcp", address)
 	if errors.Is(err, syscall.EADDRINUSE) {
-		return nil, fmt.Errorf("cannot listen on %s, as the address is already in use: stop its holder or set %s", address, flag)
+		return nil, fmt.Errorf("cannot listen on %s, as the address is already in use: stop its holder or set %s",
+			address, flag)
 	} else if err != nil {
 		return nil, fmt.Errorf("%w: set %s to a HOST:PORT of this node", err, flag)
 	}
@@ -90,12 +96,18 @@ func listen(flag, address string) (net.Listener, error) {
 // Serve starts both servers, and calls failed if one stops by itself.
 func (s *Servers) Serve(agent Agent, metrics prometheus.Gatherer, failed func(error)) {
 	start := func(name string, listener net.Listener, handler http.Handler, configFile string) {
-		server := &http.Server{Handler: handler, ReadHeaderTimeout: 10 * time.Second, WriteTimeout: 30 * time.Second, IdleTimeout: 5 * time.Minute}
+		server := &http.Server{
+			Handler:           handler,
+			ReadHeaderTimeout: 10 * time.Second,
+			WriteTimeout:      30 * time.Second,
+			IdleTimeout:       5 * time.Minute,
+		}
 		s.servers = append(s.servers, server)
 		s.log.Info("listening", "server", name, "address", listener.Addr().String())
 		go func() {
 			quiet := slog.New(slog.DiscardHandler) // it would announce the port a second time
-			if err := toolkit.Serve(listener, server, &toolkit.FlagConfig{WebConfigFile: &configFile}, quiet); !errors.Is(err, http.ErrServerClosed) {
+			err := toolkit.Serve(listener, server, &toolkit.FlagConfig{WebConfigFile: &configFile}, quiet)
+			if !errors.Is(err, http.ErrServerClosed) {
 				failed(fmt.Errorf("the %s server stopped: %w", name, err))
 			}
 		}()
@@ -143,19 +155,30 @@ var validPath = regexp.MustCompile(`^(/[\w.-]+)+$`)
 
 func (s *Servers) apiRoutes(agent Agent) http.Handler {
 	mux := http.NewServeMux()
-	mux.Handle("GET "+api.FindingsPath, answer(agent, report.Request{}, func(snapshot *report.Snapshot) api.FindingList {
-		return api.FindingList{Node: s.config.Node, Items: snapshot.Items()}
-	}))
-	mux.Handle("GET "+api.VolumesPath, answer(agent, report.Request{Volumes: true, Details: true}, func(snapshot *report.Snapshot) api.VolumeList {
-		return api.VolumeList{Node: s.config.Node, Items: snapshot.Volumes}
-	}))
-	mux.Handle("GET "+api.DeliveriesPath, answer(agent, report.Request{Deliveries: true}, func(snapshot *report.Snapshot) api.DeliveryList {
-		return api.DeliveryList{Node: s.config.Node, Items: snapshot.Deliveries}
-	}))
+	mux.Handle(
+		"GET "+api.FindingsPath,
+		answer(agent, report.Request{}, func(snapshot *report.Snapshot) api.FindingList {
+			return api.FindingList{Node: s.config.Node, Items: snapshot.Items()}
+		}),
+	)
+	mux.Handle(
+		"GET "+api.VolumesPath,
+		answer(agent, report.Request{Volumes: true, Details: true}, func(snapshot *report.Snapshot) api.VolumeList {
+			return api.VolumeList{Node: s.config.Node, Items: snapshot.Volumes}
+		}),
+	)
+	mux.Handle(
+		"GET "+api.DeliveriesPath,
+		answer(agent, report.Request{Deliveries: true}, func(snapshot *report.Snapshot) api.DeliveryList {
+			return api.DeliveryList{Node: s.config.Node, Items: snapshot.Deliveries}
+		}),
+	)
 	return mux
 }
 
-func answer[List api.FindingList | api.VolumeList | api.DeliveryList](agent Agent, request report.Request, list func(*report.Snapshot) List) http.HandlerFunc {
+func answer[List api.FindingList | api.VolumeList | api.DeliveryList](
+	agent Agent, request report.Request, list func(*report.Snapshot) List,
+) http.HandlerFunc {
 	inFlight := make(chan struct{}, maxInFlight)
 	return func(w http.ResponseWriter, r *http.Request) {
 		select {

@@ -146,7 +146,8 @@ func (p *Pods) readGeneration(root *os.Root, generation string, v, previous *Vol
 		v.Content, v.lostFiles = previous.Content, previous.lostFiles
 		return nil
 	}
-	if v.Content, err = ReadContent(root, generation, "", p.Key); err != nil {
+	v.Content, err = ReadContent(root, generation, "", p.Key)
+	if err != nil {
 		return err
 	}
 	v.Content.Generation = generation

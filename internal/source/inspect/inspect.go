@@ -137,7 +137,8 @@ func (in *Inspector) Do(job Job) ([]fact.Fact, error) {
 	if job.KubeletName != "" {
 		facts = append(facts, in.kubelet(job.KubeletName, job.KubeletPID))
 	}
-	if touched = append(touched, in.census.TakeTouched()...); len(touched) > 0 {
+	touched = append(touched, in.census.TakeTouched()...)
+	if len(touched) > 0 {
 		facts = append(facts, fact.Touched{Pods: touched})
 	}
 	return facts, nil
@@ -234,8 +235,12 @@ func (in *Inspector) holdersFor(pid int) *fact.Holders {
 
 func (in *Inspector) warnUnread(problem string) {
 	if strings.Contains(problem, fs.ErrPermission.Error()) && !in.warnedUnread.Swap(true) {
-		in.Log.Warn("some pods cannot be read, so their hops are unknown: run as root, with CAP_SYS_PTRACE and CAP_DAC_READ_SEARCH",
-			"error", problem)
+		in.Log.Warn(
+			"some pods cannot be read, so their hops are unknown: "+
+				"run as root, with CAP_SYS_PTRACE and CAP_DAC_READ_SEARCH",
+			"error",
+			problem,
+		)
 	}
 }
 

@@ -29,7 +29,9 @@ func (l *podLook) mountsOf(c *fact.ContainerScan, table *mounts.Table) []fact.Mo
 	var strays []*mounts.Mount
 	for _, m := range table.All {
 		// The first two are seen through a hostPath mount of the kubelet's root.
-		if strings.Contains(m.Point, "/volumes/"+layout.PluginPrefix) || strings.Contains(m.Point, "/volume-subpaths/") || table.At(m.Point) != m {
+		if strings.Contains(m.Point, "/volumes/"+layout.PluginPrefix) ||
+			strings.Contains(m.Point, "/volume-subpaths/") ||
+			table.At(m.Point) != m {
 			continue
 		}
 		volume, inside, gone := l.sourceOf(m)
@@ -48,7 +50,8 @@ func (l *podLook) mountsOf(c *fact.ContainerScan, table *mounts.Table) []fact.Mo
 	}
 	for _, m := range strays {
 		if mount, _ := l.describe(c, table, m, m.Root, true); mount.View != nil && mount.View.Generation != "" {
-			if mount.Volume = l.ownerOf(c, mount, found); mount.Volume != "" {
+			mount.Volume = l.ownerOf(c, mount, found)
+			if mount.Volume != "" {
 				found = append(found, mount)
 			}
 		}
@@ -95,7 +98,8 @@ func (l *podLook) sourceOf(m *mounts.Mount) (volume, inside string, gone bool) {
 
 // mayBeStray says whether a mount could be a volume's tmpfs that the kubelet has unmounted.
 func (l *podLook) mayBeStray(m *mounts.Mount) bool {
-	system := slices.ContainsFunc([]string{"/dev", "/proc", "/sys"}, func(dir string) bool { return layout.Within(m.Point, dir) })
+	system := slices.ContainsFunc([]string{"/dev", "/proc", "/sys"},
+		func(dir string) bool { return layout.Within(m.Point, dir) })
 	return m.FSType == "tmpfs" && !system && !slices.ContainsFunc(l.pods.Mounts.All, func(host *mounts.Mount) bool {
 		return host.Dev == m.Dev && host.Root == m.Root
 	})
@@ -122,7 +126,8 @@ func (l *podLook) ownerOf(c *fact.ContainerScan, stray fact.Mount, found []fact.
 	owner, best := "", 0
 	for _, name := range slices.Sorted(maps.Keys(l.volumes)) {
 		v := l.volumes[name]
-		mounted := slices.ContainsFunc(found, func(m fact.Mount) bool { return m.Volume == name && m.SubPath == stray.SubPath && !m.Detached })
+		mounted := slices.ContainsFunc(found,
+			func(m fact.Mount) bool { return m.Volume == name && m.SubPath == stray.SubPath && !m.Detached })
 		if !v.Memory || v.Content == nil || mounted {
 			continue
 		}
@@ -142,7 +147,9 @@ func (l *podLook) ownerOf(c *fact.ContainerScan, stray fact.Mount, found []fact.
 }
 
 // describe says what kind of mount m is, given its path inside its volume.
-func (l *podLook) describe(c *fact.ContainerScan, table *mounts.Table, m *mounts.Mount, inside string, gone bool) (fact.Mount, bool) {
+func (l *podLook) describe(
+	c *fact.ContainerScan, table *mounts.Table, m *mounts.Mount, inside string, gone bool,
+) (fact.Mount, bool) {
 	mount := fact.Mount{Path: m.Point, Dev: m.Dev}
 	_, generation, key, isSubPath := layout.CutGeneration(strings.TrimSuffix(inside, deleted))
 	switch {

@@ -50,7 +50,8 @@ func (l *podLook) scan() *fact.PodScan {
 	defer func() { scan.Took = time.Since(began) }()
 	if l.pods.Reachable(uid) {
 		info, err := os.Lstat(l.pods.Dir + "/" + uid)
-		if scan.Gone = disk.IsGone(err) || err == nil && !info.IsDir(); scan.Gone {
+		scan.Gone = disk.IsGone(err) || err == nil && !info.IsDir()
+		if scan.Gone {
 			return scan
 		} else if err == nil {
 			scan.Modified = l.Clock.FromWall(info.ModTime())
@@ -64,9 +65,11 @@ func (l *podLook) scan() *fact.PodScan {
 	if len(scan.Containers) == 0 {
 		scan.Blocker = l.pods.Blocker(uid)
 	}
-	if scan.HasLogs = l.name != "" && len(scan.Containers) > 0; !scan.HasLogs {
+	scan.HasLogs = l.name != "" && len(scan.Containers) > 0
+	if !scan.HasLogs {
 		var namespace, name string
-		if namespace, name, scan.HasLogs = l.logs.Pod(uid); scan.HasLogs {
+		namespace, name, scan.HasLogs = l.logs.Pod(uid)
+		if scan.HasLogs {
 			l.namespace, l.name = namespace, name
 		}
 	}
@@ -123,7 +126,8 @@ func (l *podLook) readContainers(scan *fact.PodScan) {
 // processes reads a container's processes, oldest first.
 func (l *podLook) processes(id string, pids []int) []proc.Process {
 	if len(pids) > maxProcesses {
-		named := slices.DeleteFunc(slices.Clone(pids[maxProcesses:]), func(pid int) bool { return !slices.Contains(l.query.PIDs, pid) })
+		named := slices.DeleteFunc(slices.Clone(pids[maxProcesses:]),
+			func(pid int) bool { return !slices.Contains(l.query.PIDs, pid) })
 		pids = append(pids[:maxProcesses], named...)
 	}
 	var processes []proc.Process
@@ -168,7 +172,11 @@ func (l *podLook) container(id string, processes []proc.Process) (fact.Container
 		return fact.ContainerScan{}, false
 	}
 	first := processes[at]
-	c := fact.ContainerScan{ID: id, First: fact.ProcessID{PID: first.PID, Start: first.Start}, StartedAt: l.startOf(first)}
+	c := fact.ContainerScan{
+		ID:        id,
+		First:     fact.ProcessID{PID: first.PID, Start: first.Start},
+		StartedAt: l.startOf(first),
+	}
 	c.Sandbox = slices.ContainsFunc(processes, isSandbox)
 
 	table, err := mounts.Read(l.Proc.Path(first.PID, "mountinfo"))

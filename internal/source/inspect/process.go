@@ -66,7 +66,8 @@ func (l *podLook) process(process proc.Process, c *fact.ContainerScan) (fact.Pro
 // started through #! has the script's name, cut to 15 bytes.
 func isOwnScript(name string, fd int, key string) bool {
 	script := path.Base(key)
-	return fd >= 10 && (name == script[:min(len(script), 15)] || slices.Contains([]string{"sh", "ash", "bash", "dash", "ksh", "zsh"}, name))
+	return fd >= 10 &&
+		(name == script[:min(len(script), 15)] || slices.Contains([]string{"sh", "ash", "bash", "dash", "ksh", "zsh"}, name))
 }
 
 // heldFile recognises a descriptor's target as a file of one of the pod's volumes.
@@ -97,7 +98,12 @@ func (l *podLook) heldFile(pid, fd int, target string, c *fact.ContainerScan) (f
 	if err != nil || !info.Mode().IsRegular() {
 		return fact.HeldFile{}, false
 	}
-	return fact.HeldFile{Volume: v.Name, Generation: generation, Key: key, Inode: fact.Inode{Dev: v.Root.Dev, Number: disk.InodeOf(info)}}, true
+	return fact.HeldFile{
+		Volume:     v.Name,
+		Generation: generation,
+		Key:        key,
+		Inode:      fact.Inode{Dev: v.Root.Dev, Number: disk.InodeOf(info)},
+	}, true
 }
 
 func (l *podLook) onVolumeDevice(dev fact.Dev, c *fact.ContainerScan) bool {
@@ -121,7 +127,12 @@ func (l *podLook) place(watch fact.Watch, held []fact.HeldFile, c *fact.Containe
 	place, ok := l.placeOnDisk(watch.Inode)
 	for _, file := range held {
 		if !ok && file.Inode == watch.Inode {
-			place, ok = fact.Watch{Target: fact.OnGeneration, Volume: file.Volume, Generation: file.Generation, Key: file.Key}, true
+			place, ok = fact.Watch{
+				Target:     fact.OnGeneration,
+				Volume:     file.Volume,
+				Generation: file.Generation,
+				Key:        file.Key,
+			}, true
 		}
 	}
 	for _, m := range c.Mounts {
@@ -129,7 +140,12 @@ func (l *podLook) place(watch fact.Watch, held []fact.HeldFile, c *fact.Containe
 			continue
 		}
 		if file, isFile := m.View.Files[m.SubPath]; isFile && file.Inode == watch.Inode.Number {
-			place, ok = fact.Watch{Target: fact.OnGeneration, Volume: m.Volume, Generation: m.View.Generation, Key: m.SubPath}, true
+			place, ok = fact.Watch{
+				Target:     fact.OnGeneration,
+				Volume:     m.Volume,
+				Generation: m.View.Generation,
+				Key:        m.SubPath,
+			}, true
 		}
 	}
 	place.FD, place.WD, place.Mask, place.Inode = watch.FD, watch.WD, watch.Mask, watch.Inode

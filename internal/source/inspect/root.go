@@ -47,7 +47,8 @@ func (in *Inspector) findRoot() error {
 		candidates = append(candidates, in.Proc.Flag(pid, "root-dir"))
 	}
 	for _, candidate := range candidates {
-		if there, err := in.Proc.StatAs(1, PodsDir(candidate)); err == nil && filepath.IsAbs(candidate) && os.SameFile(info, there) {
+		if there, err := in.Proc.StatAs(1, PodsDir(candidate)); err == nil && filepath.IsAbs(candidate) &&
+			os.SameFile(info, there) {
 			paths = append(paths, PodsDir(candidate))
 		}
 	}

@@ -83,8 +83,9 @@ type Client struct {
 func New(config Config) (*Client, error) {
 	klog.SetLogger(logr.Discard()) // whatever matters comes back as an error
 	scheme := runtime.NewScheme()
-	scheme.AddKnownTypes(corev1.SchemeGroupVersion, &corev1.Pod{}, &corev1.PodList{}, &corev1.ConfigMap{}, &corev1.ConfigMapList{},
-		&corev1.Secret{}, &corev1.SecretList{}, &corev1.Event{}, &corev1.EventList{}, &metav1.Status{})
+	scheme.AddKnownTypes(corev1.SchemeGroupVersion, &corev1.Pod{}, &corev1.PodList{}, &corev1.ConfigMap{},
+		&corev1.ConfigMapList{}, &corev1.Secret{}, &corev1.SecretList{}, &corev1.Event{}, &corev1.EventList{},
+		&metav1.Status{})
 	scheme.AddKnownTypes(storagev1.SchemeGroupVersion, &storagev1.CSINode{}, &storagev1.CSINodeList{})
 	metav1.AddToGroupVersion(scheme, corev1.SchemeGroupVersion)
 	metav1.AddToGroupVersion(scheme, storagev1.SchemeGroupVersion)
@@ -108,7 +109,11 @@ func New(config Config) (*Client, error) {
 		config.APIPath, config.GroupVersion = path, &group
 		return rest.RESTClientForConfigAndClient(config, httpClient)
 	}
-	c := &Client{Config: config, parameters: runtime.NewParameterCodec(scheme), troubled: make(chan *fact.PodSpec, maxTroubled)}
+	c := &Client{
+		Config:     config,
+		parameters: runtime.NewParameterCodec(scheme),
+		troubled:   make(chan *fact.PodSpec, maxTroubled),
+	}
 	var coreErr, storageErr error
 	c.core, coreErr = client("/api", corev1.SchemeGroupVersion)
 	c.storage, storageErr = client("/apis", storagev1.SchemeGroupVersion)
@@ -121,8 +126,14 @@ func (c *Client) explain(verb, resource string, err error) string {
 		return err.Error()
 	}
 	if _, warned := c.warned.LoadOrStore(resource+"/"+strings.Replace(verb, "watch", "list", 1), true); !warned {
-		c.Log.Warn("the API forbids a request, so what depends on it is unknown: grant the permission to the agent's service account",
-			"verb", verb, "resource", resource)
+		c.Log.Warn(
+			"the API forbids a request, so what depends on it is unknown: "+
+				"grant the permission to the agent's service account",
+			"verb",
+			verb,
+			"resource",
+			resource,
+		)
 	}
 	return fmt.Sprintf("no permission to %s %s", verb, resource)
 }

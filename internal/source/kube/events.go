@@ -42,7 +42,9 @@ func (c *Client) fetchMountErrors(ctx context.Context, report func(fact.Fact)) {
 		selector := fields.Set{"involvedObject.uid": pod.Dir, "reason": "FailedMount"}.String()
 		var list corev1.EventList
 		err := c.request(feed{client: c.core, resource: "events", namespace: pod.Namespace, selector: selector}, metav1.ListOptions{Limit: maxEvents}).
-			Timeout(listTimeout).Do(ctx).Into(&list)
+			Timeout(listTimeout).
+			Do(ctx).
+			Into(&list)
 		if err != nil {
 			c.Log.Debug("cannot read a pod's events", "error", c.explain("list", "events", err))
 			continue
@@ -51,7 +53,8 @@ func (c *Client) fetchMountErrors(ctx context.Context, report func(fact.Fact)) {
 		for i := range list.Items {
 			event := &list.Items[i]
 			at := c.Clock.FromWall(event.LastTimestamp.Time)
-			if match := failedVolume.FindStringSubmatch(event.Message); match != nil && !at.Before(latest[match[1]].At) {
+			if match := failedVolume.FindStringSubmatch(event.Message); match != nil &&
+				!at.Before(latest[match[1]].At) {
 				latest[match[1]] = fact.MountError{At: at, Text: event.Message[:min(len(event.Message), maxEventText)]}
 			}
 		}
@@ -61,7 +64,14 @@ func (c *Client) fetchMountErrors(ctx context.Context, report func(fact.Fact)) {
 
 // CreateEvent posts an Event.
 func (c *Client) CreateEvent(ctx context.Context, event *corev1.Event) {
-	if err := c.core.Post().Namespace(event.Namespace).Resource("events").Body(event).MaxRetries(0).Timeout(listTimeout).Do(ctx).Error(); err != nil {
+	if err := c.core.Post().
+		Namespace(event.Namespace).
+		Resource("events").
+		Body(event).
+		MaxRetries(0).
+		Timeout(listTimeout).
+		Do(ctx).
+		Error(); err != nil {
 		c.Log.Debug("cannot post an Event", "error", c.explain("create", "events", err))
 	}
 }

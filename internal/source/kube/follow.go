@@ -63,7 +63,8 @@ func (c *Client) follow(ctx context.Context, f feed) {
 			return
 		case <-time.After(backoff/2 + rand.N(backoff)):
 		}
-		if backoff = min(2*backoff, lastForbiddenBackoff); !apierrors.IsForbidden(err) {
+		backoff = min(2*backoff, lastForbiddenBackoff)
+		if !apierrors.IsForbidden(err) {
 			backoff = min(backoff, lastBackoff)
 		}
 	}
@@ -95,7 +96,12 @@ func (c *Client) watch(ctx context.Context, f feed, version string, announce boo
 	ctx, cancel := context.WithTimeout(ctx, timeout+listTimeout)
 	defer cancel()
 	began := time.Now()
-	options := metav1.ListOptions{Watch: true, ResourceVersion: version, AllowWatchBookmarks: true, TimeoutSeconds: new(int64(timeout.Seconds()))}
+	options := metav1.ListOptions{
+		Watch:               true,
+		ResourceVersion:     version,
+		AllowWatchBookmarks: true,
+		TimeoutSeconds:      new(int64(timeout.Seconds())),
+	}
 	unanswered := time.AfterFunc(listTimeout, cancel)
 	watcher, err := c.request(f, options).Watch(ctx)
 	if unanswered.Stop(); err != nil {
@@ -113,7 +119,8 @@ func (c *Client) watch(ctx context.Context, f feed, version string, announce boo
 		if event.Type == watch.Error {
 			return "", apierrors.FromObject(event.Object)
 		}
-		if version, err = meta.NewAccessor().ResourceVersion(event.Object); err != nil {
+		version, err = meta.NewAccessor().ResourceVersion(event.Object)
+		if err != nil {
 			return "", err
 		}
 		if event.Type != watch.Bookmark {

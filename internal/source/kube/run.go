@@ -23,7 +23,13 @@ func (c *Client) Run(ctx context.Context, report func(fact.Fact)) {
 	var running sync.WaitGroup
 	running.Go(func() { c.follow(ctx, c.csiNodeFeed(report)) })
 	running.Go(func() { c.fetchMountErrors(ctx, report) })
-	pods := &podFollower{Client: c, report: report, running: &running, pods: map[string]*fact.PodSpec{}, objects: map[fact.Ref]context.CancelFunc{}}
+	pods := &podFollower{
+		Client:  c,
+		report:  report,
+		running: &running,
+		pods:    map[string]*fact.PodSpec{},
+		objects: map[fact.Ref]context.CancelFunc{},
+	}
 	c.follow(ctx, pods.feed(ctx))
 	running.Wait()
 }
@@ -59,7 +65,9 @@ func (p *podFollower) feed(ctx context.Context) feed {
 		p.watchObjects(ctx)
 	}
 	return feed{
-		client: p.core, resource: "pods", selector: fields.OneTermEqualSelector("spec.nodeName", p.Node).String(),
+		client:   p.core,
+		resource: "pods",
+		selector: fields.OneTermEqualSelector("spec.nodeName", p.Node).String(),
 		listed: func(objects []runtime.Object) {
 			clear(p.pods)
 			update(fact.PodSpecs{Listed: true}, objects, false)
@@ -67,7 +75,8 @@ func (p *podFollower) feed(ctx context.Context) feed {
 		changed: func(object runtime.Object, deleted bool) { update(fact.PodSpecs{}, []runtime.Object{object}, deleted) },
 		state: func(problem string) {
 			if problem != "" && !p.down {
-				p.Log.Warn("no watch on the Kubernetes API, so disk hops are unknown until it is back", "error", problem)
+				p.Log.Warn("no watch on the Kubernetes API, so disk hops are unknown until it is back", "error",
+					problem)
 			} else if problem == "" {
 				p.Log.Info("watching the Kubernetes API", "node", p.Node, "pods", len(p.pods))
 			}
@@ -95,7 +104,13 @@ func (p *podFollower) watchObjects(ctx context.Context) {
 			continue
 		}
 		if len(p.objects) >= maxObjects {
-			p.report(fact.WatchState{Resource: fact.Objects, Ref: ref, Problem: fmt.Sprintf("the node's pods use over %d objects", maxObjects)})
+			p.report(
+				fact.WatchState{
+					Resource: fact.Objects,
+					Ref:      ref,
+					Problem:  fmt.Sprintf("the node's pods use over %d objects", maxObjects),
+				},
+			)
 			continue
 		}
 		ctx, stop := context.WithCancel(ctx)

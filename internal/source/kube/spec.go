@@ -31,7 +31,8 @@ func SpecOf(pod *corev1.Pod) *fact.PodSpec {
 		spec.Deadline = pod.DeletionTimestamp.Time
 	}
 	if class := pod.Spec.RuntimeClassName; class != nil {
-		spec.Sandboxed = slices.ContainsFunc([]string{"kata", "gvisor", "runsc", "firecracker"}, func(name string) bool { return strings.Contains(*class, name) })
+		spec.Sandboxed = slices.ContainsFunc([]string{"kata", "gvisor", "runsc", "firecracker"},
+			func(name string) bool { return strings.Contains(*class, name) })
 	}
 	for i := range pod.Spec.Volumes {
 		if projections := projectionsOf(pod.Namespace, &pod.Spec.Volumes[i].VolumeSource); projections != nil {
@@ -47,7 +48,8 @@ func SpecOf(pod *corev1.Pod) *fact.PodSpec {
 	}
 	for i := range pod.Spec.Containers {
 		once := pod.Spec.RestartPolicy != corev1.RestartPolicyAlways
-		spec.Containers = append(spec.Containers, containerOf(pod, &pod.Spec.Containers[i], pod.Status.ContainerStatuses, once))
+		spec.Containers = append(spec.Containers,
+			containerOf(pod, &pod.Spec.Containers[i], pod.Status.ContainerStatuses, once))
 	}
 	spec.StopHook = stopHookOf(pod)
 	return spec
@@ -76,9 +78,13 @@ func projectionsOf(namespace string, volume *corev1.VolumeSource) []fact.Project
 	}
 	switch {
 	case volume.ConfigMap != nil:
-		return []fact.Projection{object(fact.ConfigMap, volume.ConfigMap.Name, volume.ConfigMap.Optional, volume.ConfigMap.Items)}
+		return []fact.Projection{
+			object(fact.ConfigMap, volume.ConfigMap.Name, volume.ConfigMap.Optional, volume.ConfigMap.Items),
+		}
 	case volume.Secret != nil:
-		return []fact.Projection{object(fact.Secret, volume.Secret.SecretName, volume.Secret.Optional, volume.Secret.Items)}
+		return []fact.Projection{
+			object(fact.Secret, volume.Secret.SecretName, volume.Secret.Optional, volume.Secret.Items),
+		}
 	case volume.DownwardAPI != nil:
 		return downward([]fact.Projection{}, volume.DownwardAPI.Items)
 	case volume.Projected == nil:
@@ -88,18 +94,31 @@ func projectionsOf(namespace string, volume *corev1.VolumeSource) []fact.Project
 	for _, source := range volume.Projected.Sources {
 		switch {
 		case source.ConfigMap != nil:
-			projections = append(projections, object(fact.ConfigMap, source.ConfigMap.Name, source.ConfigMap.Optional, source.ConfigMap.Items))
+			projections = append(projections,
+				object(fact.ConfigMap, source.ConfigMap.Name, source.ConfigMap.Optional, source.ConfigMap.Items))
 		case source.Secret != nil:
-			projections = append(projections, object(fact.Secret, source.Secret.Name, source.Secret.Optional, source.Secret.Items))
+			projections = append(projections,
+				object(fact.Secret, source.Secret.Name, source.Secret.Optional, source.Secret.Items))
 		case source.DownwardAPI != nil:
 			projections = downward(projections, source.DownwardAPI.Items)
 		case source.ServiceAccountToken != nil:
-			projections = append(projections, fact.Projection{Items: []fact.Item{{Path: source.ServiceAccountToken.Path}}})
+			projections = append(projections,
+				fact.Projection{Items: []fact.Item{{Path: source.ServiceAccountToken.Path}}})
 		case source.ClusterTrustBundle != nil:
-			projections = append(projections, fact.Projection{Items: []fact.Item{{Path: source.ClusterTrustBundle.Path}}})
+			projections = append(projections,
+				fact.Projection{Items: []fact.Item{{Path: source.ClusterTrustBundle.Path}}})
 		case source.PodCertificate != nil:
 			c := source.PodCertificate
-			projections = append(projections, fact.Projection{Items: []fact.Item{{Path: c.CredentialBundlePath}, {Path: c.KeyPath}, {Path: c.CertificateChainPath}}})
+			projections = append(
+				projections,
+				fact.Projection{
+					Items: []fact.Item{
+						{Path: c.CredentialBundlePath},
+						{Path: c.KeyPath},
+						{Path: c.CertificateChainPath},
+					},
+				},
+			)
 		default:
 			projections = append(projections, fact.Projection{}) // a kind newer than this code: it may write anything
 		}
@@ -115,7 +134,9 @@ func downward(projections []fact.Projection, files []corev1.DownwardAPIVolumeFil
 }
 
 // containerOf is told with once whether a container that succeeds stays ended.
-func containerOf(pod *corev1.Pod, container *corev1.Container, statuses []corev1.ContainerStatus, once bool) fact.ContainerSpec {
+func containerOf(
+	pod *corev1.Pod, container *corev1.Container, statuses []corev1.ContainerStatus, once bool,
+) fact.ContainerSpec {
 	spec := fact.ContainerSpec{Name: container.Name}
 	spec.StartHook = container.Lifecycle != nil && container.Lifecycle.PostStart != nil
 	for i := range statuses {
@@ -123,11 +144,20 @@ func containerOf(pod *corev1.Pod, container *corev1.Container, statuses []corev1
 			_, spec.ID, _ = strings.Cut(status.ContainerID, "://")
 			ended := status.State.Terminated
 			spec.Running = status.State.Running != nil
-			spec.Done = ended != nil && (once && (ended.ExitCode == 0 || pod.Spec.RestartPolicy == corev1.RestartPolicyNever) || pod.DeletionTimestamp != nil)
+			spec.Done = ended != nil &&
+				(once && (ended.ExitCode == 0 || pod.Spec.RestartPolicy == corev1.RestartPolicyNever) || pod.DeletionTimestamp != nil)
 		}
 	}
 	for _, mount := range container.VolumeMounts {
-		spec.Mounts = append(spec.Mounts, fact.MountHint{Container: container.Name, Path: path.Clean(mount.MountPath), Volume: mount.Name, ReadOnly: mount.ReadOnly})
+		spec.Mounts = append(
+			spec.Mounts,
+			fact.MountHint{
+				Container: container.Name,
+				Path:      path.Clean(mount.MountPath),
+				Volume:    mount.Name,
+				ReadOnly:  mount.ReadOnly,
+			},
+		)
 	}
 	ref := func(kind, name string) fact.Ref { return fact.Ref{Kind: kind, Namespace: pod.Namespace, Name: name} }
 	for _, from := range container.EnvFrom {
@@ -148,9 +178,11 @@ func containerOf(pod *corev1.Pod, container *corev1.Container, statuses []corev1
 	}
 	for _, variable := range container.Env {
 		if from := variable.ValueFrom; from != nil && from.ConfigMapKeyRef != nil {
-			spec.Env = append(spec.Env, fact.EnvSource{Ref: ref(fact.ConfigMap, from.ConfigMapKeyRef.Name), Key: from.ConfigMapKeyRef.Key})
+			spec.Env = append(spec.Env,
+				fact.EnvSource{Ref: ref(fact.ConfigMap, from.ConfigMapKeyRef.Name), Key: from.ConfigMapKeyRef.Key})
 		} else if from != nil && from.SecretKeyRef != nil {
-			spec.Env = append(spec.Env, fact.EnvSource{Ref: ref(fact.Secret, from.SecretKeyRef.Name), Key: from.SecretKeyRef.Key})
+			spec.Env = append(spec.Env,
+				fact.EnvSource{Ref: ref(fact.Secret, from.SecretKeyRef.Name), Key: from.SecretKeyRef.Key})
 		}
 	}
 	return spec

@@ -32,8 +32,10 @@ type Watcher struct {
 func New(clock *clock.Clock, log *slog.Logger, refused func()) *Watcher {
 	w := &Watcher{clock: clock, log: log, refused: refused}
 	var err error
-	if w.inotify, err = fsnotify.NewWatcher(); err != nil {
-		log.Warn("no inotify instance, so changes are found more slowly: raise fs.inotify.max_user_instances", "error", err)
+	w.inotify, err = fsnotify.NewWatcher()
+	if err != nil {
+		log.Warn("no inotify instance, so changes are found more slowly: raise fs.inotify.max_user_instances", "error",
+			err)
 		refused()
 	}
 	return w

@@ -84,7 +84,8 @@ func (r *Registry) candidates(pid int, files map[string]fs.FileInfo) map[string]
 	wanted := map[string]string{}
 	for _, line := range r.Proc.UnixSockets(pid) {
 		const listening = procfs.NetUNIXFlags(1 << 16)
-		likely := names[filepath.Base(line.Path)] || strings.Contains(line.Path, "regist") || strings.HasSuffix(line.Path, "-reg.sock")
+		likely := names[filepath.Base(line.Path)] || strings.Contains(line.Path, "regist") ||
+			strings.HasSuffix(line.Path, "-reg.sock")
 		if line.Flags == listening && filepath.IsAbs(line.Path) && likely {
 			wanted[fmt.Sprintf("socket:[%d]", line.Inode)] = line.Path
 		}

@@ -44,7 +44,8 @@ func (r *Registry) identify(ctx context.Context, path string) *answer {
 	if !a.identified {
 		r.call(ctx, a, path, "GetInfo", func(ctx context.Context, conn *grpc.ClientConn) error {
 			info, err := registration.NewRegistrationClient(conn).GetInfo(ctx, &registration.InfoRequest{})
-			if a.identified = err == nil; info.GetType() == registration.CSIPlugin {
+			a.identified = err == nil
+			if info.GetType() == registration.CSIPlugin {
 				a.name, a.endpoint = info.GetName(), info.GetEndpoint()
 				if a.endpoint == "" {
 					a.endpoint = path // the kubelet's default
@@ -66,7 +67,10 @@ func (r *Registry) nodeInfo(ctx context.Context, a *answer, endpoint string, dri
 			info, err := csi.NewNodeClient(conn).NodeGetInfo(ctx, &csi.NodeGetInfoRequest{})
 			if err == nil {
 				// The kubelet clamps the limit in the same way.
-				a.reported = &fact.DriverInfo{NodeID: info.GetNodeId(), Limit: min(max(info.GetMaxVolumesPerNode(), 0), math.MaxInt32)}
+				a.reported = &fact.DriverInfo{
+					NodeID: info.GetNodeId(),
+					Limit:  min(max(info.GetMaxVolumesPerNode(), 0), math.MaxInt32),
+				}
 			}
 			return err
 		})
@@ -74,7 +78,9 @@ func (r *Registry) nodeInfo(ctx context.Context, a *answer, endpoint string, dri
 	return a.reported
 }
 
-func (r *Registry) call(ctx context.Context, a *answer, path, name string, call func(context.Context, *grpc.ClientConn) error) {
+func (r *Registry) call(
+	ctx context.Context, a *answer, path, name string, call func(context.Context, *grpc.ClientConn) error,
+) {
 	if r.Clock.Now().Before(a.retryAt) {
 		return
 	}
@@ -89,7 +95,8 @@ func (r *Registry) call(ctx context.Context, a *answer, path, name string, call 
 		return
 	}
 	if a.backoff == 0 {
-		r.Log.Warn("a plugin did not answer a probe, which will be repeated", "call", name, "socket", path, "error", err)
+		r.Log.Warn("a plugin did not answer a probe, which will be repeated", "call", name, "socket", path, "error",
+			err)
 	}
 	a.backoff = min(max(2*a.backoff, firstRetry), lastRetry)
 	a.retryAt = r.Clock.Now().Add(a.backoff)

@@ -111,7 +111,12 @@ func (r *Registry) look(ctx context.Context) fact.Plugins {
 	r.updateListeners(files)
 
 	for path, info := range files {
-		plugin := fact.Plugin{Path: path, Exists: true, CreatedAt: r.Clock.FromWall(info.ModTime()), Uncontacted: r.uncontacted(path, info)}
+		plugin := fact.Plugin{
+			Path:        path,
+			Exists:      true,
+			CreatedAt:   r.Clock.FromWall(info.ModTime()),
+			Uncontacted: r.uncontacted(path, info),
+		}
 		// A listener can be out of sight. If it is there after all, it sees a connection that says nothing.
 		_, found := r.listeners[path]
 		plugin.Listening = found || !refuses(path)

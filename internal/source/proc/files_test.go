@@ -29,7 +29,9 @@ func TestWatchesOfARealInstance(t *testing.T) {
 			_, _ = fs.Watches(os.Getpid(), fd, func(w fact.Watch) { got = append(got, w) })
 		}
 	})
-	if err != nil || !complete || len(got) != 1 || got[0].FD != fd || got[0].WD != wd || got[0].Mask != unix.IN_MOVED_TO || got[0].Inode.Number != stat.Ino {
+	if err != nil || !complete || len(got) != 1 || got[0].FD != fd || got[0].WD != wd ||
+		got[0].Mask != unix.IN_MOVED_TO ||
+		got[0].Inode.Number != stat.Ino {
 		t.Errorf("got %+v, %v", got, err)
 	}
 }
@@ -38,7 +40,8 @@ const line = "inotify wd:1f ino:9b2b04 sdev:fe00000 mask:fff ignored_mask:0 fhan
 
 func TestTooManyWatchesAreNotComplete(t *testing.T) {
 	var last fact.Watch
-	complete, err := ParseWatches(strings.NewReader(strings.Repeat(line, maxWatches+2)), func(w fact.Watch) { last = w })
+	complete, err := ParseWatches(strings.NewReader(strings.Repeat(line, maxWatches+2)),
+		func(w fact.Watch) { last = w })
 	if complete || err != nil || last.WD != 31 || last.Inode.Dev != fact.NewDev(254, 0) {
 		t.Errorf("got %+v, complete %v, %v", last, complete, err)
 	}
@@ -48,7 +51,11 @@ func FuzzParseWatches(f *testing.F) {
 	f.Add("pos:\t0\n" + line)
 	f.Fuzz(func(t *testing.T, text string) {
 		count := 0
-		if _, _ = ParseWatches(strings.NewReader(text), func(fact.Watch) { count++ }); count > strings.Count(text, "inotify ") {
+		if _, _ = ParseWatches(
+			strings.NewReader(text), func(fact.Watch) { count++ },
+		); count > strings.Count(
+			text, "inotify ",
+		) {
 			t.Errorf("%d watches", count)
 		}
 	})

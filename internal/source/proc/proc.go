@@ -81,10 +81,12 @@ func (fs FS) Namespace(pid int, kind string) (uint64, error) {
 // /proc shows.
 func (fs FS) Self() (pid int, namespace uint64, err error) {
 	link, _ := os.Readlink(fs.dir + "/self")
-	if pid, err = strconv.Atoi(link); err != nil {
+	pid, err = strconv.Atoi(link)
+	if err != nil {
 		return 0, 0, fmt.Errorf("%s does not show this process: set --path.procfs to the node's /proc", fs.dir)
 	}
-	if namespace, err = fs.Namespace(1, "pid"); err != nil {
+	namespace, err = fs.Namespace(1, "pid")
+	if err != nil {
 		namespace, err = fs.Namespace(pid, "pid")
 	}
 	return pid, namespace, err
@@ -103,7 +105,8 @@ func (fs FS) StatAs(pid int, path string) (os.FileInfo, error) {
 		return nil, err
 	}
 	defer unix.Close(root)
-	fd, err := unix.Openat2(root, path, &unix.OpenHow{Flags: unix.O_PATH | unix.O_CLOEXEC, Resolve: unix.RESOLVE_IN_ROOT})
+	fd, err := unix.Openat2(root, path,
+		&unix.OpenHow{Flags: unix.O_PATH | unix.O_CLOEXEC, Resolve: unix.RESOLVE_IN_ROOT})
 	if err != nil {
 		return nil, err
 	}

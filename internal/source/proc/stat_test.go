@@ -41,7 +41,9 @@ func FuzzParseStat(f *testing.F) {
 	f.Add("a) Z 1 (b\n")
 	f.Fuzz(func(t *testing.T, text string) {
 		_, _ = parseStat(7, text)
-		if p, err := parseStat(7, statLine(text, "T", "1")); err != nil || p.Name != text || p.Parent != 3 || p.Start != 99 || !p.Stopped {
+		if p, err := parseStat(7,
+			statLine(text, "T", "1")); err != nil || p.Name != text || p.Parent != 3 || p.Start != 99 ||
+			!p.Stopped {
 			t.Errorf("with the name %q: %+v, %v", text, p, err)
 		}
 	})

@@ -73,7 +73,8 @@ type parser func(text string) ([]fact.ProjectEntry, []error)
 func (r *Reader) refresh(f *file, name string, parse parser) (changed bool) {
 	name = path.Join(r.Dir, name)
 	info, err := os.Stat(name)
-	if err == nil && f.info != nil && os.SameFile(info, f.info) && info.ModTime().Equal(f.info.ModTime()) && info.Size() == f.info.Size() {
+	if err == nil && f.info != nil && os.SameFile(info, f.info) && info.ModTime().Equal(f.info.ModTime()) &&
+		info.Size() == f.info.Size() {
 		return false
 	}
 	var text string
@@ -123,11 +124,14 @@ func ParseProjid(text string) ([]fact.ProjectEntry, []error) {
 	})
 }
 
-func parseLines(text, form string, split func(left, right string) (id, name string, ok bool)) (entries []fact.ProjectEntry, bad []error) {
+func parseLines(
+	text, form string, split func(left, right string) (id, name string, ok bool),
+) (entries []fact.ProjectEntry, bad []error) {
 	number := 0
 	for line := range strings.Lines(strings.TrimPrefix(text, "\ufeff")) {
 		number++
-		if line = strings.TrimSpace(line); line == "" || line[0] == '#' {
+		line = strings.TrimSpace(line)
+		if line == "" || line[0] == '#' {
 			continue
 		}
 		line, _, _ = strings.Cut(strings.ReplaceAll(line, "\t#", " #"), " #")

@@ -65,18 +65,39 @@ func (r *rig) testKubeletCalls(t *testing.T) {
 	for _, f := range r.take(t) {
 		switch call := f.(type) {
 		case fact.PathCall:
-			got = append(got, strings.Join(strings.Fields(fmt.Sprint(call.Step, " ", call.Path.Inside, " ", call.Target, " ", unix.ErrnoName(call.Errno))), " "))
-			if call.Path.Volume != "v" || call.Process.PID != kubelet.Process.Pid || call.At.Before(before) || call.At.After(r.config.Clock.Now()) {
+			got = append(
+				got,
+				strings.Join(
+					strings.Fields(
+						fmt.Sprint(call.Step, " ", call.Path.Inside, " ", call.Target, " ", unix.ErrnoName(call.Errno)),
+					),
+					" ",
+				),
+			)
+			if call.Path.Volume != "v" || call.Process.PID != kubelet.Process.Pid || call.At.Before(before) ||
+				call.At.After(r.config.Clock.Now()) {
 				t.Errorf("wrong volume, process or time: %+v", call)
 			}
 		case fact.QuotaCall:
-			got = append(got, fmt.Sprint(call.Operation, " ", call.Path.Volume, " id:", call.ID, " dev:", call.Dev, " failed:", call.Errno != 0))
+			got = append(
+				got,
+				fmt.Sprint(call.Operation, " ", call.Path.Volume, " id:", call.ID, " dev:", call.Dev, " failed:",
+					call.Errno != 0),
+			)
 		}
 	}
 	want := []string{
-		"readlink ..data ENOENT", "mkdir " + generation, "create " + generation + "/missing/k ENOENT", "chmod " + generation + "/missing ENOENT",
-		"write " + generation + "/big ENOSPC", "symlink ..data_tmp " + generation, "rename ..data", "rmdir " + generation + " ENOTEMPTY",
-		"unlink " + generation + "/big", "FS_IOC_FSSETXATTR v id:77 dev:0 failed:true", "FS_IOC_FSGETXATTR v id:0 dev:0 failed:true",
+		"readlink ..data ENOENT",
+		"mkdir " + generation,
+		"create " + generation + "/missing/k ENOENT",
+		"chmod " + generation + "/missing ENOENT",
+		"write " + generation + "/big ENOSPC",
+		"symlink ..data_tmp " + generation,
+		"rename ..data",
+		"rmdir " + generation + " ENOTEMPTY",
+		"unlink " + generation + "/big",
+		"FS_IOC_FSSETXATTR v id:77 dev:0 failed:true",
+		"FS_IOC_FSGETXATTR v id:0 dev:0 failed:true",
 	}
 	want = append(append(want, legacyWant...), "Q_XSETQLIM  id:77 dev:42 failed:true")
 	if r.kind == Fentry {

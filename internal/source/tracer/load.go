@@ -48,7 +48,10 @@ func (t *Tracer) load() error {
 	}
 	t.collection, err = ebpf.NewCollectionWithOptions(spec, ebpf.CollectionOptions{Cache: cache})
 	if errors.Is(err, fs.ErrPermission) && !errors.As(err, new(*ebpf.VerifierError)) || isBareRefusal(err) {
-		return errors.New("the kernel refuses programs of this type (lockdown, an LSM or seccomp): allow them, or choose another --tracer")
+		return errors.New(
+			"the kernel refuses programs of this type (lockdown, an LSM or seccomp): " +
+				"allow them, or choose another --tracer",
+		)
 	} else if err != nil {
 		return fmt.Errorf("load programs: %w", err)
 	}

@@ -48,7 +48,8 @@ func (r *rig) testReaders(t *testing.T) {
 	// The second cat opens nothing of a volume, so neither it nor its exit is an event.
 	script := "cat /mnt/k; cat /etc/passwd; echo /mnt/* /mnt/dir/*; exec /app --file=/mnt/k"
 	pod.Start(t, sim.ContainerSpec{Command: sim.Shell(script), Mounts: []sim.Mount{v.At("/mnt")}}).WaitLine(t, "ready")
-	expectStory(t, r.take(t), "open k child:true", "exit child:true", "list /", "list /dir", "exec app", "open k child:false")
+	expectStory(t, r.take(t), "open k child:true", "exit child:true", "list /", "list /dir", "exec app",
+		"open k child:false")
 }
 
 func (r *rig) testCopies(t *testing.T) {

@@ -66,7 +66,16 @@ func newRig(t *testing.T, kind Kind) *rig {
 	agenttest.Must(t, err)
 	pid, namespace, err := procfs.Self()
 	agenttest.Must(t, err)
-	r.Tracer, err = Open(kind, Config{Clock: clock.New(time.Now), PID: pid, PIDNamespace: namespace, Device: func(string) fact.Dev { return 42 }, SpeaksFor: anyone})
+	r.Tracer, err = Open(
+		kind,
+		Config{
+			Clock:        clock.New(time.Now),
+			PID:          pid,
+			PIDNamespace: namespace,
+			Device:       func(string) fact.Dev { return 42 },
+			SpeaksFor:    anyone,
+		},
+	)
 	if err != nil && kind == Fentry && os.Getenv("MOUNTSIGHT_REQUIRE_FENTRY") == "" {
 		t.Skipf("make test-kernels covers fentry where the host cannot: %v", err)
 	} else if err != nil {
@@ -141,7 +150,8 @@ func app32(t *testing.T) string {
 	binary := filepath.Join(sim.TempDir(t), "app")
 	build := exec.Command("go", "build", "-buildvcs=false", "-o", binary, "./test/app")
 	build.Dir = agenttest.ModuleRoot(t)
-	build.Env = append(os.Environ(), "CGO_ENABLED=0", "GOARCH="+map[string]string{"amd64": "386", "arm64": "arm"}[runtime.GOARCH])
+	build.Env = append(os.Environ(), "CGO_ENABLED=0",
+		"GOARCH="+map[string]string{"amd64": "386", "arm64": "arm"}[runtime.GOARCH])
 	if out, err := build.CombinedOutput(); err != nil {
 		t.Fatalf("%v: %s", err, out)
 	}
@@ -163,7 +173,12 @@ func (r *rig) testContainer(t *testing.T, app string) {
 	root, first := inodeOf(t, v.Dir), v.Generation(t)
 	r.take(t)
 	c := pod.Start(t, sim.ContainerSpec{
-		Command: []string{"/opt/app", "--mode=rearm", "--file=/mnt/dir/k"}, Mounts: []sim.Mount{v.At("/mnt"), bin.At("/opt")},
+		Command: []string{
+			"/opt/app",
+			"--mode=rearm",
+			"--file=/mnt/dir/k",
+		},
+		Mounts: []sim.Mount{v.At("/mnt"), bin.At("/opt")},
 	})
 	c.WaitRead(t, "1")
 	c.WaitLine(t, "ready")
@@ -182,12 +197,16 @@ func (r *rig) testContainer(t *testing.T, app string) {
 		}
 	}
 	for _, added := range only[fact.WatchAdded](facts) {
-		got = append(got, fmt.Sprint("watch ", added.Watch.Generation, " ", added.Watch.Key, " pid:", added.Process.PID == c.PID()))
+		got = append(got,
+			fmt.Sprint("watch ", added.Watch.Generation, " ", added.Watch.Key, " pid:", added.Process.PID == c.PID()))
 	}
 	second := v.Generation(t)
 	want := []string{
-		"open " + first + " dir/k first:true", "open " + second + " dir/k first:true", "open " + second + " dir/k first:false",
-		"watch " + first + " dir/k pid:true", "watch " + second + " dir/k pid:true",
+		"open " + first + " dir/k first:true",
+		"open " + second + " dir/k first:true",
+		"open " + second + " dir/k first:false",
+		"watch " + first + " dir/k pid:true",
+		"watch " + second + " dir/k pid:true",
 	}
 	if !slices.Equal(got, want) {
 		t.Errorf("got:\n%s\nwant:\n%s", strings.Join(got, "\n"), strings.Join(want, "\n"))
@@ -216,7 +235,8 @@ func (r *rig) testRepeats(t *testing.T) {
 }
 
 func (r *rig) testStopSignals(t *testing.T) {
-	c := r.node.AddPod(t, "stopping").Start(t, sim.ContainerSpec{Command: sim.Shell("trap '' HUP TERM QUIT; echo ready; exec sleep 1000")})
+	c := r.node.AddPod(t, "stopping").
+		Start(t, sim.ContainerSpec{Command: sim.Shell("trap '' HUP TERM QUIT; echo ready; exec sleep 1000")})
 	c.WaitLine(t, "ready")
 	for _, sent := range []struct {
 		by     string
@@ -228,7 +248,8 @@ func (r *rig) testStopSignals(t *testing.T) {
 		c.SignalAs(t, sent.by, sent.signal)
 		got := only[fact.StopSignal](r.take(t))
 		if len(got) != sent.want || len(got) > 0 && (got[0].Container != c.ID || got[0].Target.PID != c.PID()) {
-			t.Errorf("%s from %s: got %+v, want %d for container %s", unix.SignalName(sent.signal), sent.by, got, sent.want, c.ID)
+			t.Errorf("%s from %s: got %+v, want %d for container %s", unix.SignalName(sent.signal), sent.by, got,
+				sent.want, c.ID)
 		}
 	}
 }
@@ -255,7 +276,9 @@ func FuzzDecode(f *testing.F) {
 	header := make([]byte, unsafe.Sizeof(bpfHeader{}))
 	f.Add(append(header, "uid/volumes/kubernetes.io~secret/v/..data\x00\x00\x00"...))
 	f.Add(append(header, "k\x00\x00..2026_12_25_08_50_19.42\x00uid\x00"...))
-	tracer := &Tracer{config: Config{Clock: clock.New(time.Now), Device: func(string) fact.Dev { return 0 }, SpeaksFor: anyone}}
+	tracer := &Tracer{
+		config: Config{Clock: clock.New(time.Now), Device: func(string) fact.Dev { return 0 }, SpeaksFor: anyone},
+	}
 	f.Fuzz(func(t *testing.T, raw []byte) {
 		if call, ok := tracer.decode(raw).(fact.PathCall); ok && !filepath.IsLocal(call.Path.Relative) {
 			t.Errorf("%q leaves the pods directory", call.Path.Relative)

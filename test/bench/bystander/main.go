@@ -34,7 +34,9 @@ func main() {
 func run(path string, calls, batches int) error {
 	runtime.LockOSThread()
 	buffer := []byte{0}
-	if err := errors.Join(os.MkdirAll(filepath.Dir(path), 0o755), os.WriteFile(path, make([]byte, calls), 0o644)); err != nil {
+	if err := errors.Join(
+		os.MkdirAll(filepath.Dir(path), 0o755), os.WriteFile(path, make([]byte, calls), 0o644),
+	); err != nil {
 		return err
 	}
 	fd, err := unix.Open(path, unix.O_RDWR, 0)
