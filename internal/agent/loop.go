@@ -102,6 +102,9 @@ func (l *loop) run(ctx context.Context) error {
 			l.runRules()
 			rulesAt = clock.Later(l.rulesAt, l.rulesNotBefore)
 		}
+		for _, pid := range l.node.TakeReaders() {
+			l.tracer.FollowReader(pid)
+		}
 		if job, ok := l.plan.next(l.node); ok {
 			l.jobs <- job
 		}

@@ -15,6 +15,8 @@ import (
 type Copy struct {
 	*model.Copy
 	Source *model.CopySource
+	// Lacks is set if the key came later, so that the file stands for a copy that was never made.
+	Lacks bool
 }
 
 // Copies lists the copies of a volume's keys, by key.
@@ -23,13 +25,24 @@ func Copies(pod *model.Pod, v *model.Volume) map[string][]Copy {
 		return nil
 	}
 	copies := map[string][]Copy{}
+	// wholesale is a file from an init container that copied the directory as a whole.
+	var wholesale *model.Copy
 	for _, id := range model.SortedKeys(pod.Copies) {
 		cp := pod.Copies[id]
 		for _, source := range cp.Sources {
 			// Any client of the API has just read its token.
 			if source.Volume == v.Name && (!v.KubeletMade(source.Key) || cp.Resembles(source.Key)) {
-				copies[source.Key] = append(copies[source.Key], Copy{cp, source})
+				copies[source.Key] = append(copies[source.Key], Copy{Copy: cp, Source: source})
+				if cp.Listed && cp.Opened && pod.Finished(cp) {
+					wholesale = cp
+				}
 			}
+		}
+	}
+	for key, change := range v.Changes {
+		if wholesale != nil && change.AddedAt.After(wholesale.WrittenAt) && copies[key] == nil {
+			source := &model.CopySource{Volume: v.Name, Key: key, Writes: []model.CopyWrite{{At: wholesale.WrittenAt}}}
+			copies[key] = []Copy{{Copy: wholesale, Source: source, Lacks: true}}
 		}
 	}
 	return copies
@@ -50,7 +63,8 @@ func (cp Copy) Followed(pod *model.Pod) bool {
 func (u *Use) ReadCopy(cp Copy) Reading {
 	c, key := u.Container, cp.Source.Key
 	file, exists := u.Volume.File(key)
-	if !exists || cp.WrittenBy(c) || !cp.MountedIn(c) || len(u.byAge()) == 0 {
+	removed := !u.Volume.Removed[key].IsZero() && u.Pod.Finished(cp.Copy)
+	if !exists && !removed || cp.WrittenBy(c) || !cp.MountedIn(c) || len(u.byAge()) == 0 {
 		return Reading{}
 	}
 	r := Reading{Holders: u.holders(c.CopyReaders, cp.ID())}
@@ -62,6 +76,8 @@ func (u *Use) ReadCopy(cp Copy) Reading {
 	}
 	source := cp.Source.Last()
 	switch {
+	case removed || cp.Lacks:
+		r.Lags = []Lag{u.frozenCopy(cp, r.Holders)}
 	case u.isFresh(cp):
 		u.judgeCopyReaders(cp, &r)
 	case !file.Digest.Known():
@@ -71,10 +87,7 @@ func (u *Use) ReadCopy(cp Copy) Reading {
 	case !source.File.Digest.Known():
 		r.Hop = unknown(VersionUnread)
 	case u.Pod.Finished(cp.Copy):
-		lag := Lag{Key: key, Cause: api.InitContainer, Copy: cp.Copy, Since: clock.Later(u.changedAt(key), source.At)}
-		lag.Holder = append(r.Holders, Holder{Process: u.application()})[0]
-		lag.Has = source.File
-		r.Lags = []Lag{lag}
+		r.Lags = []Lag{u.frozenCopy(cp, r.Holders)}
 	default:
 		r.Hop = u.awaitWriter(cp)
 	}
@@ -83,6 +96,20 @@ func (u *Use) ReadCopy(cp Copy) Reading {
 		r.Hop = Worse(r.Hop, u.lagHop(&r.Lags[i]))
 	}
 	return r
+}
+
+// frozenCopy is the lag behind an old copy whose writer has finished.
+func (u *Use) frozenCopy(cp Copy, holders []Holder) Lag {
+	key, last := cp.Source.Key, cp.Source.Last()
+	lag := Lag{Key: key, Cause: api.InitContainer, Copy: cp.Copy, Has: last.File, Frozen: true}
+	lag.Since, lag.Holder = clock.Later(u.changedAt(key), last.At), append(holders, Holder{Process: u.application()})[0]
+	// A sidecar may keep up what an init container began.
+	for _, c := range u.Pod.Containers {
+		if c != u.Container && cp.MountedIn(c) && u.Judge.Use(u.Pod, c, u.Volume).Reaches(key) {
+			lag.Frozen = false
+		}
+	}
+	return lag
 }
 
 // application guesses the container's main program: its oldest that is no wrapper.
@@ -96,7 +123,7 @@ func (u *Use) expects(cp Copy) (bool, Hop) {
 	c, key := u.Container, cp.Source.Key
 	follows, readsKey := cp.Resembles(key) || cp.Source.Rewritten, len(u.Holders(key)) > 0
 	switch {
-	case !u.changedAt(key).After(u.podStart()), !cp.Opened && readsKey && !follows:
+	case !u.changedAt(key).After(u.podStart()), !cp.Opened && (readsKey && !follows || u.opensAnotherCopy(key)):
 		return false, Hop{}
 	case !cp.Opened && !readsKey && follows:
 		return true, Hop{}
@@ -106,6 +133,32 @@ func (u *Use) expects(cp Copy) (bool, Hop) {
 		return false, Hop{State: api.Unknown, Why: CopyUnseen, Key: key, Detail: cp.WriterTitle(), Gap: gap.Cause}
 	}
 	return false, Hop{}
+}
+
+// opensAnotherCopy tells the copy that matters from a backup or a checksum beside it.
+func (u *Use) opensAnotherCopy(key string) bool {
+	for _, reader := range u.Container.CopyReaders {
+		for id := range reader.Reads {
+			ofKey := func(s *model.CopySource) bool { return s.Volume == u.Volume.Name && s.Key == key }
+			if cp := u.Pod.Copies[id]; cp != nil && slices.ContainsFunc(cp.Sources, ofKey) {
+				return true
+			}
+		}
+	}
+	return false
+}
+
+// untrackedCopy covers a container that may have a copy for which the model had no room. Its hop is zero if not.
+func (u *Use) untrackedCopy(key string) Hop {
+	if len(u.Pod.Copies) == 0 || !u.changedAt(key).After(u.Container.StartedAt) {
+		return Hop{}
+	}
+	for _, cp := range u.Pod.Copies {
+		if (u.Pod.CopiesDropped || cp.Partial && cp.Opened) && !cp.WrittenBy(u.Container) && cp.MountedIn(u.Container) {
+			return Hop{State: api.Unknown, Why: TooManyCopies, Key: key, Detail: cp.WriterTitle()}
+		}
+	}
+	return Hop{}
 }
 
 // isFresh says whether the copy was last written from the bytes that its key has now.
@@ -212,7 +265,7 @@ func (u *Use) awaitWriter(cp Copy) Hop {
 	rewroteAnother := slices.ContainsFunc(Copies(u.Pod, u.Volume)[key], func(other Copy) bool {
 		return other.WrittenBy(writer) && !other.Source.Since().Before(u.changedAt(key))
 	})
-	if !rewroteAnother && (cp.Resembles(key) || cp.Source.Rewritten) {
+	if !rewroteAnother && (cp.Opened || cp.Resembles(key) || cp.Source.Rewritten) {
 		return unknown(CopyKept).with(cp.WriterTitle())
 	}
 	return ok(NoReason)

@@ -26,36 +26,74 @@ type directory struct {
 	// every key of the pattern that was there before. There were siblings of those.
 	reads, readsAll bool
 	siblings        int
-	// lastOpen is its latest open of a new version of any key in the directory.
-	lastOpen time.Time
+	// lastOpen is its latest open of a new version of any key in the directory, and
+	// holdsLatest is set if it has a key from the latest generation.
+	lastOpen    time.Time
+	holdsLatest bool
+	// hadKeys is set if the directory held anything before.
+	hadKeys bool
+	// launcher is set if it opens nothing there itself, and has started a program that does.
+	launcher bool
 }
 
-func (u *Use) directoryOf(key string, at time.Time, reader *model.Reader) directory {
-	v, of := u.Volume, patternOf(key)
+// directoryKey lets the thousands of keys that one edit can add or remove share a directory.
+type directoryKey struct {
+	pid int
+	pattern
+	at int64
+}
+
+func (u *Use) directoryOf(key string, at time.Time, p *model.Process) directory {
 	if u.patterns == nil {
-		u.patterns = map[pattern][]string{}
-		for name := range v.Content.Files {
+		u.patterns, u.directories = map[pattern][]string{}, map[directoryKey]directory{}
+		for name := range u.Volume.Content.Files {
 			u.patterns[patternOf(name)] = append(u.patterns[patternOf(name)], name)
 		}
 	}
-	d := directory{listing: reader.Listings[of.dir], readsAll: true}
-	for name, read := range reader.Reads {
-		// A shell that runs ls does not load the directory; one that also runs cat may.
-		if patternOf(name).dir == of.dir && (d.listing == nil || d.listing.Own() || !read.Own()) {
-			d.reads, d.lastOpen = true, clock.Later(d.lastOpen, read.At)
-		}
-	}
-	for _, name := range u.patterns[of] {
-		if name == key || !v.Changes[name].AddedAt.Before(at) {
-			continue
-		}
-		d.siblings++
-		if reader.Reads[name] == nil {
-			d.readsAll = false
-			break
-		}
+	id := directoryKey{p.PID, patternOf(key), at.UnixNano()}
+	d, known := u.directories[id]
+	if !known {
+		d = u.surveyReads(id.dir, p)
+		u.surveyKeys(&d, id.pattern, at, u.Readers[p.PID])
+		u.directories[id] = d
 	}
 	return d
+}
+
+func (u *Use) surveyReads(dir string, p *model.Process) directory {
+	reader := u.Readers[p.PID]
+	d, holds := directory{listing: reader.Listings[dir]}, false
+	for name, read := range reader.Reads {
+		d.holdsLatest = d.holdsLatest || read.Generation == u.Volume.Latest
+		if patternOf(name).dir != dir {
+			continue
+		}
+		// A shell that runs ls does not load the directory; one that also runs cat may.
+		if d.listing == nil || d.listing.Own() || !read.Own() {
+			d.reads, d.lastOpen = true, clock.Later(d.lastOpen, read.At)
+		}
+		holds = holds || read.Own() ||
+			slices.ContainsFunc(u.Holders(name), func(h Holder) bool { return h.Process == p })
+		d.launcher = !holds
+	}
+	return d
+}
+
+// surveyKeys looks at the keys that were there before a time.
+func (u *Use) surveyKeys(d *directory, of pattern, at time.Time, reader *model.Reader) {
+	d.readsAll = true
+	for other, names := range u.patterns {
+		for _, name := range names {
+			if other.dir != of.dir || !u.Volume.Changes[name].AddedAt.Before(at) {
+				continue
+			}
+			d.hadKeys = true
+			if other == of {
+				d.siblings++
+				d.readsAll = d.readsAll && reader.Reads[name] != nil
+			}
+		}
+	}
 }
 
 // additionLags finds the readers of a whole directory that have not opened a key that was added to it.
@@ -66,14 +104,21 @@ func (u *Use) additionLags(key string) (lags []Lag) {
 	}
 	for _, p := range u.byAge() {
 		reader := u.Readers[p.PID]
-		if reader == nil || reader.Reads[key] != nil || !p.StartedAt.Before(addedAt) {
+		if reader == nil || keeps(reader, key, addedAt) || !p.StartedAt.Before(addedAt) {
 			continue
 		}
-		if u.missesAddition(key, addedAt, p, u.directoryOf(key, addedAt, reader)) && !u.launches(p, key) {
+		if d := u.directoryOf(key, addedAt, p); !d.launcher && u.missesAddition(key, addedAt, p, d) {
 			lags = u.addDirectoryLag(lags, api.KeyAdded, key, addedAt, p)
 		}
 	}
 	return lags
+}
+
+// keeps says whether a reader has a key that was added. One that read it before it
+// was removed has dropped it if it has listed the directory since.
+func keeps(reader *model.Reader, key string, addedAt time.Time) bool {
+	read, listing := reader.Reads[key], reader.Listings[patternOf(key).dir]
+	return read != nil && (listing == nil || listing.At.Before(read.At) || listing.At.After(addedAt))
 }
 
 func (u *Use) missesAddition(key string, addedAt time.Time, p *model.Process, d directory) bool {
@@ -83,7 +128,7 @@ func (u *Use) missesAddition(key string, addedAt time.Time, p *model.Process, d 
 		byName := d.lastOpen.After(addedAt) && !u.anyoneLists(key)
 		return tookPattern && d.siblings >= 2 && !byName
 	}
-	if _, watches := u.watcherOf(key, p); !d.reads && (watches && u.hadKeys(key, addedAt) || !d.listing.Own()) {
+	if _, watches := u.watcherOf(key, p); !d.reads && (watches && d.hadKeys || !d.listing.Own()) {
 		return false // it lists the directory only to watch it
 	}
 	// The kubelet makes a key's link just after the swap.
@@ -91,18 +136,7 @@ func (u *Use) missesAddition(key string, addedAt time.Time, p *model.Process, d 
 	if linked := u.Volume.LinkedAt; linked.After(addedAt) && linked.Sub(addedAt) < renameReturns {
 		visibleAt = linked
 	}
-	return tookPattern || d.listing.At.Before(visibleAt) && (d.reads || !u.hadKeys(key, addedAt))
-}
-
-// hadKeys says whether the key's directory held anything before it was added.
-func (u *Use) hadKeys(key string, addedAt time.Time) bool {
-	older := func(name string) bool { return u.Volume.Changes[name].AddedAt.Before(addedAt) }
-	for of, names := range u.patterns {
-		if of.dir == patternOf(key).dir && slices.ContainsFunc(names, older) {
-			return true
-		}
-	}
-	return false
+	return tookPattern || d.listing.At.Before(visibleAt) && (d.reads || !d.hadKeys)
 }
 
 func (u *Use) anyoneLists(key string) bool {
@@ -114,22 +148,6 @@ func (u *Use) anyoneLists(key string) bool {
 	return false
 }
 
-// launches says whether p opens nothing in the key's directory itself, and has started a program that does.
-func (u *Use) launches(p *model.Process, key string) bool {
-	reader, launcher := u.Readers[p.PID], false
-	for name, read := range reader.Reads {
-		if patternOf(name).dir != patternOf(key).dir {
-			continue
-		}
-		holds := func(h Holder) bool { return h.Process == p }
-		if read.Own() || slices.ContainsFunc(u.holders(u.Readers, name), holds) {
-			return false
-		}
-		launcher = true
-	}
-	return launcher
-}
-
 // removalLags finds the readers of a whole directory that have not looked at it since one of their keys went.
 func (u *Use) removalLags(key string) (lags []Lag) {
 	removedAt := u.Volume.Removed[key]
@@ -137,27 +155,18 @@ func (u *Use) removalLags(key string) (lags []Lag) {
 		return nil
 	}
 	for _, h := range u.holders(u.Readers, key) {
-		d := u.directoryOf(key, removedAt, h.Reader)
+		d := u.directoryOf(key, removedAt, h.Process)
 		lookedAt := d.lastOpen
 		if d.listing != nil {
 			lookedAt = clock.Later(lookedAt, d.listing.At)
 		}
 		whole := d.listing != nil || d.readsAll && d.siblings > 0
 		// A watcher can list the directory just before the swap's time is taken.
-		if whole && lookedAt.Before(removedAt) && !u.holdsLatest(h.Reader) {
+		if whole && lookedAt.Before(removedAt) && !d.holdsLatest {
 			lags = u.addDirectoryLag(lags, api.KeyRemoved, key, removedAt, h.Process)
 		}
 	}
 	return lags
-}
-
-func (u *Use) holdsLatest(reader *model.Reader) bool {
-	for _, read := range reader.Reads {
-		if read.Generation == u.Volume.Latest {
-			return true
-		}
-	}
-	return false
 }
 
 func (u *Use) addDirectoryLag(lags []Lag, cause api.Cause, key string, since time.Time, p *model.Process) []Lag {
@@ -169,6 +178,9 @@ func (u *Use) addDirectoryLag(lags []Lag, cause api.Cause, key string, since tim
 	lag.OnDemand = lag.Watcher == nil && len(lag.Reader.Reads) > 0
 	for _, read := range lag.Reader.Reads {
 		lag.OnDemand = lag.OnDemand && read.Habit.Often && read.Habit.Period == 0
+		if !lag.OnDemand {
+			break
+		}
 	}
 	return append(lags, lag)
 }

@@ -101,6 +101,7 @@ const (
 	CopyKept
 	CopyUnseen
 	InitUnseen
+	TooManyCopies
 
 	// Reasons counts them.
 	Reasons

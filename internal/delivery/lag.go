@@ -38,6 +38,8 @@ type Lag struct {
 	Wanted bool
 	// Copy is set if it takes the key from another container's copy.
 	Copy *model.Copy
+	// Frozen is set if no running container could write that copy again.
+	Frozen bool
 }
 
 // Subject tells the lag's finding from others about the same container and volume.

@@ -28,6 +28,7 @@ type Use struct {
 	changes       map[string]time.Time
 	swapExplained bool
 	patterns      map[pattern][]string
+	directories   map[directoryKey]directory
 }
 
 // Use begins the judgement of one container and volume.
@@ -96,7 +97,8 @@ func (u *Use) takesOver(app, launcher Holder) bool {
 	case !lasting || !u.Container.Descends(app.Process, launcher.Process):
 		return false
 	case launcher.Process.IsWrapper():
-		return app.Read.Own() || u.servesOnly(launcher.Process, app.Process)
+		checked := app.Read.Own() && app.Process.Name == launcher.Read.By.Name
+		return checked || u.servesOnly(launcher.Process, app.Process)
 	}
 	// A helper from before the launcher's read, or before it became the application, does not speak for it.
 	_, unseenExec := u.missed(app.Process.StartedAt, u.Node.Now)

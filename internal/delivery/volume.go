@@ -90,7 +90,7 @@ func (vol *Volume) Keys() (names []string) {
 			}
 		}
 		for name := range v.Removed {
-			if v.Content != nil && u.Read(name).Hop.State != api.Unused {
+			if v.Content != nil && (vol.copies[name] != nil || u.Read(name).Hop.State != api.Unused) {
 				names = append(names, name)
 			}
 		}
@@ -134,7 +134,7 @@ func (u *Use) consumer(key string, copies []Copy) Consumer {
 	case declared && !mounted:
 		out.Container, out.Read = unknown(MountNotFound), unknown(MountNotFound)
 	}
-	out.Read = Worse(out.Read, u.unseenInit(key))
+	out.Read = Worse(Worse(out.Read, u.unseenInit(key)), u.untrackedCopy(key))
 	for _, cp := range copies {
 		reading := u.ReadCopy(cp)
 		out.Read, out.Holders = Worse(out.Read, reading.Hop), append(out.Holders, reading.Holders...)

@@ -125,6 +125,16 @@ func (h *history) exit(a *actor) {
 	a.exit(h.Node.Now, orphans)
 }
 
+func (h *history) newName() string { return fmt.Sprint("program-", len(h.log)) }
+
+// daemonize has a process fork and exit, so that its child carries on with all that it has.
+func (h *history) daemonize(a *actor) {
+	daemon := h.adopt(a.Fork(a.Program), a)
+	daemon.has, a.has = a.has, nil
+	h.exit(a)
+	h.Look()
+}
+
 // reload has every process that holds something open it again.
 func (h *history) reload() {
 	if h.sidecar != nil {
@@ -142,7 +152,7 @@ func (h *history) reload() {
 	}
 }
 
-var actions = strings.Fields(`swap swap swap open open open open cat cat fork fork exec exit exit visit render
+var actions = strings.Fields(`swap swap swap open open open open cat cat fork fork daemonize exec exit exit visit render
 	open-copy reload reload wait look restart-container lose lose lose restart-agent`)
 
 func (h *history) act() {
@@ -159,9 +169,11 @@ func (h *history) act() {
 		h.read(child, key)
 		h.exit(child)
 	case action == "fork" && !a.visitor:
-		h.adopt(a.Fork("worker"), a)
+		h.adopt(a.Fork(h.newName()), a)
+	case action == "daemonize" && a != h.actors[0] && !a.visitor:
+		h.daemonize(a)
 	case action == "exec":
-		a.Exec("next")
+		a.Exec(h.newName())
 		a.exec(h.Node.Now)
 	case action == "exit" && a != h.actors[0]:
 		h.exit(a)

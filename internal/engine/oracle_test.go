@@ -13,8 +13,8 @@ import (
 // holding is the bytes that a process has of one file.
 type holding struct {
 	bytes string
-	// at is the last open of the file, and firstAt the first since the file was replaced.
-	at, firstAt time.Time
+	// at is the first open since the file was last replaced.
+	at time.Time
 	// own is set if the program that it runs now opened the file.
 	own bool
 }
@@ -29,11 +29,9 @@ type actor struct {
 }
 
 func (a *actor) open(file, bytes string, writtenAt, at time.Time) {
-	h := holding{bytes: bytes, at: at, firstAt: at, own: true}
-	if old := a.has[file]; old.own && !old.firstAt.Before(writtenAt) {
-		h.firstAt = old.firstAt
+	if old := a.has[file]; !old.own || old.at.Before(writtenAt) {
+		a.has[file] = holding{bytes, at, true}
 	}
-	a.has[file] = h
 }
 
 func (a *actor) exec(at time.Time) {
@@ -47,7 +45,7 @@ func (a *actor) exec(at time.Time) {
 // exit leaves to the parent what the process read for it, and never over the parent's own.
 func (a *actor) exit(at time.Time, leavesChildren bool) {
 	for file, h := range a.has {
-		if a.parent == nil || h.own && !leavesChildren && at.Sub(h.firstAt) > model.ShortLived {
+		if a.parent == nil || !leavesChildren && at.Sub(h.at) > model.ShortLived {
 			continue
 		}
 		if old, has := a.parent.has[file]; !has || !old.own && old.at.Before(h.at) {

@@ -1,6 +1,7 @@
 package fact
 
 import (
+	"slices"
 	"syscall"
 	"time"
 
@@ -164,3 +165,12 @@ type WatchRefused struct {
 
 // WatchGranted is any new watch in a container that had been refused one.
 type WatchGranted struct{ Caller }
+
+// wrappers start other programs and wait for them. They use no configuration themselves.
+var wrappers = []string{
+	"sh", "ash", "bash", "dash", "ksh", "zsh", "busybox", "sleep", "timeout", "pause",
+	"tini", "tini-static", "dumb-init", "docker-init", "catatonit", "s6-svscan", "s6-supervise", "runsv", "runsvdir",
+}
+
+// IsWrapper says whether a program is a shell, an init or the like.
+func IsWrapper(name string) bool { return slices.Contains(wrappers, name) }

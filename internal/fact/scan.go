@@ -126,6 +126,8 @@ type ProcessScan struct {
 	Parent    int
 	// UnseenRing is set if it has an io_uring, and the tracer cannot see that ring's opens.
 	UnseenRing bool
+	// Script marks a shell that has taken the name of the script that it runs.
+	Script bool
 	// Visitor marks what kubectl exec or a probe started.
 	Visitor bool
 	// Partial is set if a limit or an error left descriptors or watches out.

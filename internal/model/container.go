@@ -36,7 +36,8 @@ type Container struct {
 	Unread  string        `json:"-"`
 	Refusal *Refusal      `json:"-"`
 
-	pod *Pod
+	pod     *Pod
+	daemons []daemon
 }
 
 // Use is what one container has done with one volume.

@@ -18,7 +18,7 @@ import (
 const (
 	maxCopies      = 256
 	maxRecentOpens = 256
-	maxSources     = 64 // of one copy
+	maxSources     = 256 // of one copy
 )
 
 // Copy is a file that a container created or replaced just after it read a key.
@@ -37,6 +37,10 @@ type Copy struct {
 	Sources []*CopySource `json:"sources"`
 	// Opened is set once another container has opened it.
 	Opened bool `json:"opened,omitempty"`
+	// Listed is set if the writer had listed a volume, and so may have copied whichever keys there were.
+	Listed bool `json:"listed,omitempty"`
+	// Partial is set if it may come from more keys than Sources has room for.
+	Partial bool `json:"partial,omitempty"`
 }
 
 // recentOpen is an open within fact.JustAfter of now.
@@ -45,6 +49,8 @@ type recentOpen struct {
 	volume                     fact.Inode
 	pid                        int
 	at                         time.Time
+	// copied is set once a file that is named after it has been written.
+	copied bool
 }
 
 func copyID(place fact.Place) string {
@@ -100,10 +106,12 @@ func (p *Pod) noteForCopies(call fact.ContainerCall) {
 			return by.At.Sub(old.at) > fact.JustAfter
 		})
 		if len(p.recentOpens) == maxRecentOpens {
-			p.recentOpens = slices.Delete(p.recentOpens, 0, 1)
+			p.forgottenOpen, p.recentOpens = p.recentOpens[0].at, slices.Delete(p.recentOpens, 0, 1)
 		}
-		open := recentOpen{by.Container, call.Generation, call.Key, call.Volume, by.Process.PID, by.At}
+		open := recentOpen{by.Container, call.Generation, call.Key, call.Volume, by.Process.PID, by.At, false}
 		p.recentOpens = append(p.recentOpens, open)
+	case fact.Listed:
+		p.lastListing = by
 	case fact.Copied:
 		p.applyCopy(call)
 	}
@@ -124,7 +132,7 @@ func (p *Pod) applyCopy(copied fact.Copied) {
 	cp := p.Copies[id]
 	if cp == nil {
 		if len(p.Copies) >= maxCopies && !p.forgetOldestCopy() {
-			p.dropCopy(copied.At)
+			p.dropCopy()
 			return
 		}
 		cp = &Copy{Place: fact.Place{Dir: copied.Place.Dir, Name: strings.Clone(copied.Place.Name)}}
@@ -133,6 +141,9 @@ func (p *Pod) applyCopy(copied fact.Copied) {
 	}
 	cp.Path, cp.Inode, cp.Process, cp.WrittenAt = copied.Path, copied.Inode, copied.Process, copied.At
 	cp.Writer = copied.Container
+	cp.Listed = p.lastListing.Container == copied.Container
+	named := path.Base(opens[0].key) == copied.Place.Name
+	cp.Partial = cp.Partial || !named && copied.At.Sub(p.forgottenOpen) <= fact.JustAfter
 	for _, open := range opens {
 		p.noteSource(cp, open)
 	}
@@ -158,37 +169,46 @@ func (p *Pod) noteRename(id string, copied fact.Copied) {
 	}
 }
 
-// sourcesOf picks the latest open of each key that a copy may come from: the key
-// that it is named after, or else all that its container has just read.
+// sourcesOf picks the latest open of each key that a copy may come from. That is
+// the key of the same name, or else what has just been read and not copied elsewhere:
+// a template is often filled in from other keys.
 func (p *Pod) sourcesOf(copied fact.Copied) (opens []recentOpen) {
-	for _, open := range slices.Backward(p.recentOpens) {
+	alike := func(open recentOpen) bool { return stem(open.key) == stem(copied.Place.Name) }
+	for i, open := range slices.Backward(p.recentOpens) {
 		same := func(other recentOpen) bool { return other.volume == open.volume && other.key == open.key }
 		justRead := open.container == copied.Container && copied.At.Sub(open.at) <= fact.JustAfter
 		if justRead && !slices.ContainsFunc(opens, same) {
 			opens = append(opens, open)
+			p.recentOpens[i].copied = open.copied || alike(open)
 		}
 	}
-	for _, prefer := range []func(recentOpen) bool{
-		func(open recentOpen) bool { return path.Base(open.key) == copied.Place.Name },
-		func(open recentOpen) bool { return stem(open.key) == stem(copied.Place.Name) },
-		func(open recentOpen) bool { return open.pid == copied.Process.PID },
-	} {
-		if slices.ContainsFunc(opens, prefer) {
-			return slices.DeleteFunc(opens, func(open recentOpen) bool { return !prefer(open) })
-		}
+	named := func(open recentOpen) bool { return path.Base(open.key) == copied.Place.Name }
+	own := func(open recentOpen) bool { return open.pid == copied.Process.PID }
+	keep := func(recentOpen) bool { return true }
+	switch {
+	case slices.ContainsFunc(opens, named):
+		keep = named
+	case slices.ContainsFunc(opens, alike):
+		keep = func(open recentOpen) bool { return alike(open) || !open.copied }
+	case slices.ContainsFunc(opens, own):
+		keep = own
 	}
-	return opens
+	return slices.DeleteFunc(opens, func(open recentOpen) bool { return !keep(open) })
 }
 
-// forgetOldestCopy makes room, at the cost of one that no other container could reach.
+// forgetOldestCopy makes room, at the cost of one that no other container could
+// reach, or of a temporary file that none has opened.
 func (p *Pod) forgetOldestCopy() bool {
 	var oldest *Copy
 	for _, cp := range p.Copies {
-		shared := !p.SeenAt.After(cp.WrittenAt)
+		shared := false
 		for _, c := range p.Containers {
 			shared = shared || !cp.WrittenBy(c) && cp.MountedIn(c)
 		}
-		if !shared && !p.Finished(cp) && (oldest == nil || cp.WrittenAt.Before(oldest.WrittenAt)) {
+		named := slices.ContainsFunc(cp.Sources, func(s *CopySource) bool { return path.Base(s.Key) == cp.Place.Name })
+		temporary := !cp.Opened && !named && p.env.Now.Sub(cp.WrittenAt) > fact.JustAfter
+		spare := (temporary || !shared && p.SeenAt.After(cp.WrittenAt)) && !p.Finished(cp)
+		if spare && (oldest == nil || cp.WrittenAt.Before(oldest.WrittenAt)) {
 			oldest = cp
 		}
 	}
@@ -198,11 +218,10 @@ func (p *Pod) forgetOldestCopy() bool {
 	return oldest != nil
 }
 
-// dropCopy puts in doubt every container that could have been the copy's reader.
-func (p *Pod) dropCopy(at time.Time) {
-	for _, c := range p.Containers {
-		c.drop(fact.Copies, at)
-	}
+func (p *Pod) dropCopy() {
+	p.CopiesDropped = true
+	p.env.Observer.Dropped(DroppedByModel, 1)
+	p.env.Revision++
 }
 
 func (p *Pod) noteSource(cp *Copy, open recentOpen) {
@@ -222,7 +241,7 @@ func (p *Pod) noteSource(cp *Copy, open recentOpen) {
 	case len(cp.Sources) < maxSources:
 		cp.Sources = append(cp.Sources, source)
 	default:
-		p.dropCopy(cp.WrittenAt)
+		cp.Partial = true
 	}
 	p.env.Revision++
 }

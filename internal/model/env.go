@@ -45,6 +45,7 @@ type Env struct {
 	generations recentSet
 	rollouts    announcer
 	wants       Wants
+	newReaders  []int
 }
 
 // Wants is what the model asks of the sources.
@@ -62,6 +63,14 @@ func (e *Env) TakeWants() Wants {
 	wants := e.wants
 	e.wants = Wants{}
 	return wants
+}
+
+// TakeReaders returns the processes that have inherited a read since the last
+// call. The tracer must be told to report their exits.
+func (e *Env) TakeReaders() []int {
+	pids := e.newReaders
+	e.newReaders = nil
+	return pids
 }
 
 // WantLook asks for a scan of a pod.

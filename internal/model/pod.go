@@ -20,6 +20,8 @@ type Pod struct {
 	Containers map[string]*Container `json:"containers,omitempty"`
 	// Copies are the files that its containers wrote just after a read, by copyID.
 	Copies map[string]*Copy `json:"copies,omitempty"`
+	// CopiesDropped is set once Copies has had no room for one.
+	CopiesDropped bool `json:"copiesDropped,omitempty"`
 	// StopAt is when the runtime last asked one of its containers to stop.
 	StopAt time.Time `json:"stopAt,omitzero"`
 
@@ -42,6 +44,9 @@ type Pod struct {
 	hook hook
 	// recentOpens are what a copy that is written now could be made from.
 	recentOpens []recentOpen
+	// forgottenOpen is the time of the last that they had no room for.
+	forgottenOpen time.Time
+	lastListing   fact.Caller
 }
 
 func newPod(env *Env, uid string) *Pod {

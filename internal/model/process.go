@@ -2,7 +2,6 @@ package model
 
 import (
 	"cmp"
-	"slices"
 	"time"
 
 	"github.com/mountsight/mountsight/internal/clock"
@@ -27,6 +26,8 @@ type Process struct {
 	ExecAt time.Time `json:"execAt,omitzero"`
 	// Visitor marks what kubectl exec or a probe started, which is never a reader.
 	Visitor bool `json:"visitor,omitempty"`
+	// Script marks a shell that has taken its script's name.
+	Script bool `json:"-"`
 	// UnseenRing is set if it can open files through an io_uring without an event.
 	UnseenRing bool `json:"-"`
 
@@ -37,14 +38,8 @@ type Process struct {
 // Gone says whether a scan has missed the process. Its exit event may still be on its way.
 func (p *Process) Gone() bool { return !p.goneAt.IsZero() }
 
-// wrappers start other programs and wait for them. They use no configuration themselves.
-var wrappers = []string{
-	"sh", "ash", "bash", "dash", "ksh", "zsh", "busybox", "sleep", "timeout", "pause",
-	"tini", "tini-static", "dumb-init", "docker-init", "catatonit", "s6-svscan", "s6-supervise", "runsv", "runsvdir",
-}
-
-// IsWrapper says whether the process is a shell, an init or the like, by its name.
-func (p *Process) IsWrapper() bool { return slices.Contains(wrappers, p.Name) }
+// IsWrapper says whether the process is a shell, an init or the like.
+func (p *Process) IsWrapper() bool { return p.Script || fact.IsWrapper(p.Name) }
 
 // Descends says whether ancestor is above p in the container's tree of processes.
 func (c *Container) Descends(p, ancestor *Process) bool {
@@ -123,7 +118,9 @@ func (c *Container) applyCensus(found *fact.ContainerScan, at time.Time) {
 			p.Visitor = scan.Visitor && (parent == nil || parent.Visitor)
 		}
 		p.Name, p.Parent, p.UnseenRing, p.goneAt = scan.Name, scan.Parent, scan.UnseenRing, time.Time{}
+		p.Script = scan.Script
 	}
+	c.findDaemons(at)
 	for _, p := range c.Processes {
 		if !alive[p] && p.heardAt.Before(at) {
 			p.goneAt = cmp.Or(p.goneAt, c.pod.env.Now)
@@ -149,7 +146,7 @@ func (c *Container) applyExec(exec fact.Execed) {
 	if p == nil {
 		return
 	}
-	p.ExecAt = exec.At
+	p.ExecAt, p.Script = exec.At, false
 	c.eachReaders(func(_ *Volume, readers *Readers) {
 		if reader := (*readers)[p.PID]; reader != nil {
 			reader.demote(exec.At)
@@ -170,10 +167,10 @@ func (c *Container) applyExit(exit fact.Exited) {
 	if heir != nil {
 		heir.heardAt = clock.Later(heir.heardAt, exit.At)
 	}
-	c.end(p, heir, func(o *Opening) bool {
-		// A daemon's parent exits, and its child carries on with what the parent read.
-		return !o.Own() || exit.LeavesChildren || exit.At.Sub(o.At) <= ShortLived
-	})
+	if exit.LeavesChildren {
+		c.awaitDaemon(p, exit.At)
+	}
+	c.end(p, heir, func(o *Opening) bool { return exit.LeavesChildren || exit.At.Sub(o.At) <= ShortLived })
 }
 
 // endUnseen ends a process whose exit made no event. Whether it read for its
@@ -208,7 +205,7 @@ func (c *Container) end(p, heir *Process, passes func(*Opening) bool) {
 		}
 		for key, read := range reader.Reads {
 			if passes(&read.Opening) {
-				c.inherit(v, readers.of(heir.PID), key, read)
+				c.inherit(v, heir, readers.of(heir.PID), key, read)
 			}
 		}
 		for dir, listing := range reader.Listings {

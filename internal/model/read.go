@@ -50,11 +50,28 @@ func (c *Container) record(v *Volume, p *Process, generation, key string, at tim
 	return read
 }
 
+// checksums open a file only to see whether it has changed.
+var checksums = []string{"md5sum", "sha1sum", "sha224sum", "sha256sum", "sha384sum", "sha512sum", "shasum", "b2sum",
+	"cksum", "sum", "cmp", "diff", "wc"}
+
+// onlyChecks says whether a child's read leaves standing what a script has passed to a program that it started.
+func (c *Container) onlyChecks(script *Process, read, child *Read) bool {
+	if !slices.Contains(checksums, child.By.Name) || slices.Contains(checksums, read.By.Name) {
+		return false
+	}
+	for _, p := range c.Processes {
+		if !p.IsWrapper() && c.Descends(p, script) {
+			return true
+		}
+	}
+	return read.Generation == child.Generation // no scan may have found that program yet
+}
+
 // inherit credits a child's read to heir, unless heir opened the key itself or has a later read.
 // v is nil for the read of a copy.
-func (c *Container) inherit(v *Volume, heir *Reader, key string, child *Read) {
+func (c *Container) inherit(v *Volume, parent *Process, heir *Reader, key string, child *Read) {
 	read := heir.Reads[key]
-	if read != nil && (read.Own() || child.At.Before(read.At)) {
+	if read != nil && (read.Own() || child.At.Before(read.At) || c.onlyChecks(parent, read, child)) {
 		return
 	}
 	if read == nil {

@@ -78,6 +78,8 @@ var words = [delivery.Reasons]string{
 	delivery.CopyKept: "container {detail} read the new {key} and did not rewrite its copy; " +
 		"see its log for whether it needed to, or wait with --for=container",
 	delivery.CopyUnseen: "container {detail} may have written a copy of {key} for this one {gap}" + orRestart,
+	delivery.TooManyCopies: "container {detail} copies more keys or files than the agent follows; " +
+		"wait with --for=container",
 	delivery.InitUnseen: "init container {detail} may have copied an older {key} {gap}" + orRestart,
 }
 

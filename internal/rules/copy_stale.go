@@ -26,10 +26,13 @@ func (s scope) staleCopy(lag *delivery.Lag) *finding.Finding {
 	cp := lag.Copy
 	f.Path = cp.Path
 	if lag.Cause == api.InitContainer {
-		f.NotBefore = time.Time{} // no reload could help
+		if lag.Frozen {
+			f.NotBefore = time.Time{} // no reload could help
+		}
 		f.Message = fmt.Sprintf("Key %s changed %s ago, and this container has only the copy %s, "+
 			"which container %s made before it finished", lag.Key, s.ago(f.Since), cp.Place.Name, cp.WriterTitle())
-		f.Remedy = "Replace the pod (kubectl rollout restart): a restart of this container alone runs no init container. " +
+		f.Remedy = "Replace the pod (kubectl rollout restart): a restart of this container alone runs no init " +
+			"container. " +
 			"To get updates, mount the volume here, or make the copy in a sidecar."
 		return f
 	}

@@ -141,8 +141,9 @@ func (s scope) notReloaded(f *finding.Finding, used inUse, now time.Time) bool {
 	if missed == nil {
 		return false
 	}
-	frozen := lag.Cause == api.InitContainer
-	follows := !frozen && (lag.Watcher != nil || lag.Read != nil && lag.Read.Habit.Again)
+	frozen := lag.Frozen
+	follows := !frozen &&
+		(lag.Cause == api.InitContainer || lag.Watcher != nil || lag.Read != nil && lag.Read.Habit.Again)
 	if follows && s.Node.Now.Before(missed.NotBefore) && now.Before(life.End) {
 		return false
 	}

@@ -111,10 +111,10 @@ func (c *Container) scan(pod *fact.PodScan) fact.ContainerScan {
 			StartedAt:  p.startedAt,
 			Parent:     by.Parent.PID,
 			Visitor:    by.Top != c.First,
-			UnseenRing: p.UnseenRing,
-			Instances:  []int{3},
-			Watches:    slices.Clone(p.Watches),
-			Held:       p.Held,
+			UnseenRing: p.UnseenRing, Script: p.Script,
+			Instances: []int{3},
+			Watches:   slices.Clone(p.Watches),
+			Held:      p.Held,
 		})
 	}
 	for counter, repeats := range c.repeats {

@@ -16,6 +16,8 @@ type Process struct {
 	Watches    []fact.Watch
 	Held       []fact.HeldFile
 	UnseenRing bool
+	// Script makes it a shell, whatever its name.
+	Script bool
 	// LastRead is the truth: the generation and bytes of each key that it last opened.
 	LastRead map[string][2]string
 

@@ -208,6 +208,10 @@ func (l *podLook) container(id string, processes []proc.Process) (fact.Container
 			c.Unread = err.Error()
 			l.warnUnread(c.Unread)
 		}
+		// A subshell keeps its script's name, and closes the file.
+		scan.Script = scan.Script || slices.ContainsFunc(c.Processes, func(parent fact.ProcessScan) bool {
+			return parent.Script && parent.PID == scan.Parent && parent.Name == scan.Name
+		})
 		scan.Visitor = topOf(process.PID) != first.PID
 		c.Processes = append(c.Processes, scan)
 	}

@@ -3,7 +3,6 @@ package inspect
 import (
 	"os"
 	"path"
-	"slices"
 	"strconv"
 	"strings"
 
@@ -26,6 +25,7 @@ func (l *podLook) process(process proc.Process, c *fact.ContainerScan) (fact.Pro
 		return scan, nil
 	}
 	complete, err := l.Proc.Descriptors(process.PID, func(fd int, target string) {
+		scan.Script = scan.Script || hasScriptName(process.Name, fd, target) && l.runsShell(process.PID)
 		if target == proc.InotifyLink {
 			scan.Instances = append(scan.Instances, fd)
 		} else if target == proc.RingLink {
@@ -65,9 +65,19 @@ func (l *podLook) process(process proc.Process, c *fact.ContainerScan) (fact.Pro
 // by design. Shells keep it above the descriptors that a script can name, and one
 // started through #! has the script's name, cut to 15 bytes.
 func isOwnScript(name string, fd int, key string) bool {
-	script := path.Base(key)
-	return fd >= 10 &&
-		(name == script[:min(len(script), 15)] || slices.Contains([]string{"sh", "ash", "bash", "dash", "ksh", "zsh"}, name))
+	return hasScriptName(name, fd, key) || fd >= firstScriptFD && fact.IsWrapper(name)
+}
+
+const firstScriptFD = 10
+
+func hasScriptName(name string, fd int, file string) bool {
+	script := path.Base(file)
+	return fd >= firstScriptFD && name == script[:min(len(script), 15)]
+}
+
+func (l *podLook) runsShell(pid int) bool {
+	program, _ := os.Readlink(l.Proc.Path(pid, "exe")) // a process that has gone is no shell
+	return fact.IsWrapper(path.Base(program))
 }
 
 // heldFile recognises a descriptor's target as a file of one of the pod's volumes.

@@ -1,0 +1,83 @@
+package rules_test
+
+import (
+	"testing"
+	"time"
+
+	"github.com/mountsight/mountsight/internal/engine/enginetest"
+	"github.com/mountsight/mountsight/pkg/api"
+)
+
+// runs has a script start a short-lived program that opens k.
+func (s scene) runs(script *enginetest.Process, program string) {
+	child := script.Fork(program)
+	child.Read(s.v, "k")
+	child.Exit()
+}
+
+// daemon has a script start nginx, which reads k, forks and exits.
+func (s scene) daemon() *enginetest.Process {
+	s.c.Exec("sh")
+	parent := s.c.Fork("nginx")
+	parent.Read(s.v, "k")
+	master := parent.Fork("nginx")
+	parent.Exit()
+	s.Wait(10 * time.Second)
+	return master
+}
+
+func TestScripts(t *testing.T) {
+	passesOn := func(s scene) {
+		s.c.Exec("sh")
+		s.c.Cat(s.v, "k")
+		s.c.Fork("server")
+		s.Wait(10 * time.Second)
+	}
+	run(t, []row{
+		{name: "checks the file beside a deaf daemon", play: func(s scene) {
+			s.daemon()
+			s.swap(second)
+			s.runs(s.c.Process, "nginx")
+		}, want: readOnce, says: "nginx (pid 1002)", verdict: api.Failed},
+		{name: "has started a daemon that reloads", play: func(s scene) {
+			master := s.daemon()
+			s.swap(second)
+			master.Read(s.v, "k")
+		}, verdict: api.OK},
+		{name: "passes the value on, and then only sums the file", play: func(s scene) {
+			passesOn(s)
+			s.runs(s.c.Process, "md5sum")
+			s.swap(second)
+			s.runs(s.c.Process, "md5sum")
+		}, want: readOnce, verdict: api.Failed},
+		{name: "passes the value on, and starts another program that reloads", play: func(s scene) {
+			passesOn(s)
+			other := s.reads(s.c.Process, "other")
+			s.swap(second)
+			other.Read(s.v, "k")
+		}, want: readOnce, verdict: api.Failed},
+		{name: "has a name of its own, and loops in a subshell", play: func(s scene) {
+			s.c.Exec("reload.sh")
+			s.c.Cat(s.v, "k")
+			s.c.Fork("inotifywait").Watch(s.v, "")
+			loop := s.c.Fork("reload.sh")
+			s.c.Script, loop.Script = true, true
+			s.swap(second)
+			loop.Cat(s.v, "k")
+		}, verdict: api.OK},
+		{name: "is started again by a supervisor on each change", play: func(s scene) {
+			s.c.Watch(s.v, "")
+			start := func() *enginetest.Process {
+				script := s.c.Fork("sh")
+				script.Cat(s.v, "k")
+				script.Exec("server")
+				s.Wait(10 * time.Second)
+				return script
+			}
+			old := start()
+			s.swap(second)
+			old.Exit()
+			start()
+		}, verdict: api.OK},
+	})
+}
