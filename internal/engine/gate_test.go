@@ -127,8 +127,10 @@ func (h *history) exit(a *actor) {
 
 func (h *history) newName() string { return fmt.Sprint("program-", len(h.log)) }
 
-// daemonize has a process fork and exit, so that its child carries on with all that it has.
-func (h *history) daemonize(a *actor) {
+// daemonize starts a program that reads a key, forks and exits, so that its child carries on.
+func (h *history) daemonize(parent *actor, key string) {
+	a := h.adopt(parent.Fork(h.newName()), parent)
+	h.read(a, key)
 	daemon := h.adopt(a.Fork(a.Program), a)
 	daemon.has, a.has = a.has, nil
 	h.exit(a)
@@ -170,8 +172,8 @@ func (h *history) act() {
 		h.exit(child)
 	case action == "fork" && !a.visitor:
 		h.adopt(a.Fork(h.newName()), a)
-	case action == "daemonize" && a != h.actors[0] && !a.visitor:
-		h.daemonize(a)
+	case action == "daemonize" && !a.visitor:
+		h.daemonize(a, key)
 	case action == "exec":
 		a.Exec(h.newName())
 		a.exec(h.Node.Now)

@@ -1,7 +1,6 @@
 package model
 
 import (
-	"maps"
 	"time"
 )
 
@@ -18,6 +17,8 @@ type daemon struct {
 	exitedAt time.Time
 	// reads are by volume, and with "" those of copies.
 	reads map[string]map[string]*Read
+	// displaced has, in the same way, what the ancestor that was given them had before.
+	displaced map[string]map[string]Read
 }
 
 func nameOf(v *Volume) string {
@@ -27,12 +28,24 @@ func nameOf(v *Volume) string {
 	return v.Name
 }
 
-func (c *Container) awaitDaemon(p *Process, exitedAt time.Time) {
-	d := daemon{parent: p, exitedAt: exitedAt, reads: map[string]map[string]*Read{}}
+func (c *Container) awaitDaemon(p, ancestor *Process, exitedAt time.Time) {
+	d := daemon{parent: p, exitedAt: exitedAt}
 	c.eachReaders(func(v *Volume, readers *Readers) {
-		if reader := (*readers)[p.PID]; reader != nil && len(reader.Reads) > 0 {
-			d.reads[nameOf(v)] = reader.Reads
+		reader := (*readers)[p.PID]
+		if reader == nil || len(reader.Reads) == 0 {
+			return
 		}
+		put(&d.reads, nameOf(v), reader.Reads)
+		if ancestor == nil || (*readers)[ancestor.PID] == nil {
+			return
+		}
+		before := map[string]Read{}
+		for key := range reader.Reads {
+			if read := (*readers)[ancestor.PID].Reads[key]; read != nil {
+				before[key] = *read
+			}
+		}
+		put(&d.displaced, nameOf(v), before)
 	})
 	if len(d.reads) > 0 && len(c.daemons) < maxDaemons && !p.IsWrapper() {
 		c.daemons = append(c.daemons, d)
@@ -48,7 +61,7 @@ func (c *Container) findDaemons(scannedAt time.Time) {
 		if scannedAt.Before(d.exitedAt) {
 			c.daemons = append(c.daemons, d)
 		} else if heir := c.heirOf(d); heir != nil {
-			c.eachReaders(func(v *Volume, readers *Readers) { d.handOver(d.reads[nameOf(v)], readers, heir) })
+			c.eachReaders(func(v *Volume, readers *Readers) { d.handOver(nameOf(v), readers, heir) })
 			c.pod.env.newReaders = append(c.pod.env.newReaders, heir.PID)
 			c.pod.env.Revision++
 		}
@@ -67,13 +80,19 @@ func (c *Container) heirOf(d daemon) (heir *Process) {
 	return heir
 }
 
-func (d daemon) handOver(reads map[string]*Read, readers *Readers, heir *Process) {
-	for _, reader := range *readers {
-		maps.DeleteFunc(reader.Reads, func(key string, read *Read) bool {
-			return reads[key] != nil && read.Via == ByChild && read.By == reads[key].By
-		})
-	}
-	for key, read := range reads {
+func (d daemon) handOver(volume string, readers *Readers, heir *Process) {
+	for key, read := range d.reads[volume] {
+		for _, reader := range *readers {
+			given := reader.Reads[key]
+			if given == nil || given.Via != ByChild || given.By != read.By {
+				continue
+			}
+			if before, had := d.displaced[volume][key]; had {
+				*given = before
+			} else {
+				delete(reader.Reads, key)
+			}
+		}
 		if reader := readers.of(heir.PID); reader.Reads[key] == nil {
 			read.counters = nil
 			put(&reader.Reads, key, read)

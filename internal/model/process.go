@@ -168,7 +168,7 @@ func (c *Container) applyExit(exit fact.Exited) {
 		heir.heardAt = clock.Later(heir.heardAt, exit.At)
 	}
 	if exit.LeavesChildren {
-		c.awaitDaemon(p, exit.At)
+		c.awaitDaemon(p, heir, exit.At)
 	}
 	c.end(p, heir, func(o *Opening) bool { return exit.LeavesChildren || exit.At.Sub(o.At) <= ShortLived })
 }
