@@ -23,6 +23,7 @@ enum op : u8 {
 	OP_WATCH_GRANTED,
 	OP_INSTANCE,
 	OP_LIST,
+	OP_STAT,
 	OP_EXEC,
 	OP_EXIT,
 	OP_COPY,
@@ -58,7 +59,7 @@ struct header {
 	s32 result;
 	u32 pid;
 	s32 fd;
-	u32 argument; // inotify mask, project ID, or whether an exiting process leaves children
+	u32 argument; // inotify mask or project ID; whether an exit leaves children, or a stat is of a link
 	u32 command; // of quotactl
 	u16 prefix; // bytes of the path that name the pods directory
 	u16 length; // of the text
@@ -88,7 +89,7 @@ struct {
 
 // One slot for each system call, since fexit programs can preempt each other,
 // and one for each of the other hooks.
-enum { SLOT_SIGNAL, SLOT_EXEC = 29, SLOT_EXIT, SLOT_RING, SLOT_COUNT };
+enum { SLOT_SIGNAL, SLOT_EXEC = 33, SLOT_EXIT, SLOT_RING, SLOT_COUNT };
 
 struct {
 	__uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);

@@ -69,7 +69,7 @@ enum cgroup_subsys_id { memory_cgrp_id, pids_cgrp_id };
 
 #if defined(__TARGET_ARCH_x86)
 struct pt_regs {
-	unsigned long bx, cx, dx, si, di, r10, orig_ax, cs;
+	unsigned long bx, cx, dx, si, di, r8, r10, orig_ax, cs;
 };
 #else
 struct pt_regs {

@@ -32,6 +32,7 @@ __noinline u64 path_hash(u64 container, u64 path)
 	return hash;
 }
 
+// on_volume_open says whether it reported a first open.
 __noinline int on_volume_open(u32 slot, u64 leaf, u64 generation, u64 path)
 {
 	struct dentry *dentry = (void *)leaf, *directory = (void *)generation;
@@ -52,7 +53,7 @@ __noinline int on_volume_open(u32 slot, u64 leaf, u64 generation, u64 path)
 		return 0;
 	hash = path_hash(container, path);
 	bpf_map_update_elem(&known_paths, &hash, &known, BPF_ANY);
-	return after_first_open(slot, container);
+	return true;
 }
 
 // on_listed runs for every directory that anything on the node lists.
@@ -130,8 +131,9 @@ static __always_inline void on_opened(u32 slot, u32 fd, u64 path)
 	file = file_of(fd);
 	dentry = BPF_CORE_READ(file, f_path.dentry);
 	generation = generation_of((u64)BPF_CORE_READ(dentry, d_parent));
-	if (generation)
-		on_volume_open(slot, (u64)dentry, generation, path);
-	else if (may_hold_copies(BPF_CORE_READ(dentry, d_parent, d_inode, i_ino)))
+	// The verifier allows eight frames, so these two are not nested.
+	if (generation && on_volume_open(slot, (u64)dentry, generation, path))
+		after_first_open(slot, container_cgroup((u64)current_task()));
+	else if (!generation && may_hold_copies(BPF_CORE_READ(dentry, d_parent, d_inode, i_ino)))
 		on_copy_open(slot, (u64)dentry);
 }

@@ -33,6 +33,10 @@
 	X(ioctl, 16, 54, 29, 54) \
 	X(quotactl, 179, 131, 60, 131) \
 	X(quotactl_fd, 443, 443, 443, 443) \
+	X(newstat, 4, NONE(newstat), NONE(newstat), NONE(newstat)) \
+	X(newlstat, 6, NONE(newlstat), NONE(newlstat), NONE(newlstat)) \
+	X(newfstatat, 262, NONE(newfstatat), 79, NONE(newfstatat)) \
+	X(statx, 332, NONE(statx), 291, NONE(statx)) \
 	X(write, 1, 4, 64, 4)
 
 #define ENUMERATE(name, ...) CALL_##name,
@@ -71,6 +75,11 @@ static __always_inline struct arguments arguments_of(struct pt_regs *regs)
 	return native;
 }
 
+static __always_inline u64 fifth_argument(struct pt_regs *regs)
+{
+	return regs->r8;
+}
+
 #else
 
 #define WRAPPER "__arm64_sys_"
@@ -94,6 +103,11 @@ static __always_inline struct arguments arguments_of(struct pt_regs *regs)
 	// x0 holds the result by now.
 	return (struct arguments){ regs->orig_x0 & width, regs->regs[1] & width, regs->regs[2] & width,
 				   regs->regs[3] & width };
+}
+
+static __always_inline u64 fifth_argument(struct pt_regs *regs)
+{
+	return regs->regs[4];
 }
 
 #endif

@@ -60,15 +60,24 @@ static __always_inline bool identify(struct event *e)
 	return e->header.pid != 0;
 }
 
+// Room to measure a name in. The deepest chain of calls has none to spare on the stack.
+struct {
+	__uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
+	__uint(max_entries, 1);
+	__type(key, u32);
+	__uint(value_size, CONTAINER_ID_BYTES + 1);
+} ruler SEC(".maps");
+
 // Every runtime names a container's cgroup after its ID, so it is the nearest
 // one whose name is that long.
 __noinline u64 enclosing_container(u64 start)
 {
 	struct cgroup *cgroup = (void *)start;
-	char name[CONTAINER_ID_BYTES + 1];
+	u32 first = 0, size = CONTAINER_ID_BYTES + 1;
+	char *name = bpf_map_lookup_elem(&ruler, &first);
 
-	for (int i = 0; i < CGROUP_LEVELS && cgroup; i++) {
-		if (bpf_probe_read_kernel_str(name, sizeof(name), BPF_CORE_READ(cgroup, kn, name)) == sizeof(name))
+	for (int i = 0; i < CGROUP_LEVELS && cgroup && name; i++) {
+		if (bpf_probe_read_kernel_str(name, size, BPF_CORE_READ(cgroup, kn, name)) == size)
 			return (u64)cgroup;
 		cgroup = BPF_CORE_READ(cgroup, self.parent, cgroup);
 	}

@@ -3,6 +3,7 @@
 // and one each for signals, execs, exits and io_uring. They only observe.
 #include "kubelet.h"
 #include "open.h"
+#include "stat.h"
 #include "stop.h"
 #include "syscall.h"
 #include "watch.h"
@@ -129,6 +130,20 @@ static __always_inline int handle(enum call call, struct pt_regs *regs, long res
 	case CALL_fchmodat:
 		if (result < 0)
 			path_call(call, OP_CHMOD, x.a, x.b, result);
+		break;
+	case CALL_newstat:
+	case CALL_newlstat:
+		if (stats_wanted && result == 0)
+			on_stat(call, x.b + STAT_INODE, x.b + STAT_MTIME);
+		break;
+	// With AT_EMPTY_PATH these are fstat, which never sees a swap.
+	case CALL_newfstatat:
+		if (stats_wanted && result == 0 && !(x.d & AT_EMPTY_PATH))
+			on_stat(call, x.c + STAT_INODE, x.c + STAT_MTIME);
+		break;
+	case CALL_statx:
+		if (stats_wanted && result == 0 && !(x.c & AT_EMPTY_PATH))
+			on_stat(call, fifth_argument(regs) + STATX_INODE, fifth_argument(regs) + STATX_MTIME);
 		break;
 	case CALL_write:
 		if (is_storage_error(result))

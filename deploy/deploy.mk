@@ -18,10 +18,10 @@ $(DIST)/build/%/kubectl-mountsight: always
 	$(cross_build)
 .PRECIOUS: $(DIST)/build/%/mountsight $(DIST)/build/%/kubectl-mountsight
 
-image image-push: $(IMAGE_ARCHS:%=$(DIST)/build/linux_%/mountsight)
+image image-push: $(IMAGE_ARCHS:%=$(DIST)/build/linux_%/mountsight) $(IMAGE_ARCHS:%=$(DIST)/build/linux_%/kubectl-mountsight)
 	go run ./deploy/image -name '$(IMAGE)' -version '$(VERSION)' \
 		$(if $(filter image-push,$@),-push,-archive $(DIST)/mountsight-image.tar) \
-		$(foreach arch,$(IMAGE_ARCHS),$(arch)=$(DIST)/build/linux_$(arch)/mountsight)
+		$(foreach arch,$(IMAGE_ARCHS),$(arch)=$(DIST)/build/linux_$(arch)/mountsight,$(DIST)/build/linux_$(arch)/kubectl-mountsight)
 
 DIST_ARCHIVES := $(DIST_PLATFORMS:%=mountsight_$(VERSION)_%.tar.gz)
 $(DIST)/mountsight_$(VERSION)_%.tar.gz: $(DIST)/build/%/kubectl-mountsight

@@ -38,13 +38,20 @@ func buildIndex(binaries []string, version string) (v1.ImageIndex, error) {
 	return index, nil
 }
 
-func buildImage(arch, path, version string) (v1.Image, error) {
-	layer, err := binaryLayer(path)
-	if err != nil {
-		return nil, err
+// programs are the names in /bin of the paths after ARCH=, in order. The plugin is there for hooks.
+var programs = []string{"mountsight", "kubectl-mountsight"}
+
+func buildImage(arch, paths, version string) (v1.Image, error) {
+	var layers []v1.Layer
+	for i, path := range strings.SplitN(paths, ",", len(programs)) {
+		layer, err := binaryLayer(path, programs[i])
+		if err != nil {
+			return nil, err
+		}
+		layers = append(layers, layer)
 	}
 	base := mutate.ConfigMediaType(mutate.MediaType(empty.Image, types.OCIManifestSchema1), types.OCIConfigJSON)
-	base, err = mutate.ConfigFile(base, &v1.ConfigFile{
+	base, err := mutate.ConfigFile(base, &v1.ConfigFile{
 		OS:           "linux",
 		Architecture: arch,
 		RootFS:       v1.RootFS{Type: "layers"},
@@ -61,10 +68,10 @@ func buildImage(arch, path, version string) (v1.Image, error) {
 	if err != nil {
 		return nil, err
 	}
-	return mutate.AppendLayers(base, layer)
+	return mutate.AppendLayers(base, layers...)
 }
 
-func binaryLayer(path string) (v1.Layer, error) {
+func binaryLayer(path, program string) (v1.Layer, error) {
 	binary, err := os.ReadFile(path)
 	if err != nil {
 		return nil, err
@@ -74,7 +81,7 @@ func binaryLayer(path string) (v1.Layer, error) {
 	err = errors.Join(
 		w.WriteHeader(&tar.Header{Typeflag: tar.TypeDir, Name: "bin/", Mode: 0o755}),
 		w.WriteHeader(
-			&tar.Header{Typeflag: tar.TypeReg, Name: "bin/mountsight", Mode: 0o755, Size: int64(len(binary))}),
+			&tar.Header{Typeflag: tar.TypeReg, Name: "bin/" + program, Mode: 0o755, Size: int64(len(binary))}),
 	)
 	if err != nil {
 		return nil, err

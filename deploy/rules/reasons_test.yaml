@@ -326,3 +326,28 @@ tests:
       - {values: 1x20, series: 'mountsight_finding_since_timestamp_seconds{reason="CSINodeStale", cause="AllocatableCount", severity="info", instance="n2"}'}
     alert_rule_test:
       - {alertname: MountsightCSINodeStale, eval_time: 6m, exp_alerts: []}
+
+  - name: MountsightStaleCertificate fires
+    interval: 1m
+    input_series:
+      - {values: 864000x90, series: 'mountsight_certificate_in_use_expiry_timestamp_seconds{stale="true", namespace="shop", workload="deployment/web", pod="web-a", object="secret/tls"}'}
+      - {values: 864000x90, series: 'mountsight_certificate_in_use_expiry_timestamp_seconds{stale="true", namespace="shop", workload="deployment/web", pod="web-b", object="secret/tls"}'}
+    alert_rule_test:
+      - alertname: MountsightStaleCertificate
+        eval_time: 65m
+        exp_alerts:
+          - exp_labels: {severity: warning, namespace: shop, workload: deployment/web, object: secret/tls}
+            exp_annotations:
+              summary: A certificate was renewed, and a container still has the old one.
+              description: "shop/deployment/web has an old certificate from secret/tls, which ends in 9d 22h 55m 0s. See: kubectl mountsight certs --stale -n shop"
+              runbook_url: https://github.com/mountsight/mountsight/blob/main/docs/runbooks.md#stalecertificate
+  - name: MountsightStaleCertificate stays quiet
+    interval: 1m
+    input_series:
+      - {values: 864000x90, series: 'mountsight_certificate_in_use_expiry_timestamp_seconds{stale="false", namespace="shop", pod="current"}'}
+      - {values: 864000x90, series: 'mountsight_certificate_in_use_expiry_timestamp_seconds{stale="accepted", namespace="shop", pod="accepted"}'}
+      - {values: 8640000x90, series: 'mountsight_certificate_in_use_expiry_timestamp_seconds{stale="true", namespace="shop", pod="far-off"}'}
+      - {values: 864000x90, series: 'mountsight_certificate_in_use_expiry_timestamp_seconds{stale="true", namespace="shop", pod="paged"}'}
+      - {values: 1x90, series: 'mountsight_finding_since_timestamp_seconds{reason="CredentialExpiring", severity="warning", namespace="shop", pod="paged"}'}
+    alert_rule_test:
+      - {alertname: MountsightStaleCertificate, eval_time: 65m, exp_alerts: []}

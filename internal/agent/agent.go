@@ -48,6 +48,7 @@ type Config struct {
 	Tracer                           tracer.Kind
 	Graces                           model.Graces
 	CompareSecrets, ProbeCSI, Events bool
+	TakeDigests                      bool
 	StateDir                         string
 	// Once makes a single pass, without BPF or inotify.
 	Once bool
@@ -131,7 +132,7 @@ func New(ctx context.Context, config Config) (_ *Agent, err error) {
 	a.engine = engine.New(model.Config{
 		Graces: a.Graces, PodsDir: inspect.PodsDir(a.KubeletRoot), Once: a.Once, Observer: observer{a},
 		Traced: a.tracer != nil, SeesWrites: a.tracer != nil && a.tracer.Kind() == tracer.Tracepoint,
-		API: a.kube != nil, CompareSecrets: a.CompareSecrets,
+		API: a.kube != nil, CompareSecrets: a.CompareSecrets, TakesDigests: a.TakeDigests, Key: a.key,
 	}, a.clock.Now())
 	a.node = a.engine.Model
 	restore()
@@ -282,7 +283,7 @@ func (a *Agent) Run(ctx context.Context) (*report.Snapshot, error) {
 	}
 	a.close()
 	sources.Wait()
-	return a.engine.Snapshot(report.Request{Volumes: true}), err
+	return a.engine.Snapshot(report.Request{Volumes: true, Deliveries: a.Once}), err
 }
 
 func (a *Agent) close() {

@@ -106,6 +106,7 @@ func (l *loop) run(ctx context.Context) error {
 			l.tracer.FollowReader(pid)
 		}
 		if job, ok := l.plan.next(l.node); ok {
+			job.WatchStats = l.node.WantsStats()
 			l.jobs <- job
 		}
 		if l.Once && l.passDone() {
@@ -125,7 +126,8 @@ func (l *loop) snapshot(request report.Request) *report.Snapshot {
 	snapshot := l.engine.Snapshot(request)
 	// A process that never read makes no event when it exits, and it may be all that holds up a gate.
 	for _, d := range snapshot.Deliveries {
-		if d.Hops.Read.State == api.Unknown {
+		// The kernel counts repeated opens, and only a scan fetches the counts.
+		if d.Hops.Read.State == api.Unknown || request.Object == "" && d.OnChange == api.NeedsRestart && !d.Env {
 			l.plan.look(d.PodUID, l.node.Pods[d.PodUID].SeenAt.Add(time.Second))
 		}
 	}

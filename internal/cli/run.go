@@ -44,6 +44,8 @@ func runCommand(o *options) *cobra.Command {
 		"Where to serve /api/v1, which has no authentication of its own")
 	flags.BoolVar(&o.Events, "events", false,
 		"Post findings above info as Events on their pods; needs permission to create Events")
+	flags.BoolVar(&o.TakeDigests, "secrets.digests", true,
+		"Compare Secret volumes with digests that a caller of the API sends, where --secrets.compare is off")
 	flags.StringVar(&o.StateDir, "state.dir", "", "Where to keep what a restart would otherwise forget")
 	kind.register(flags, "tracer", "", "How to attach BPF", string(tracer.Auto), string(tracer.Fentry),
 		string(tracer.Tracepoint), string(tracer.None))

@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"slices"
 	"time"
@@ -11,7 +12,11 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/mountsight/mountsight/internal/agent"
+	"github.com/mountsight/mountsight/internal/audit"
 	"github.com/mountsight/mountsight/internal/output/table"
+	"github.com/mountsight/mountsight/internal/report"
+	"github.com/mountsight/mountsight/internal/terminal"
+	"github.com/mountsight/mountsight/internal/text"
 	"github.com/mountsight/mountsight/pkg/api"
 )
 
@@ -46,30 +51,11 @@ func scan(cmd *cobra.Command, o *options, asJSON bool) error {
 		return errors.New("interrupted before the scan was done")
 	}
 
-	findings, out := snapshot.Items(), cmd.OutOrStdout()
-	switch {
-	case asJSON:
-		encoder := json.NewEncoder(out)
-		encoder.SetIndent("", "  ")
-		err = encoder.Encode(api.FindingList{Node: o.Node, Items: findings})
-	case len(findings) > 0:
-		err = table.Findings(out, findings, time.Now())
-	}
-	if !asJSON {
-		fmt.Fprintf(
-			out,
-			"Found %s in %s with %s.\nOne pass cannot see failed writes, lost watches or missed reloads: "+
-				"mountsight run does.\n",
-			count(len(findings), "finding"),
-			count(snapshot.Sizes["pods"], "pod"),
-			count(len(snapshot.Volumes), "volume"),
-		)
-	}
+	findings := snapshot.Items()
+	err = printScan(cmd.OutOrStdout(), o.Node, snapshot, asJSON)
 	// A node can be idle, but not one on which this is itself in a pod.
-	unseen, inPod := snapshot.Sizes["pods"] > 0 &&
-		snapshot.Sizes["containers"] == 0, os.Getenv(
-		"KUBERNETES_SERVICE_HOST",
-	) != ""
+	unseen := snapshot.Sizes["pods"] > 0 && snapshot.Sizes["containers"] == 0
+	inPod := os.Getenv("KUBERNETES_SERVICE_HOST") != ""
 	if unseen {
 		fmt.Fprintln(cmd.ErrOrStderr(), "No pod has a visible process, so no mount or watch was checked. "+
 			"If pods are running, set hostPID: true, or point --path.procfs at the node's /proc.")
@@ -88,13 +74,48 @@ func scan(cmd *cobra.Command, o *options, asJSON bool) error {
 	}
 }
 
-func count(n int, noun string) string {
-	switch n {
-	case 0:
-		return "no " + noun + "s"
-	case 1:
-		return "1 " + noun
-	default:
-		return fmt.Sprintf("%d %ss", n, noun)
+// scanResult is the form of "scan -o json".
+type scanResult struct {
+	api.FindingList
+	Audit []audit.Item `json:"audit"`
+}
+
+func printScan(out io.Writer, node string, snapshot *report.Snapshot, asJSON bool) error {
+	findings, uncompared := snapshot.Items(), false
+	// A scan often has no API, and never a caller's digests. It can still say what has the node's own files.
+	for i := range snapshot.Deliveries {
+		if disk := &snapshot.Deliveries[i].Hops.Disk; disk.State == api.Unknown {
+			*disk, uncompared = api.Hop{State: api.Unused}, true
+		}
 	}
+	items := audit.Items(snapshot.Deliveries)
+	if asJSON {
+		encoder := json.NewEncoder(out)
+		encoder.SetIndent("", "  ")
+		return encoder.Encode(scanResult{api.FindingList{Node: node, Items: findings}, items})
+	}
+	if len(findings) > 0 {
+		if err := table.Findings(out, findings, time.Now()); err != nil {
+			return err
+		}
+	}
+	p := terminal.New(out)
+	p.Line(fmt.Sprintf("Found %s in %s with %s.", count(len(findings), "finding"), count(snapshot.Sizes["pods"], "pod"),
+		count(len(snapshot.Volumes), "volume")))
+	p.Line("One pass cannot see failed writes, lost watches or missed reloads: mountsight run does.")
+	if len(items) == 0 {
+		return nil
+	}
+	if uncompared {
+		p.Line("Not every volume was compared with the API: for those, current means current with the node's disk.")
+	}
+	audit.Print(p, items)
+	return nil
+}
+
+func count(n int, noun string) string {
+	if n == 0 {
+		return "no " + noun + "s"
+	}
+	return text.Count(n, noun)
 }

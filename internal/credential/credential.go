@@ -3,11 +3,8 @@ package credential
 
 import (
 	"bytes"
-	"crypto/x509"
-	"encoding/base64"
-	"encoding/json"
-	"encoding/pem"
 	"errors"
+	"fmt"
 	"time"
 )
 
@@ -27,6 +24,26 @@ type Life struct {
 	End   time.Time `json:"end"`
 	// Authority is set for a CA or a bundle of them, which a program trusts and does not present.
 	Authority bool `json:"authority,omitempty"`
+	// Link is set if it is not the leaf of a chain that ends first, but the certificate so many steps above.
+	Link int `json:"link,omitempty"`
+	// Root is set if that one is self-signed.
+	Root bool `json:"root,omitempty"`
+}
+
+// Which names the certificate that ends at End.
+func (l *Life) Which() string {
+	switch {
+	case l.Authority:
+		return "CA"
+	case l.Link == 0:
+		return "leaf"
+	case l.Root:
+		return "root"
+	case l.Link == 1:
+		return "intermediate"
+	default:
+		return fmt.Sprintf("intermediate %d", l.Link)
+	}
 }
 
 // At returns the moment at which the given share of the life has passed.
@@ -36,18 +53,28 @@ func (l *Life) At(share float64) time.Time {
 	return time.UnixMilli(l.Start.UnixMilli() + int64(span*share*1000))
 }
 
-// ErrDates means that a credential's dates cannot be right.
-var ErrDates = errors.New("its dates are out of order, or outside the years 0 to 9999")
+// Reasons why something that looks like a credential has no Life.
+var (
+	ErrDates     = errors.New("its dates are out of order, or outside the years 0 to 9999")
+	ErrMalformed = errors.New("it looks like a certificate, and cannot be parsed")
+	ErrSealed    = errors.New("it is a keystore that cannot be opened without its password")
+)
 
-// Parse returns nil for anything but well-formed PEM certificates or a JWT. It
-// returns an error only for one of those whose dates are unusable.
-func Parse(value []byte) (*Life, error) {
-	life := parseCertificates(value)
-	if life == nil {
+// Parser reads the files of one volume. Its zero value is ready to use.
+type Parser struct {
+	// iterations counts the work spent on opening keystores.
+	iterations int
+}
+
+// Parse returns the life of the certificates in a file, or of a JWT. It returns
+// nil and no error for a file that holds neither.
+func (p *Parser) Parse(value []byte) (*Life, error) {
+	life, err := p.parseCertificates(value)
+	if life == nil && err == nil {
 		life = parseToken(bytes.TrimSpace(value))
 	}
 	if life == nil {
-		return nil, nil
+		return nil, err
 	}
 	// JSON cannot carry every offset that a certificate can, nor every year.
 	life.Start, life.End = life.Start.UTC(), life.End.UTC()
@@ -57,61 +84,11 @@ func Parse(value []byte) (*Life, error) {
 	return life, nil
 }
 
-// parseCertificates judges a chain by its leaf. A trust bundle has none, and
-// routinely keeps expired roots, so it lasts as long as its last one.
-func parseCertificates(rest []byte) *Life {
-	var last *Life
-	for {
-		var block *pem.Block
-		block, rest = pem.Decode(rest)
-		if block == nil {
-			return last
-		}
-		if block.Type != "CERTIFICATE" {
-			continue
-		}
-		certificate, err := x509.ParseCertificate(block.Bytes)
-		if err != nil {
-			return nil
-		}
-		life := &Life{Kind: Certificate, Start: certificate.NotBefore, End: certificate.NotAfter}
-		selfSigned := bytes.Equal(certificate.RawSubject, certificate.RawIssuer)
-		if !certificate.IsCA && !selfSigned {
-			return life
-		}
-		// A self-signed server certificate often calls itself a CA too, but it names hosts.
-		life.Authority = certificate.IsCA && len(certificate.DNSNames)+len(certificate.IPAddresses) == 0
-		if last == nil || life.End.After(last.End) {
-			last = life
-		}
+func (p *Parser) parseCertificates(value []byte) (*Life, error) {
+	if isBinaryStore(value) {
+		certificates, err := p.inBinary(value)
+		return lifeOf(certificates, everyLeaf), err
 	}
-}
-
-func parseToken(value []byte) *Life {
-	parts := bytes.SplitN(value, []byte("."), 4)
-	if len(parts) != 3 {
-		return nil
-	}
-	var header struct {
-		Algorithm string `json:"alg"`
-	}
-	var claims struct {
-		IssuedAt  float64 `json:"iat"`
-		NotBefore float64 `json:"nbf"`
-		Expires   float64 `json:"exp"`
-	}
-	if !decodePart(parts[0], &header) || header.Algorithm == "" || !decodePart(parts[1], &claims) {
-		return nil
-	}
-	const year9999 = 253402300799 // the last second that JSON output can carry
-	start := max(claims.IssuedAt, claims.NotBefore)
-	if start <= 0 || start > year9999 || claims.Expires <= 0 || claims.Expires > year9999 {
-		return nil
-	}
-	return &Life{Kind: Token, Start: time.Unix(int64(start), 0), End: time.Unix(int64(claims.Expires), 0)}
-}
-
-func decodePart[T any](part []byte, into *T) bool {
-	decoded, err := base64.RawURLEncoding.AppendDecode(nil, part)
-	return err == nil && json.Unmarshal(decoded, into) == nil
+	certificates, err := inText(value)
+	return lifeOf(certificates, firstLeaf), err
 }

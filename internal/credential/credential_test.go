@@ -58,7 +58,7 @@ func TestParse(t *testing.T) {
 		{"token that ends before it starts", token(`{"iat":2,"exp":1}`), 0},
 		{"host name", []byte("db.example.com"), 0},
 	} {
-		life, _ := Parse(c.value)
+		life, _ := new(Parser).Parse(c.value)
 		if (life == nil) != (c.days == 0) ||
 			life != nil && (!life.Start.Equal(start) || !life.End.Equal(start.AddDate(0, 0, c.days))) {
 			t.Errorf("%s: got %+v, want %d days", c.name, life, c.days)
@@ -74,7 +74,8 @@ func TestOddDatesCanBeStored(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		life, err := Parse(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: withNotAfter(t, der, end)}))
+		life, err := new(
+			Parser).Parse(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: withNotAfter(t, der, end)}))
 		if (life != nil) != usable || errors.Is(err, ErrDates) == usable {
 			t.Errorf("%s: got %+v, %v", end, life, err)
 		}
@@ -119,7 +120,7 @@ func FuzzParse(f *testing.F) {
 	f.Add(certificate(f, "web", "root", false, 90))
 	f.Add(token(`{"nbf":1,"exp":1e30}`))
 	f.Fuzz(func(t *testing.T, value []byte) {
-		if life, _ := Parse(value); life != nil {
+		if life, _ := new(Parser).Parse(value); life != nil {
 			if _, err := json.Marshal(life); err != nil || !life.End.After(life.Start) {
 				t.Errorf("got %+v, %v", life, err)
 			}

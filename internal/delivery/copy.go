@@ -225,7 +225,7 @@ func (u *Use) judgeCopyReaders(cp Copy, r *Reading) {
 		behind(Holder{Process: u.application()})
 		return
 	}
-	unsettled := func(from time.Time) (coverage.Gap, bool) { return u.missed(from, settledAt) }
+	unsettled := func(p *model.Process) (coverage.Gap, bool) { return u.missed(firstOpen(p.StartedAt), settledAt) }
 	if p, gap := u.suspect(r.Holders, unsettled); p != nil {
 		r.Hop = Worse(r.Hop, Hop{State: api.Unknown, Why: MayHaveRead, Process: p.Process, Gap: gap.Cause})
 	}
@@ -283,35 +283,4 @@ func (u *Use) podStart() time.Time {
 		}
 	}
 	return start
-}
-
-// unseenInit covers an init container that ran unseen, had the volume, and could
-// write to storage that this container mounts. Its hop is zero if there was none.
-func (u *Use) unseenInit(key string) Hop {
-	spec := u.Container.Spec()
-	if spec == nil || u.Volume.KubeletMade(key) {
-		return Hop{}
-	}
-	shared := func(m fact.MountHint) bool {
-		return !m.ReadOnly && u.Pod.Spec.Volumes[m.Volume] == nil && declares(spec, m.Volume)
-	}
-	for i := range u.Pod.Spec.Containers {
-		init := &u.Pod.Spec.Containers[i]
-		if !init.Init || !init.Done || !declares(init, u.Volume.Name) || !slices.ContainsFunc(init.Mounts, shared) {
-			continue
-		}
-		start := u.podStart()
-		gap, missed := u.Node.Coverage.Missed(fact.Copies, init.ID, start, u.Container.StartedAt)
-		if missed && u.mayDifferUntil(key, gap.Cause).After(firstOpen(start)) && !u.rewritten(key) {
-			return Hop{State: api.Unknown, Why: InitUnseen, Key: key, Detail: init.Name, Gap: gap.Cause}
-		}
-	}
-	return Hop{}
-}
-
-// rewritten says whether a running container has written this one a copy of a key since it changed.
-func (u *Use) rewritten(key string) bool {
-	return slices.ContainsFunc(Copies(u.Pod, u.Volume)[key], func(cp Copy) bool {
-		return cp.MountedIn(u.Container) && cp.Opened && !cp.Source.Since().Before(u.changedAt(key))
-	})
 }

@@ -20,9 +20,15 @@ type Delivery struct {
 	ContainerName string
 	Env           bool
 	Hops          Hops
+	Outlook       Outlook
+	WantsDigests  bool
 	// Readers has those that are not current first.
 	Readers []Reader
 	Copies  []Copy
+
+	// reloaded and missed are the evidence of how it took the last change.
+	reloaded *Holder
+	missed   *Lag
 }
 
 // Reader is a process that holds one of a delivery's keys.
@@ -64,6 +70,7 @@ func (vol *Volume) Deliveries() []Delivery {
 		}
 	}
 	for i := range t.deliveries {
+		t.deliveries[i].Outlook = vol.outlook(&t.deliveries[i])
 		t.deliveries[i].finish()
 	}
 	return t.deliveries
@@ -102,7 +109,7 @@ func (t *tally) of(source Source, container string) *Delivery {
 		}
 	}
 	d := &t.deliveries[at]
-	d.Hops.Disk = Worse(d.Hops.Disk, source.Hop)
+	d.Hops.Disk, d.WantsDigests = Worse(d.Hops.Disk, source.Hop), source.WantsDigests
 	return d
 }
 
@@ -112,6 +119,12 @@ func (t *tally) add(source Source, key string, consumers []Consumer) {
 		d.Hops.Container, d.Hops.Read = Worse(d.Hops.Container, consumer.Container), Worse(d.Hops.Read, consumer.Read)
 		for _, h := range consumer.Holders {
 			d.addReader(Reader{key, h})
+			if h.Current && h.Process.StartedAt.Before(consumer.use.changedAt(key)) && consumer.use.readChange(key, h) {
+				d.reloaded = &h
+			}
+		}
+		if at := slices.IndexFunc(consumer.Lags, Lag.holdsUp); at >= 0 {
+			d.missed = &consumer.Lags[at]
 		}
 		for _, cp := range t.vol.copies[key] {
 			if len(d.Copies) < maxListed && t.concerns(cp, consumer.Name) {
@@ -153,7 +166,7 @@ func (d *Delivery) finish() {
 		if behind && hop.State == api.OK {
 			*hop = pending(HeldBack, time.Time{})
 		}
-		behind = behind || hop.Behind()
+		behind = behind || hop.Behind() && !hop.Accepted
 	}
 	rank := map[bool]int{true: 1}
 	slices.SortStableFunc(d.Readers, func(a, b Reader) int { return rank[a.Current] - rank[b.Current] })

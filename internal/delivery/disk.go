@@ -15,22 +15,27 @@ type Disk struct {
 	Summary Hop
 	Sources []Source
 
-	n *model.Node
-	v *model.Volume
+	Judge
+	pod *model.Pod
+	v   *model.Volume
 	// forAll is set if one state holds for every key.
 	forAll Hop
+	// offeredPayload is set once a caller's digests have been compared.
+	offeredPayload *model.Payload
 }
 
 // Source says whether a version of one of the volume's objects is on disk.
 type Source struct {
 	api.ObjectVersion
-	Hop Hop
+	Hop          Hop
+	WantsDigests bool
 }
 
 func (j Judge) disk(pod *model.Pod, v *model.Volume) *Disk {
-	d := &Disk{n: j.Node, v: v}
+	d := &Disk{Judge: j, pod: pod, v: v}
 	place := finding.Place{PodUID: pod.UID, Volume: v.Name}
 	d.forAll = j.orFailed(d.wholeVolume(pod), finding.Stop{Hop: api.HopDisk, Place: place})
+	d.forAll.Stuck = d.forAll.Stuck || d.forAll.State == api.Failed && v.Wanted != nil && v.Wanted.Blocked()
 	d.Summary = d.forAll
 	if pod.Spec == nil {
 		return d
@@ -40,7 +45,7 @@ func (j Judge) disk(pod *model.Pod, v *model.Volume) *Disk {
 		if ref.Name == "" || slices.ContainsFunc(d.Sources, func(s Source) bool { return s.Object == ref.String() }) {
 			continue
 		}
-		source := Source{versionOf(d.n, ref), d.object(ref)}
+		source := Source{j.versionOf(ref), d.object(ref), j.wantsDigests(ref)}
 		d.Sources, d.Summary = append(d.Sources, source), Worse(d.Summary, source.Hop)
 	}
 	d.Summary = cmp.Or(d.Summary, d.unpredictable())
@@ -48,10 +53,10 @@ func (j Judge) disk(pod *model.Pod, v *model.Volume) *Disk {
 }
 
 // versionOf names the version of an object that the judgement is about.
-func versionOf(n *model.Node, ref fact.Ref) api.ObjectVersion {
-	source := model.Source{Ref: ref}
-	if n.Cluster.Uncompared(ref) == "" {
-		source.Version = n.Cluster.Objects[ref].Object
+func (j Judge) versionOf(ref fact.Ref) api.ObjectVersion {
+	source := model.Source{Ref: ref, Version: j.offered(ref)}
+	if j.Node.Cluster.Uncompared(ref) == "" {
+		source.Version = j.Node.Cluster.Objects[ref].Object
 	}
 	return source.ObjectVersion()
 }
@@ -63,10 +68,10 @@ func (d *Disk) wholeVolume(pod *model.Pod) Hop {
 		return unknown(VolumeUnread).with(v.Unread)
 	case !v.Type.BuiltIn():
 		return unknown(CSISource)
-	case !d.n.API:
+	case !d.Node.API:
 		return unknown(NoAPI)
-	case !d.n.Cluster.Connected():
-		return unknown(NotCompared).with(d.n.Cluster.Uncompared(fact.Ref{}))
+	case !d.Node.Cluster.Connected():
+		return unknown(NotCompared).with(d.Node.Cluster.Uncompared(fact.Ref{}))
 	case pod.Spec == nil || pod.Spec.Volumes[v.Name] == nil:
 		return unknown(NotInAPI)
 	case !v.Present:
@@ -83,11 +88,14 @@ func (d *Disk) wholeVolume(pod *model.Pod) Hop {
 // object is the state of all the files that come from one source.
 func (d *Disk) object(ref fact.Ref) Hop {
 	v := d.v
+	if d.offered(ref) != nil {
+		return d.offeredObject(ref)
+	}
 	if hop := d.beforeComparing(ref); hop.State != "" {
 		return hop
 	}
 	if v.Wanted.Blocked() {
-		return d.waiting()
+		return blocked(v.Wanted)
 	}
 	hop := ok(NoReason)
 	for name, wanted := range v.Wanted.Files {
@@ -102,18 +110,30 @@ func (d *Disk) object(ref fact.Ref) Hop {
 		}
 	}
 	// Where stray files may be another source's, a key that the object has lost cannot be looked for.
-	o := d.n.Cluster.Objects[ref]
+	o := d.Node.Cluster.Objects[ref]
 	if v.Content.Partial || v.Wanted.Open && v.ContentAt.Before(o.At) && o.LostKeys() {
 		hop = Worse(hop, unknown(RemovalUnclear))
 	}
 	return hop
 }
 
+// blocked is the state of a volume that the kubelet refuses to write.
+func blocked(p *model.Payload) Hop {
+	source := p.Sources[slices.IndexFunc(p.Sources, model.Source.Blocks)]
+	if source.MissingKey == "" {
+		// The same release may be about to create it.
+		return pending(SourceAbsent, p.At).with(source.Ref.String())
+	}
+	hop := pending(KeyMissing, p.At).with(source.Ref.String()).stuck()
+	hop.Key = source.MissingKey
+	return hop
+}
+
 func (d *Disk) beforeComparing(ref fact.Ref) Hop {
-	switch problem := d.n.Cluster.Uncompared(ref); {
+	switch problem := d.Node.Cluster.Uncompared(ref); {
 	case d.forAll.State == api.Failed:
 		return d.forAll
-	case problem != "" && d.n.API && ref.Name != "":
+	case problem != "" && d.Node.API && ref.Name != "":
 		return unknown(NotCompared).with(problem)
 	case d.forAll.State != "":
 		return d.forAll
@@ -155,10 +175,13 @@ func (d *Disk) unpredictable() Hop {
 func (d *Disk) Key(name string) (object string, hop Hop) {
 	var wanted model.WantedFile
 	isWanted := false
-	if d.v.Wanted != nil {
-		wanted, isWanted = d.v.Wanted.Files[name]
+	if payload := cmp.Or(d.offeredPayload, d.v.Wanted); payload != nil {
+		wanted, isWanted = payload.Files[name]
 	}
 	switch {
+	case d.offered(wanted.Ref) != nil:
+		// One key's own state would be a finer answer than the guesses are counted by.
+		return wanted.Ref.String(), d.Summary
 	case wanted.Ref.Name != "":
 		hop = d.beforeComparing(wanted.Ref)
 		if hop.State == "" {

@@ -12,13 +12,18 @@
 //     for any copy that another container made for this one (copy.go).
 //
 // The package knows no grace, severity or wording. A hop that is behind is
-// pending until a rule opens a finding about it, and from then on failed.
+// pending until a rule opens a finding about it, and from then on failed. One that
+// only a restart can mend, and that no rule reports, has failed at once.
+//
+// It also says what would become of the next change (outlook.go), and which
+// certificate each container has (certificate.go).
 package delivery
 
 import (
 	"time"
 
 	"github.com/mountsight/mountsight/internal/coverage"
+	"github.com/mountsight/mountsight/internal/fact"
 	"github.com/mountsight/mountsight/internal/finding"
 	"github.com/mountsight/mountsight/internal/model"
 	"github.com/mountsight/mountsight/pkg/api"
@@ -38,6 +43,8 @@ type Hop struct {
 	Since time.Time
 	// Finding is set if the hop has failed.
 	Finding *finding.Finding
+	// Stuck and Accepted are as in api.Hop.
+	Stuck, Accepted bool
 }
 
 // Why is the reason for a hop's state. Package report words each.
@@ -64,6 +71,9 @@ const (
 	Incomparable
 	KubeletSyncing
 	KubeletUnseen
+	SourceAbsent
+	KeyMissing
+	TooManyGuesses
 
 	Sandboxed
 	ContainerUnread
@@ -78,6 +88,7 @@ const (
 	StrayFile
 	EnvDiffers
 	EnvUnwitnessed
+	EnvUnclear
 
 	KeyAbsent
 	NeverOpened
@@ -94,6 +105,9 @@ const (
 	TooLarge
 	TooDeep
 	UnseenRing
+	KeepsOldFile
+	OnlyNotifies
+	RenewedUnseen
 
 	CopyAwaited
 	CopyNotOpenedYet
@@ -102,6 +116,27 @@ const (
 	CopyUnseen
 	InitUnseen
 	TooManyCopies
+	OnlyInitHadIt
+
+	// These explain an Outlook.
+	TakesVariables
+	RunsOnlyAtStart
+	VolumeFrozen
+	MountDetached
+	BySubPath
+	ReadChange
+	MissedChange
+	WatchIsDead
+	WatchHasGone
+	PollsLink
+	WatchesDirectory
+	WatchesFile
+	SidecarWatches
+	OpensAgain
+	PollsWithStat
+	ReadAtStart
+	NoSignOfReload
+	StillListening
 
 	// Reasons counts them.
 	Reasons
@@ -112,14 +147,39 @@ type Judge struct {
 	Node *model.Node
 	// Stops are the open findings. Without them no hop has failed.
 	Stops finding.Stops
+	// Offered are objects as a caller has read them. Their digests are to be compared with fact.File.Hash.
+	Offered map[fact.Ref]*fact.Object
 }
 
 // Worse returns the hop that stands for both.
 func Worse(a, b Hop) Hop {
-	if a.State == "" || b.State != "" && b.State.Rank() > a.State.Rank() {
+	if a.State == "" || b.State != "" && b.rank() > a.rank() {
 		return b
 	}
 	return a
+}
+
+// rank puts what has been accepted just above OK, so that it hides no other trouble.
+func (h Hop) rank() int {
+	switch {
+	case h.Accepted:
+		return 2*api.OK.Rank() + 1
+	case h.Stuck:
+		return 2*h.State.Rank() + 1
+	default:
+		return 2 * h.State.Rank()
+	}
+}
+
+func (h Hop) stuck() Hop {
+	h.Stuck = true
+	return h
+}
+
+// unlessAccepted marks a hop that is behind if the pod accepts the finding that it has or would get.
+func (h Hop) unlessAccepted(pod *model.Pod, reason api.Reason, cause api.Cause, volume string) Hop {
+	h.Accepted = h.Behind() && pod.Accepts(reason, cause, volume)
+	return h
 }
 
 // Behind says whether the change is known not to have crossed the hop.
@@ -138,7 +198,8 @@ func (h Hop) with(detail string) Hop {
 // orFailed returns the failure at a stop if a finding is open there, and otherwise the hop.
 func (j Judge) orFailed(hop Hop, stop finding.Stop) Hop {
 	if f := j.Stops[stop]; f != nil {
-		return Hop{State: api.Failed, Since: f.Since, Finding: f}
+		frozen := hop.Stuck || f.Cause == api.ImmutableRecreated
+		return Hop{State: api.Failed, Since: f.Since, Finding: f, Stuck: frozen, Accepted: f.Accepted}
 	}
 	return hop
 }

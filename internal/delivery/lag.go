@@ -36,11 +36,15 @@ type Lag struct {
 	Sidelined bool
 	// Wanted is set if something shows that it needs a key that it was never seen to open.
 	Wanted bool
+	// Presumed is set if the change came before the agent, and only the absence of any sign of a reload speaks.
+	Presumed bool
 	// Copy is set if it takes the key from another container's copy.
 	Copy *model.Copy
 	// Frozen is set if no running container could write that copy again.
 	Frozen bool
 }
+
+func (l Lag) holdsUp() bool { return !l.OnDemand && !l.Sidelined && !l.Draining }
 
 // Subject tells the lag's finding from others about the same container and volume.
 func (l *Lag) Subject() string {
@@ -70,6 +74,10 @@ func (u *Use) lagHop(lag *Lag) Hop {
 	case lag.Since.IsZero():
 		gap, _ := u.missed(lag.Was.To, u.Node.Now)
 		hop = Hop{State: api.Unknown, Why: MayHaveReloaded, Gap: gap.Cause}
+	case lag.Presumed && lag.Cause == api.HoldsOldFile:
+		hop.Why = KeepsOldFile
+	case lag.Presumed:
+		hop.Why = RenewedUnseen
 	case lag.Cause == api.KeyRemoved:
 		hop.Why = NotListedYet
 	case lag.Cause == api.InitContainer:
@@ -81,7 +89,12 @@ func (u *Use) lagHop(lag *Lag) Hop {
 	if lag.OnDemand || lag.Sidelined {
 		return hop
 	}
-	return u.orFailed(hop, u.stop(api.HopRead, lag.Subject()))
+	reason := api.ReloadMissed
+	if lag.Copy != nil {
+		reason = api.CopyStale
+	}
+	hop.Stuck = lag.Frozen
+	return u.orFailed(hop, u.stop(api.HopRead, lag.Subject())).unlessAccepted(u.Pod, reason, lag.Cause, u.Volume.Name)
 }
 
 // explain finds out why a process still holds an old version.
@@ -95,12 +108,13 @@ func (u *Use) explain(key string, h Holder, all []Holder) Lag {
 	lag.Draining = u.replaced(h.Process, since)
 	watcher, own := u.watcherOf(key, h.Process)
 	keepsOpening := read.Habit.Often && !OnlyWhileStarting(h, since)
+	_, holdsOld := h.Reader.Held[key]
 	reloaded := func(other Holder) bool { return other.Current && other.Read.Own() }
 
 	switch {
 	case read.Denial != nil && read.Denial.At.After(since.Add(-renameReturns)):
 		lag.Cause = api.ReadDenied
-	case h.Reader.Held[key]:
+	case holdsOld:
 		lag.Cause = api.HoldsOldFile
 	case own:
 		lag.Cause, lag.Watcher = api.Notified, watcher

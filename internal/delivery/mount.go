@@ -79,7 +79,11 @@ func (u *Use) oneMount(m fact.Mount, key string) Hop {
 	file, exists := v.File(key)
 	switch {
 	case frozen(m, v, key):
-		return u.orFailed(pending(MountDiffers, u.Pod.SeenAt), u.stop(api.HopContainer, m.Path))
+		hop := u.orFailed(pending(MountDiffers, u.Pod.SeenAt).stuck(), u.stop(api.HopContainer, m.Path))
+		if hop.Finding == nil && !m.Detached {
+			return hop.unlessAccepted(u.Pod, api.SubPathStale, api.Frozen, v.Name)
+		}
+		return hop
 	case !v.Present:
 		return unknown(NoContent)
 	case !v.Current():

@@ -1,8 +1,8 @@
 package delivery
 
 import (
-	"iter"
 	"maps"
+	"slices"
 	"time"
 
 	"github.com/mountsight/mountsight/internal/model"
@@ -33,6 +33,7 @@ func (u *Use) Read(key string) Reading {
 		r.Holders = u.Holders(key)
 		u.judgeHolders(key, &r)
 		r.Lags = append(r.Lags, u.additionLags(key)...)
+		r.Lags = append(r.Lags, u.heldLags(key)...)
 		u.judgeUnseen(key, &r)
 	}
 	for i := range r.Lags {
@@ -53,17 +54,13 @@ func (u *Use) Read(key string) Reading {
 // Holders lists the processes that hold a key. Read also says which of them are current.
 func (u *Use) Holders(key string) []Holder { return u.holders(u.Readers, key) }
 
-// ChangedKeys yields the keys that have changed or gone in view. No other key can have a Lag.
-func (u *Use) ChangedKeys() iter.Seq[string] {
-	return func(yield func(string) bool) {
-		for _, keys := range []iter.Seq[string]{maps.Keys(u.Volume.Changes), maps.Keys(u.Volume.Removed)} {
-			for key := range keys {
-				if !yield(key) {
-					return
-				}
-			}
-		}
-	}
+// ChangedKeys lists the keys that can have a Lag.
+func (u *Use) ChangedKeys() []string {
+	v := u.Volume
+	keys := slices.AppendSeq(slices.Collect(maps.Keys(v.Changes)), maps.Keys(v.Removed))
+	keys = append(keys, u.changedUnseen()...)
+	slices.Sort(keys)
+	return slices.Compact(keys)
 }
 
 // catchingUp says whether events from before a change could still bring up another reader.

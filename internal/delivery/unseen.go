@@ -7,7 +7,6 @@ import (
 
 	"github.com/mountsight/mountsight/internal/clock"
 	"github.com/mountsight/mountsight/internal/coverage"
-	"github.com/mountsight/mountsight/internal/credential"
 	"github.com/mountsight/mountsight/internal/fact"
 	"github.com/mountsight/mountsight/internal/model"
 	"github.com/mountsight/mountsight/pkg/api"
@@ -67,11 +66,13 @@ func firstOpen(startedAt time.Time) time.Time { return startedAt.Add(fact.Tick) 
 
 // suspect finds a process that may hold old bytes from an open that made no event.
 // It prefers one that is no wrapper, and leaves those out if some process is current.
-func (u *Use) suspect(holders []Holder, unsettled func(time.Time) (coverage.Gap, bool)) (*model.Process, coverage.Gap) {
+func (u *Use) suspect(
+	holders []Holder, unsettled func(*model.Process) (coverage.Gap, bool),
+) (*model.Process, coverage.Gap) {
 	var wrapper *model.Process
 	var wrapperGap coverage.Gap
 	for _, p := range u.byAge() {
-		gap, doubted := unsettled(firstOpen(p.StartedAt))
+		gap, doubted := unsettled(p)
 		switch {
 		case !doubted || p.Gone() || opensItself(p, holders):
 		case !p.IsWrapper():
@@ -126,12 +127,25 @@ func opensItself(p *model.Process, holders []Holder) bool {
 }
 
 func (u *Use) judgeSuspects(key string, r *Reading) Hop {
-	p, gap := u.suspect(r.Holders, func(from time.Time) (coverage.Gap, bool) { return u.unsettled(key, from) })
+	told := u.someoneWasTold(key)
+	if told && len(r.Holders) == 0 && u.onlyNotifies(key) {
+		return ifNobody(r, unused(OnlyNotifies))
+	}
+	p, gap := u.suspect(r.Holders, func(p *model.Process) (coverage.Gap, bool) {
+		if told && u.Watchers[p.PID] != nil {
+			return coverage.Gap{}, false
+		}
+		return u.unsettled(key, firstOpen(p.StartedAt))
+	})
 	if p == nil {
 		return ifNobody(r, pending(CatchingUp, u.Pod.SeenAt))
 	}
 	if lag, is := u.notOpened(key, p); is && len(r.Holders)+len(r.Lags) == 0 {
 		r.Lags = append(r.Lags, lag)
+		return Hop{}
+	}
+	if len(r.Holders)+len(r.Lags) == 0 && u.renewedUnseen(key) {
+		r.Lags = append(r.Lags, u.presume(key, api.NotOpened, p))
 		return Hop{}
 	}
 	return Hop{State: api.Unknown, Why: MayHaveRead, Key: key, Process: p.Process, Gap: gap.Cause}
@@ -147,10 +161,10 @@ func (u *Use) notOpened(key string, p *model.Process) (Lag, bool) {
 		return Lag{}, false
 	}
 	lag, proven := u.behindSince(key, change.At)
-	lag.Cause, lag.Process, lag.Has = api.NotOpened, p, fact.File{Credential: change.Replaced}
+	lag.Cause, lag.Process, lag.Has = api.NotOpened, p, fact.File{Credential: change.Replaced, Sealed: change.WasSealed}
 	lag.Watcher, _ = u.watcherOf(key, p)
 	file, _ := v.File(key)
-	served := file.Credential != nil && file.Credential.Kind == credential.Certificate && !file.Credential.Authority
+	served := isServed(file)
 	thisKey, anyKey := u.podOpenedSince(key, change.At)
 	// A new key cannot have been read before, and a sidecar that only signals has a watch too.
 	added := change.AddedAt.Equal(change.At)

@@ -28,6 +28,9 @@ type Consumer struct {
 	Name            string
 	Container, Read Hop
 	Holders         []Holder
+	Lags            []Lag
+	// use is nil if the container has no process.
+	use *Use
 }
 
 // Volume begins the judgement of one volume.
@@ -116,7 +119,7 @@ func (vol *Volume) Consumers(key string) []Consumer {
 // consumer has zero hops if the container has nothing to do with the key.
 func (u *Use) consumer(key string, copies []Copy) Consumer {
 	c, spec := u.Container, u.Container.Spec()
-	out := Consumer{Name: c.Title()}
+	out := Consumer{Name: c.Title(), use: u}
 	declared := spec != nil && declares(spec, u.Volume.Name)
 	mounted := slices.ContainsFunc(c.Mounts, func(m fact.Mount) bool { return m.Volume == u.Volume.Name })
 	switch {
@@ -130,7 +133,7 @@ func (u *Use) consumer(key string, copies []Copy) Consumer {
 		out.Read = out.Container
 	case u.Reaches(key):
 		reading := u.Read(key)
-		out.Container, out.Read, out.Holders = u.mount(key), reading.Hop, reading.Holders
+		out.Container, out.Read, out.Holders, out.Lags = u.mount(key), reading.Hop, reading.Holders, reading.Lags
 	case declared && !mounted:
 		out.Container, out.Read = unknown(MountNotFound), unknown(MountNotFound)
 	}
@@ -138,6 +141,11 @@ func (u *Use) consumer(key string, copies []Copy) Consumer {
 	for _, cp := range copies {
 		reading := u.ReadCopy(cp)
 		out.Read, out.Holders = Worse(out.Read, reading.Hop), append(out.Holders, reading.Holders...)
+		out.Lags = append(out.Lags, reading.Lags...)
+	}
+	// Whoever accepts a frozen mount accepts what is read from it.
+	if out.Container.Accepted {
+		out.Read = out.Container
 	}
 	out.Container = cmp.Or(out.Container, unused(NoReason))
 	return out

@@ -22,6 +22,16 @@ func (k Key) Of(value []byte) Sum {
 	return Sum(mac.Sum(nil))
 }
 
+// OfHash digests the SHA-256 of a value, which is all that a caller sends of a Secret.
+// It cannot be compared with what Of returns.
+func (k Key) OfHash(hash [sha256.Size]byte) Sum { return k.Of(hash[:]) }
+
+// Both digests a value in each of the two ways.
+func (k Key) Both(value []byte) Pair { return Pair{k.Of(value), k.OfHash(sha256.Sum256(value))} }
+
+// Pair lets a value be compared with another value, and with a hash.
+type Pair struct{ Value, Hash Sum }
+
 // Sum is a keyed digest. The zero Sum stands for bytes that were not read.
 // It is written to the checkpoint and to no other output.
 type Sum [16]byte

@@ -132,7 +132,9 @@ func (h *history) daemonize(parent *actor, key string) {
 	a := h.adopt(parent.Fork(h.newName()), parent)
 	h.read(a, key)
 	daemon := h.adopt(a.Fork(a.Program), a)
-	daemon.has, a.has = a.has, nil
+	read := a.has[key]
+	read.forked = true
+	daemon.has[key], a.has = read, nil
 	h.exit(a)
 	h.Look()
 }

@@ -17,6 +17,8 @@ type holding struct {
 	at time.Time
 	// own is set if the program that it runs now opened the file.
 	own bool
+	// forked is set if it did so before it forked into this process.
+	forked bool
 }
 
 // actor is a process, and what it truly has of each key and of the copy.
@@ -29,8 +31,8 @@ type actor struct {
 }
 
 func (a *actor) open(file, bytes string, writtenAt, at time.Time) {
-	if old := a.has[file]; !old.own || old.at.Before(writtenAt) {
-		a.has[file] = holding{bytes, at, true}
+	if old := a.has[file]; !old.own || old.forked || old.at.Before(writtenAt) {
+		a.has[file] = holding{bytes: bytes, at: at, own: true}
 	}
 }
 

@@ -26,7 +26,10 @@ type PodSpec struct {
 	// Dir names the pod's directory: its UID, or a static pod's hash.
 	Dir                  string
 	UID, Namespace, Name string
-	Running, Finished    bool
+	// Workload is its controller, as in "deployment/web".
+	Workload          string
+	ResourceVersion   string
+	Running, Finished bool
 	// Deadline is when a deleted pod must be gone, in wall time.
 	Deadline  time.Time
 	Ignore    string
@@ -66,6 +69,10 @@ type ContainerSpec struct {
 type EnvSource struct {
 	Ref Ref
 	Key string
+	// Name is the variable's, or with no Key the prefix of them all.
+	Name string
+	// Overridable is set if a later source can give the same variables.
+	Overridable bool
 	// Shadowed lists the keys that a variable of the same name overrides.
 	Shadowed []string
 }
@@ -108,6 +115,9 @@ type Object struct {
 	UID, ResourceVersion string
 	Immutable            bool
 	Keys                 map[string]digest.Sum
+	// WrittenAt is the last write that the API server has on record, in whole seconds
+	// of wall time. An edit that only removes a key may leave it unchanged.
+	WrittenAt time.Time
 }
 
 // Resource names a kind of watch.

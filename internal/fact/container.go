@@ -54,6 +54,13 @@ type Listed struct {
 	Generation, Dir string
 }
 
+// Statted is a stat call on something in a volume, of which at most one a second is reported.
+type Statted struct {
+	Caller
+	Volume  Inode
+	KeyLink bool
+}
+
 // Execed says that a process that has read from a volume now runs another program.
 type Execed struct{ Caller }
 

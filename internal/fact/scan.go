@@ -20,6 +20,10 @@ type PodQuery struct {
 	Counters []Counter
 	// Refused asks who holds the inotify watches of this process's user.
 	Refused int
+	// Variables asks for the environment of these containers, by ID.
+	Variables []string
+	// Stats asks the tracer to report who calls stat on the pod's volumes.
+	Stats bool
 }
 
 // MountHint is a mount that an earlier scan saw (Container is an ID) or that
@@ -80,7 +84,11 @@ type Content struct {
 type File struct {
 	Digest     digest.Sum       `json:"digest"`
 	Credential *credential.Life `json:"credential,omitempty"`
-	Inode      uint64           `json:"-"`
+	// Sealed marks a keystore whose dates cannot be read.
+	Sealed bool `json:"sealed,omitempty"`
+	// Hash is to be compared with a caller's digests.
+	Hash  digest.Sum `json:"-"`
+	Inode uint64     `json:"-"`
 }
 
 // ContainerScan is a running container.
@@ -96,6 +104,9 @@ type ContainerScan struct {
 	// Storage holds its other mounts that another container could have too.
 	Storage   []Origin
 	Processes []ProcessScan
+	// Variables is the first process's environment. It is nil unless it was asked
+	// for, and empty if the process has overwritten it or it is too large.
+	Variables map[string]digest.Pair
 }
 
 // Origin is a directory's filesystem and its path within that. It is the same
@@ -134,8 +145,10 @@ type ProcessScan struct {
 	Partial bool
 	// Instances are its inotify descriptors.
 	Instances []int
-	Watches   []Watch
-	Held      []HeldFile
+	// IdleInstance is set if one of them has no watch at all.
+	IdleInstance bool
+	Watches      []Watch
+	Held         []HeldFile
 }
 
 // Target is what a watch is on.
@@ -169,6 +182,17 @@ type Watch struct {
 type HeldFile struct {
 	Volume, Generation, Key string
 	Inode                   Inode
+	// Old is its content, if the volume has moved on to another generation.
+	Old File
+}
+
+// StatTarget is something in a volume that a program can poll with stat. The
+// call's result has the inode and the time, whichever path the program used.
+type StatTarget struct {
+	Inode   uint64
+	ModTime int64
+	// KeyLink is set for a key's own link, which no swap touches.
+	KeyLink bool
 }
 
 // Holders says who uses up one user's inotify allowance.

@@ -63,6 +63,7 @@ func OnNode(reason api.Reason, cause api.Cause) *Finding {
 func OnPod(reason api.Reason, cause api.Cause, pod *model.Pod) *Finding {
 	f := OnNode(reason, cause)
 	f.Namespace, f.Pod, f.PodUID, f.Seen = pod.Namespace, pod.Name, pod.UID, pod.SeenAt
+	f.Workload = pod.Workload()
 	return f
 }
 

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"net/http"
+	"net/url"
 	"slices"
 	"time"
 
@@ -20,46 +21,55 @@ import (
 )
 
 const (
-	agentLabel     = "app.kubernetes.io/name=mountsight"
-	apiPortName    = "api"
-	defaultAPIPort = 9754
+	agentLabelKey, agentLabelValue = "app.kubernetes.io/name", "mountsight"
+	agentLabel                     = agentLabelKey + "=" + agentLabelValue
+	apiPortName                    = "api"
+	defaultAPIPort                 = 9754
 	// maxParallelAsks bounds the port-forwards that are open at once.
 	maxParallelAsks = 16
 	askTimeout      = 10 * time.Second
 )
 
-var errNoAgent = errors.New("no running pod there has the label " + agentLabel)
+var (
+	errNoAgent  = errors.New("no running pod there has the label " + agentLabel)
+	errOldAgent = errors.New("its release is too old for this command: upgrade the chart")
+)
 
 // agent is where one node's answers come from.
 type agent struct {
 	namespace, pod string
 	port           int32
+	// daemonSet is its pod's controller, if that is a DaemonSet and the pod shares the node's processes.
+	daemonSet *metav1.OwnerReference
 }
 
 // answer is what one node's agent said, or why it said nothing.
 type answer struct {
 	// findings are the whole node's: one without a pod can explain a pod's hop.
-	findings   []api.Finding
-	deliveries []api.Delivery
-	volumes    []api.Volume
+	findings     []api.Finding
+	deliveries   []api.Delivery
+	volumes      []api.Volume
+	certificates []api.Certificate
+	agent        agent
 	// old is set if the agent serves no deliveries.
 	old bool
 	err error
 }
 
-// question asks for one object's deliveries, or without one for all deliveries and volumes.
+// question says what to ask of each agent.
 type question struct {
 	filter client.Filter
+	// object narrows the deliveries.
 	object string
+
+	findings, deliveries, volumes, certificates bool
+	// digests are for each node.
+	digests map[string]api.DigestList
 }
 
-// findAgents returns the running agents by node. It may return more nodes than
-// were asked for, and no nodes means all.
-func (c *cluster) findAgents(ctx context.Context, nodes []string) (map[string]agent, error) {
+// findAgents returns the running agents by node.
+func (c *cluster) findAgents(ctx context.Context) (map[string]agent, error) {
 	options := metav1.ListOptions{LabelSelector: agentLabel}
-	if len(nodes) == 1 {
-		options.FieldSelector = "spec.nodeName=" + nodes[0]
-	}
 	agents := map[string]agent{}
 	namespaces := map[string]bool{}
 	err := c.eachLivePod(ctx, c.agentNamespace, options, func(pod *corev1.Pod) {
@@ -68,7 +78,7 @@ func (c *cluster) findAgents(ctx context.Context, nodes []string) (map[string]ag
 		}
 		namespaces[pod.Namespace] = true
 		if _, have := agents[pod.Spec.NodeName]; !have || pod.DeletionTimestamp == nil {
-			agents[pod.Spec.NodeName] = agent{pod.Namespace, pod.Name, apiPort(pod)}
+			agents[pod.Spec.NodeName] = agent{pod.Namespace, pod.Name, apiPort(pod), daemonSetOf(pod)}
 		}
 	})
 	switch {
@@ -96,20 +106,20 @@ func apiPort(pod *corev1.Pod) int32 {
 }
 
 // askNodes finds and asks the agents of the given nodes.
-func (c *cluster) askNodes(ctx context.Context, nodes []string, q *question) (map[string]answer, error) {
+func (c *cluster) askNodes(ctx context.Context, nodes []string, q question) (map[string]answer, error) {
 	if len(nodes) == 0 {
 		return nil, nil
 	}
-	agents, err := c.findAgents(ctx, nodes)
+	agents, err := c.findAgents(ctx)
 	if err != nil {
 		return nil, err
 	}
 	return c.askAgents(ctx, agents, nodes, q), nil
 }
 
-// askAgents gets each node's findings and, given a question, its deliveries.
+// askAgents has an answer for each node, which may be an error.
 func (c *cluster) askAgents(
-	ctx context.Context, agents map[string]agent, nodes []string, q *question,
+	ctx context.Context, agents map[string]agent, nodes []string, q question,
 ) map[string]answer {
 	answers := make([]answer, len(nodes))
 	var asks errgroup.Group
@@ -122,9 +132,9 @@ func (c *cluster) askAgents(
 		}
 		asks.Go(func() error {
 			var err error
-			answers[i], err = c.ask(ctx, a, q)
+			answers[i], err = c.ask(ctx, a, q, q.digests[node])
 			if err != nil {
-				answers[i].err = fmt.Errorf("agent %s/%s: %w", a.namespace, a.pod, err)
+				answers[i] = answer{err: fmt.Errorf("agent %s/%s: %w", a.namespace, a.pod, err)}
 			}
 			return nil
 		})
@@ -137,7 +147,7 @@ func (c *cluster) askAgents(
 	return byNode
 }
 
-func (c *cluster) ask(ctx context.Context, a agent, q *question) (answer, error) {
+func (c *cluster) ask(ctx context.Context, a agent, q question, digests api.DigestList) (answer, error) {
 	ctx, cancel := context.WithTimeoutCause(ctx, askTimeout, fmt.Errorf("no answer within %s", askTimeout))
 	defer cancel()
 	forward, err := c.openTunnel(ctx, a)
@@ -145,29 +155,36 @@ func (c *cluster) ask(ctx context.Context, a agent, q *question) (answer, error)
 		return answer{}, err
 	}
 	agentAPI := client.New(fmt.Sprintf("http://127.0.0.1:%d", a.port), &http.Client{Transport: forward})
-	var said answer
-	if q != nil {
-		said, err = q.ask(ctx, agentAPI)
-		if err != nil {
-			return answer{}, err
+	said := answer{agent: a}
+	if q.deliveries {
+		var list api.DeliveryList
+		if len(digests.Items) > 0 {
+			list, err = agentAPI.DeliveriesOf(ctx, q.filter, q.object, digests)
+		} else {
+			list, err = agentAPI.Deliveries(ctx, q.filter, q.object)
 		}
+		said.deliveries, said.old = list.Items, errors.Is(err, client.ErrNoRoute)
 	}
-	// Findings come second, so that they include the one behind a failed hop.
-	findings, err := agentAPI.Findings(ctx, client.Filter{})
-	if err != nil {
-		return answer{}, err
+	if said.old || err == nil && q.volumes {
+		var list api.VolumeList
+		list, err = agentAPI.Volumes(ctx, q.filter)
+		said.volumes = list.Items
 	}
-	said.findings = findings.Items
-	return said, nil
-}
-
-func (q *question) ask(ctx context.Context, agentAPI *client.Client) (answer, error) {
-	deliveries, err := agentAPI.Deliveries(ctx, q.filter, q.object)
-	said := answer{deliveries: deliveries.Items, old: errors.Is(err, client.ErrNoRoute)}
-	if err != nil && !said.old || !said.old && q.object != "" {
-		return said, err
+	if err == nil && q.certificates {
+		var list api.CertificateList
+		list, err = agentAPI.Certificates(ctx, q.filter)
+		said.certificates = list.Items
 	}
-	volumes, err := agentAPI.Volumes(ctx, q.filter)
-	said.volumes = volumes.Items
+	// Findings come last, so that they include the one behind a failed hop.
+	if err == nil && q.findings {
+		var list api.FindingList
+		list, err = agentAPI.Findings(ctx, client.Filter{})
+		said.findings = list.Items
+	}
+	if errors.Is(err, client.ErrNoRoute) {
+		err = errOldAgent
+	} else if failed, ok := errors.AsType[*url.Error](err); ok {
+		err = failed.Err // the URL is only the tunnel's
+	}
 	return said, err
 }

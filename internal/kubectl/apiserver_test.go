@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"encoding/json"
 	"fmt"
+	"io"
 	"net/http"
 	"net/http/httptest"
 	"os"
@@ -18,6 +19,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/tools/portforward"
 	"k8s.io/streaming/pkg/httpstream"
@@ -34,8 +36,12 @@ type testCluster struct {
 
 	sync.Mutex
 	configMap corev1.ConfigMap
-	pods      []*corev1.Pod
-	nodes     []string
+	// others are further objects, by their path.
+	others map[string]runtime.Object
+	// posted has the body of each POST to an agent, by node.
+	posted map[string]string
+	pods   []*corev1.Pod
+	nodes  []string
 	// answers are by node. An error there is the runtime's refusal to forward.
 	answers map[string]answer
 	// forbidden paths answer 403.
@@ -50,6 +56,7 @@ type testCluster struct {
 
 func newTestCluster(t *testing.T) *testCluster {
 	c := &testCluster{t: t, answers: map[string]answer{}, beforeLook: func() {}, onForward: func() {}}
+	c.others, c.posted = map[string]runtime.Object{}, map[string]string{}
 	c.configMap.ObjectMeta = metav1.ObjectMeta{
 		Name:            "app",
 		UID:             types.UID(appVersion.UID),
@@ -62,6 +69,7 @@ func newTestCluster(t *testing.T) *testCluster {
 		"/api/v1/namespaces/shop/pods/{pod}":     func(w http.ResponseWriter, r *http.Request) { reply(w, c.pod(r)) },
 		"/api/v1/namespaces/{namespace}/pods":    c.listPods,
 		"/api/v1/pods":                           c.listPods,
+		"/":                                      c.getOther,
 		"/api/v1/nodes":                          c.listNodes,
 	} {
 		routes.HandleFunc("GET "+pattern, func(w http.ResponseWriter, r *http.Request) {
@@ -152,6 +160,14 @@ func (c *testCluster) listPods(w http.ResponseWriter, r *http.Request) {
 	reply(w, list)
 }
 
+func (c *testCluster) getOther(w http.ResponseWriter, r *http.Request) {
+	if object := c.others[r.URL.Path]; object != nil {
+		reply(w, object)
+	} else {
+		http.NotFound(w, r)
+	}
+}
+
 func (c *testCluster) listNodes(w http.ResponseWriter, _ *http.Request) {
 	var list corev1.NodeList
 	for _, name := range c.nodes {
@@ -198,7 +214,7 @@ func (c *testCluster) forward(w http.ResponseWriter, r *http.Request) {
 				errorStream = stream
 				continue
 			}
-			if err := serveAgent(stream, a); err != nil {
+			if err := c.serveAgent(stream, node, a); err != nil {
 				fmt.Fprint(errorStream, err)
 			}
 			stream.Close()
@@ -207,7 +223,7 @@ func (c *testCluster) forward(w http.ResponseWriter, r *http.Request) {
 	}
 }
 
-func serveAgent(stream httpstream.Stream, a answer) error {
+func (c *testCluster) serveAgent(stream httpstream.Stream, node string, a answer) error {
 	request, err := http.ReadRequest(bufio.NewReader(stream))
 	response := httptest.NewRecorder()
 	switch port := stream.Headers().Get(corev1.PortHeader); {
@@ -217,6 +233,16 @@ func serveAgent(stream httpstream.Stream, a answer) error {
 		return a.err
 	case port != strconv.Itoa(testAPIPort):
 		return fmt.Errorf("nothing listens on port %s", port)
+	case request.Method == http.MethodPost:
+		body, _ := io.ReadAll(request.Body) // the test finds a part missing
+		c.Lock()
+		c.posted[node] = string(body)
+		c.Unlock()
+		reply(response, api.DeliveryList{Items: a.deliveries})
+	case request.URL.Path == api.CertificatesPath && a.deliveries == nil:
+		http.NotFound(response, request)
+	case request.URL.Path == api.CertificatesPath:
+		reply(response, api.CertificateList{Items: a.certificates})
 	case request.URL.Path == api.FindingsPath:
 		reply(response, api.FindingList{Items: a.findings})
 	case request.URL.Path == api.DeliveriesPath && a.deliveries == nil:

@@ -3,14 +3,12 @@ package kubectl
 import (
 	"context"
 	"fmt"
-	"maps"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	typedappsv1 "k8s.io/client-go/kubernetes/typed/apps/v1"
 	typedcorev1 "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/rest"
-
-	"github.com/mountsight/mountsight/pkg/api"
 )
 
 // pageSize is the most objects that one list request returns.
@@ -18,9 +16,12 @@ const pageSize = 500
 
 // cluster is a connection to the Kubernetes API.
 type cluster struct {
-	config         *rest.Config
-	core           typedcorev1.CoreV1Interface
-	namespace      string
+	config    *rest.Config
+	core      typedcorev1.CoreV1Interface
+	apps      typedappsv1.AppsV1Interface
+	namespace string
+	// namespaceGiven is set by -n.
+	namespaceGiven bool
 	agentNamespace string
 }
 
@@ -29,7 +30,7 @@ func (f *globalFlags) connect() (*cluster, error) {
 	if err != nil {
 		return nil, fmt.Errorf("load the kubeconfig: %w", err)
 	}
-	namespace, _, err := f.kube.ToRawKubeConfigLoader().Namespace()
+	namespace, given, err := f.kube.ToRawKubeConfigLoader().Namespace()
 	if err != nil {
 		return nil, fmt.Errorf("load the kubeconfig: %w", err)
 	}
@@ -38,44 +39,18 @@ func (f *globalFlags) connect() (*cluster, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &cluster{config: config, core: core, namespace: namespace, agentNamespace: f.agentNamespace}, nil
-}
-
-// object is one version of a ConfigMap or Secret.
-type object struct {
-	target
-	version api.ObjectVersion
-	// data tells a new version from an edit to metadata. It is never printed.
-	data map[string]string
-}
-
-func (o object) sameContent(other object) bool {
-	return o.version.UID == other.version.UID && maps.Equal(o.data, other.data)
-}
-
-func (c *cluster) getObject(ctx context.Context, t target) (object, error) {
-	var meta metav1.ObjectMeta
-	var binary map[string][]byte
-	data := map[string]string{}
-	if t.kind == secretKind {
-		secret, err := c.core.Secrets(c.namespace).Get(ctx, t.name, metav1.GetOptions{})
-		if err != nil {
-			return object{}, fmt.Errorf("namespace %s: %w", c.namespace, err)
-		}
-		meta, binary = secret.ObjectMeta, secret.Data
-	} else {
-		configMap, err := c.core.ConfigMaps(c.namespace).Get(ctx, t.name, metav1.GetOptions{})
-		if err != nil {
-			return object{}, fmt.Errorf("namespace %s: %w", c.namespace, err)
-		}
-		meta, binary = configMap.ObjectMeta, configMap.BinaryData
-		maps.Copy(data, configMap.Data)
+	apps, err := typedappsv1.NewForConfig(config)
+	if err != nil {
+		return nil, err
 	}
-	for key, value := range binary {
-		data[key] = string(value)
-	}
-	version := api.ObjectVersion{Object: t.String(), UID: string(meta.UID), ResourceVersion: meta.ResourceVersion}
-	return object{t, version, data}, nil
+	return &cluster{
+		config:         config,
+		core:           core,
+		apps:           apps,
+		namespace:      namespace,
+		namespaceGiven: given,
+		agentNamespace: f.agentNamespace,
+	}, nil
 }
 
 // eachLivePod visits the pods that have not finished, a page at a time.
@@ -86,7 +61,7 @@ func (c *cluster) eachLivePod(
 	for {
 		page, err := c.core.Pods(namespace).List(ctx, options)
 		if err != nil {
-			return err
+			return fmt.Errorf("list pods in %s: %w", describeNamespace(namespace), err)
 		}
 		for _, pod := range page.Items {
 			if !finished(&pod) {
@@ -98,6 +73,13 @@ func (c *cluster) eachLivePod(
 			return nil
 		}
 	}
+}
+
+func describeNamespace(namespace string) string {
+	if namespace == metav1.NamespaceAll {
+		return "all namespaces"
+	}
+	return "namespace " + namespace
 }
 
 func finished(pod *corev1.Pod) bool {

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"strings"
 
 	"github.com/spf13/cobra"
 	"k8s.io/cli-runtime/pkg/genericclioptions"
@@ -31,6 +32,14 @@ type verdictError struct {
 
 func (e *verdictError) Error() string { return e.message }
 
+// printed keeps a verdict's exit code, once its words are on standard output.
+func printed(verdict error) error {
+	if verdict == nil {
+		return nil
+	}
+	return &verdictError{code: exitCode(verdict)}
+}
+
 // globalFlags are the flags that every subcommand takes.
 type globalFlags struct {
 	kube           *genericclioptions.ConfigFlags
@@ -53,7 +62,7 @@ func Run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 	flags.kube.AddFlags(root.PersistentFlags())
 	root.PersistentFlags().StringVar(&flags.agentNamespace, "agent-namespace", "",
 		"Namespace of the mountsight agents (default: look in all)")
-	root.AddCommand(newStatusCommand(flags), newWaitCommand(flags))
+	root.AddCommand(newAuditCommand(flags), newWaitCommand(flags), newCertsCommand(flags), newStatusCommand(flags))
 	cobra.CheckErr(root.RegisterFlagCompletionFunc("namespace", flags.completeNamespace))
 	root.SetArgs(args)
 	root.SetOut(stdout)
@@ -62,8 +71,11 @@ func Run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 	err := root.ExecuteContext(ctx)
 	code := exitCode(err)
 	if code == exitError {
-		fmt.Fprintln(stderr, "error:", err)
-	} else if err != nil {
+		// Only cobra's suggestions have lines of their own.
+		for line := range strings.Lines("error: " + err.Error()) {
+			fmt.Fprintln(stderr, text.Printable(strings.TrimSpace(line)))
+		}
+	} else if err != nil && err.Error() != "" {
 		fmt.Fprintln(stderr, text.Printable(err.Error()))
 	}
 	return code

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/metadata"
@@ -17,7 +18,7 @@ const completionTimeout = 3 * time.Second
 // completeTarget offers the kinds, and then the names of the chosen kind.
 func (f *globalFlags) completeTarget(kinds []kind) cobra.CompletionFunc {
 	return func(command *cobra.Command, args []string, typed string) ([]string, cobra.ShellCompDirective) {
-		if len(args) > 0 {
+		if len(args) > 0 && command.Name() != "wait" {
 			return nil, cobra.ShellCompDirectiveNoFileComp
 		}
 		var offers []string
@@ -61,9 +62,13 @@ func (f *globalFlags) names(ctx context.Context, resource string) []string {
 	if resource == "namespaces" {
 		c.namespace = metav1.NamespaceNone
 	}
+	group := corev1.SchemeGroupVersion
+	if kindSpellings[resource].isWorkload() {
+		group = appsv1.SchemeGroupVersion
+	}
 	ctx, cancel := context.WithTimeout(ctx, completionTimeout)
 	defer cancel()
-	list, err := lister.Resource(corev1.SchemeGroupVersion.WithResource(resource)).Namespace(c.namespace).
+	list, err := lister.Resource(group.WithResource(resource)).Namespace(c.namespace).
 		List(ctx, metav1.ListOptions{Limit: pageSize})
 	if err != nil {
 		return nil

@@ -4,8 +4,10 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"strings"
 	"time"
 
+	"github.com/mountsight/mountsight/internal/terminal"
 	"github.com/mountsight/mountsight/internal/text"
 	"github.com/mountsight/mountsight/pkg/api"
 )
@@ -23,9 +25,10 @@ const (
 
 // gate decides when a wait is over.
 type gate struct {
-	goal     api.HopName
-	timeout  time.Duration
-	progress io.Writer
+	goal        api.HopName
+	timeout     time.Duration
+	progress    io.Writer
+	allowUnused bool
 }
 
 // standing sums up one look.
@@ -36,11 +39,20 @@ type standing struct {
 	// blocker is the first row in that state, and hop is where it stopped.
 	blocker row
 	hop     api.HopName
+	// object is the blocker's, where there are several.
+	object string
+	// other is what holds the gate shut, if no row does.
+	other string
 }
 
-// wait looks until there is a verdict. It returns the last report, and nil
+// mark is what must change for progress to be worth a line.
+func (s standing) mark() string {
+	return fmt.Sprint(s.state, s.reached, s.total, s.hop, s.blocker.hop(s.hop).State, s.blocker.leaving(), s.other)
+}
+
+// wait looks until there is a verdict. It returns the last look, and nil
 // only if every row in it has crossed the goal.
-func (g gate) wait(ctx context.Context, look func(context.Context) (report, error)) (report, error) {
+func (g gate) wait(ctx context.Context, look func(context.Context) (release, error)) (release, error) {
 	start := time.Now()
 	// The last look may finish, or it would turn "timed out" into "cannot tell".
 	ctx, cancel := context.WithTimeout(ctx, g.timeout+2*askTimeout)
@@ -53,7 +65,7 @@ func (g gate) wait(ctx context.Context, look func(context.Context) (report, erro
 		late := time.Since(start) >= g.timeout
 		if err != nil {
 			if exitCode(err) != exitError || late || lookedAt.IsZero() || time.Since(lookedAt) >= unknownPatience {
-				return report{}, err
+				return release{}, err
 			}
 			g.say(start, "retrying: "+err.Error())
 		} else {
@@ -68,45 +80,71 @@ func (g gate) wait(ctx context.Context, look func(context.Context) (report, erro
 			if verdict := g.verdict(now, time.Since(stateSince), late); verdict != nil {
 				return r, verdict
 			}
-			if now.state != last.state || now.reached != last.reached || now.total != last.total ||
-				now.hop != last.hop ||
-				now.blocker.hop(now.hop).State != last.blocker.hop(last.hop).State {
+			if now.mark() != last.mark() {
 				g.say(start, g.describe(now))
 			}
 			last = now
 		}
 		select {
 		case <-ctx.Done():
-			return report{}, context.Cause(ctx)
+			return release{}, context.Cause(ctx)
 		case <-time.After(min(pause, g.timeout-time.Since(start))):
 		}
 	}
 }
 
-func (g gate) stand(r report) standing {
-	s := standing{state: api.OK, total: len(r.Rows)}
-	if s.total == 0 {
-		s.state = api.Unknown
+func (g gate) stand(r release) standing {
+	s := standing{state: api.OK}
+	for _, one := range r.reports {
+		for _, row := range one.Rows {
+			s.total++
+			hop, stopped := row.stop(g.goal)
+			if !stopped {
+				s.reached++
+			} else if state := gateState(row, hop); state.Rank() > s.state.Rank() {
+				s.state, s.blocker, s.hop = state, row, hop
+				if len(r.reports) > 1 {
+					s.object = one.Object.Object
+				}
+			}
+		}
 	}
-	for _, row := range r.Rows {
-		hop, stopped := row.stop(g.goal)
-		if !stopped {
-			s.reached++
-			continue
+	hold := func(state api.State, why string) {
+		if state.Rank() > s.state.Rank() || state == s.state && s.blocker.leaving() && s.other == "" {
+			s.state, s.other = state, why
 		}
-		state := row.hop(hop).State
-		switch {
-		case row.Terminating, state == api.Failed && hop == api.HopDisk:
-			// The pod will go. The kubelet retries, and this edit may be the repair.
-			state = api.Pending
-		case state != api.Failed && state != api.Pending:
-			state = api.Unknown
+	}
+	for _, w := range r.rollouts {
+		if w.abandoned {
+			hold(api.Failed, fmt.Sprintf("%s has passed its progress deadline: %s", w.target, w.progress))
 		}
-		if state.Rank() > s.state.Rank() {
-			s.state, s.blocker, s.hop = state, row, hop
-		}
+		hold(api.Pending, fmt.Sprintf("%s is rolling out: %s", w.target, w.progress))
+	}
+	switch unused := r.unused(); {
+	case len(r.reports) == 0:
+		hold(api.Unknown, "there is no ConfigMap or Secret to wait for")
+	case s.total == 0:
+		hold(api.Unknown, "no live pod mounts "+text.List(unused))
+	case len(unused) > 0 && !g.allowUnused:
+		hold(api.Unknown, "no live pod mounts "+text.List(unused)+" (if that is right, pass --allow-unused)")
 	}
 	return s
+}
+
+// gateState says how a row that has stopped at a hop bears on the wait.
+func gateState(r row, name api.HopName) api.State {
+	switch hop := r.hop(name); {
+	case r.leaving():
+		return api.Pending
+	case hop.Stuck:
+		return api.Failed
+	case hop.State == api.Failed && name == api.HopDisk:
+		return api.Pending // the kubelet retries, and this edit may be the repair
+	case hop.State == api.Failed, hop.State == api.Pending:
+		return hop.State
+	default:
+		return api.Unknown
+	}
 }
 
 // verdict is nil while waiting can still change the answer.
@@ -123,18 +161,28 @@ func (g gate) verdict(s standing, held time.Duration, late bool) error {
 }
 
 func (g gate) describe(s standing) string {
-	if s.total == 0 {
-		return "no live pod mounts the object"
-	}
-	hop := s.blocker.hop(s.hop)
-	words := fmt.Sprintf("%d of %d reached %s; %s is %s at %s", s.reached, s.total, g.goal, s.blocker.name(), hop.State,
-		s.hop)
+	words := fmt.Sprintf("%d of %d reached %s", s.reached, s.total, g.goal)
+	hop, name := s.blocker.hop(s.hop), strings.TrimPrefix(s.object+" in "+s.blocker.name(), " in ")
 	switch {
+	case s.total == 0:
+		return s.other
+	case s.other != "":
+		return words + "; " + s.other
+	case s.state == api.OK:
+		return words
 	case s.blocker.Terminating:
-		words += " (the pod is terminating)"
+		return words + "; waiting for pod " + s.blocker.Pod + ", which is terminating"
+	case s.blocker.RollingOut:
+		return words + "; waiting for " + s.blocker.Workload + ", which is replacing its pods"
+	}
+	if s.state == api.Failed {
+		hop.State = api.Failed
+	}
+	words += fmt.Sprintf("; %s is %s at %s", name, hop.State, s.hop)
+	switch {
 	case hop.Finding != "":
 		words += " (" + string(hop.Finding) + ")"
-	case s.blocker.Env:
+	case s.blocker.Env && hop.State != api.Pending:
 		words += " (environment variables; see --ignore-env)"
 	case hop.Reason != "":
 		words += " (" + hop.Reason + ")"
@@ -143,5 +191,10 @@ func (g gate) describe(s standing) string {
 }
 
 func (g gate) say(start time.Time, words string) {
-	fmt.Fprintf(g.progress, "%5s  %s\n", time.Since(start).Round(time.Second), text.Printable(words))
+	const margin = 5
+	elapsed := time.Since(start).Round(time.Second).String()
+	for _, line := range text.Wrap(text.Printable(words), terminal.Width-margin-2) {
+		fmt.Fprintf(g.progress, "%*s  %s\n", margin, elapsed, line)
+		elapsed = ""
+	}
 }

@@ -17,7 +17,10 @@ func rowsOf(spec string) []row {
 	for words := range strings.SplitSeq(spec, ";") {
 		words, terminating := strings.CutPrefix(strings.TrimSpace(words), "terminating")
 		if states := strings.Fields(words); len(states) > 0 {
-			hop := func(i int) api.Hop { return api.Hop{State: api.State(states[i])} }
+			hop := func(i int) api.Hop {
+				state, mark, _ := strings.Cut(states[i], ":")
+				return api.Hop{State: api.State(state), Stuck: mark == "stuck", Accepted: mark == "accepted"}
+			}
 			rows = append(
 				rows,
 				row{
@@ -29,6 +32,10 @@ func rowsOf(spec string) []row {
 		}
 	}
 	return rows
+}
+
+func releaseOf(rows []row) release {
+	return release{reports: []report{{Object: &appVersion, Rows: rows}}}
 }
 
 func TestGate(t *testing.T) {
@@ -54,6 +61,9 @@ func TestGate(t *testing.T) {
 		"deaf to the last edit only":   {api.HopRead, "ok ok failed", good, exitReached, 2 * time.Second},
 		"the kubelet may yet retry":    {api.HopRead, "failed ok ok", "failed ok ok", exitNotReached, timeout},
 		"a stale pod is on its way":    {api.HopRead, "terminating ok failed ok", "terminating ok failed ok", exitNotReached, timeout},
+		"no time can mend it":          {api.HopRead, "pending:stuck ok ok", "pending:stuck ok ok", exitNotReached, failedPatience},
+		"its owner accepts it":         {api.HopRead, "ok failed:accepted ok", "", exitReached, 0},
+		"accepted, and deaf as well":   {api.HopRead, "ok failed:accepted failed", "ok failed:accepted failed", exitNotReached, failedPatience},
 		"no pods":                      {api.HopDisk, "", "", exitCannotTell, unknownPatience},
 		"the pods go":                  {api.HopDisk, waiting, "", exitCannotTell, 2*time.Second + unknownPatience},
 		"pods appear":                  {api.HopDisk, "", good, exitReached, 2 * time.Second},
@@ -69,16 +79,23 @@ func TestGate(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
 				start := time.Now()
 				var progress strings.Builder
-				_, err := gate{c.goal, timeout, &progress}.wait(t.Context(), func(context.Context) (report, error) {
-					spec := c.first
-					if time.Since(start) >= 2*time.Second {
-						spec = c.later
-					}
-					if spec == apiDown {
-						return report{}, errors.New(apiDown)
-					}
-					return report{Rows: rowsOf(spec)}, nil
-				})
+				_, err := gate{
+					goal:     c.goal,
+					timeout:  timeout,
+					progress: &progress,
+				}.wait(
+					t.Context(),
+					func(context.Context) (release, error) {
+						spec := c.first
+						if time.Since(start) >= 2*time.Second {
+							spec = c.later
+						}
+						if spec == apiDown {
+							return release{}, errors.New(apiDown)
+						}
+						return releaseOf(rowsOf(spec)), nil
+					},
+				)
 				// The clock is synctest's, so only the pauses between looks add to it.
 				if took := time.Since(start); exitCode(err) != c.code || took < c.after ||
 					took > c.after+longestPause+time.Second {
@@ -99,11 +116,18 @@ func TestProgressIsPrintedOnlyWhenItChanges(t *testing.T) {
 			"ok ok ok",
 		}
 		var progress strings.Builder
-		_, err := gate{api.HopRead, time.Minute, &progress}.wait(t.Context(), func(context.Context) (report, error) {
-			rows := rowsOf(looks[0])
-			looks = looks[1:]
-			return report{Rows: rows}, nil
-		})
+		_, err := gate{
+			goal:     api.HopRead,
+			timeout:  time.Minute,
+			progress: &progress,
+		}.wait(
+			t.Context(),
+			func(context.Context) (release, error) {
+				rows := rowsOf(looks[0])
+				looks = looks[1:]
+				return releaseOf(rows), nil
+			},
+		)
 		want := "   0s  0 of 2 reached read; web is pending at disk\n   1s  1 of 2 reached read; " +
 			"web is pending at read\n"
 		if err != nil || progress.String() != want {

@@ -111,7 +111,7 @@ func heldBack(hops api.Hops) api.Hops {
 	behind := false
 	for _, hop := range []*api.Hop{&hops.Disk, &hops.Container, &hops.Read} {
 		if behind && hop.State == api.OK {
-			*hop = api.Hop{State: api.Pending, Reason: "the change has not crossed the hop before"}
+			*hop = api.Hop{State: api.Pending, Reason: "the change has not come this far"}
 		}
 		behind = behind || isBehind(*hop)
 	}

@@ -12,30 +12,50 @@ var hopOrder = []api.HopName{api.HopDisk, api.HopContainer, api.HopRead}
 
 // report is everything that a command prints, and the form of "-o json".
 type report struct {
+	Namespace string `json:"namespace,omitempty"`
 	// Object is the version that the rows are about.
 	Object *api.ObjectVersion `json:"object,omitempty"`
 	Rows   []row              `json:"containers,omitempty"`
 	// Findings are worst first.
 	Findings []nodeFinding `json:"items"`
 	// Volumes are a single pod's, with their rollouts.
-	Volumes      []api.Volume  `json:"volumes,omitempty"`
+	Volumes []api.Volume `json:"volumes,omitempty"`
+	coverage
+}
+
+// coverage says which nodes an answer speaks for.
+type coverage struct {
 	UnknownNodes []unknownNode `json:"unknownNodes,omitempty"`
-	// NodesAnswered gives "no findings" its weight.
+	// NodesAnswered gives an empty list its weight.
 	NodesAnswered int `json:"nodesAnswered"`
+}
+
+func coverageOf(answers map[string]answer) (c coverage) {
+	for _, node := range slices.Sorted(maps.Keys(answers)) {
+		if err := answers[node].err; err != nil {
+			c.UnknownNodes = append(c.UnknownNodes, unknownNode{node, err.Error()})
+		} else {
+			c.NodesAnswered++
+		}
+	}
+	return c
 }
 
 // row is one container's use of one volume, or of its environment.
 type row struct {
 	Pod       string `json:"pod"`
 	PodUID    string `json:"podUID"`
+	Workload  string `json:"workload,omitempty"`
 	Node      string `json:"node,omitempty"`
 	Container string `json:"container,omitempty"`
 	// Volume is empty for environment variables.
-	Volume      string     `json:"volume,omitempty"`
-	Env         bool       `json:"env,omitempty"`
-	Terminating bool       `json:"terminating,omitempty"`
-	Hops        api.Hops   `json:"hops"`
-	Copies      []api.Copy `json:"copies,omitempty"`
+	Volume      string `json:"volume,omitempty"`
+	Env         bool   `json:"env,omitempty"`
+	Terminating bool   `json:"terminating,omitempty"`
+	// RollingOut is set on a row that is behind while its workload replaces its pods.
+	RollingOut bool       `json:"rollingOut,omitempty"`
+	Hops       api.Hops   `json:"hops"`
+	Copies     []api.Copy `json:"copies,omitempty"`
 }
 
 type nodeFinding struct {
@@ -63,12 +83,25 @@ func (r row) hop(name api.HopName) api.Hop {
 // crossed. Later hops compare with the one before, so they prove nothing yet.
 func (r row) stop(goal api.HopName) (name api.HopName, stopped bool) {
 	for _, name := range hopOrder[:slices.Index(hopOrder, goal)+1] {
-		if state := r.hop(name).State; state != api.OK && state != api.Unused {
+		if hop := r.hop(name); hop.State != api.OK && hop.State != api.Unused && !hop.Accepted {
 			return name, true
 		}
 	}
 	return "", false
 }
+
+// accepted returns the first hop that is behind with the pod's consent, or "".
+func (r row) accepted() api.HopName {
+	for _, name := range hopOrder {
+		if r.hop(name).Accepted {
+			return name
+		}
+	}
+	return ""
+}
+
+// leaving says whether the pod may be about to go, so that it is not to be blamed.
+func (r row) leaving() bool { return r.Terminating || r.RollingOut }
 
 // explains reports whether a finding belongs beside the row.
 func (r row) explains(f nodeFinding) bool {
@@ -90,15 +123,9 @@ func (r row) explains(f nodeFinding) bool {
 
 // addAnswers takes in the findings that keep accepts, and the silent nodes.
 func (r *report) addAnswers(answers map[string]answer, keep func(nodeFinding) bool) {
-	r.Findings = []nodeFinding{}
+	r.Findings, r.coverage = []nodeFinding{}, coverageOf(answers)
 	for _, node := range slices.Sorted(maps.Keys(answers)) {
-		a := answers[node]
-		if a.err != nil {
-			r.UnknownNodes = append(r.UnknownNodes, unknownNode{node, a.err.Error()})
-			continue
-		}
-		r.NodesAnswered++
-		for _, finding := range a.findings {
+		for _, finding := range answers[node].findings {
 			if f := (nodeFinding{node, finding}); keep(f) {
 				r.Findings = append(r.Findings, f)
 			}

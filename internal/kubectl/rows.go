@@ -6,6 +6,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/mountsight/mountsight/internal/workload"
 	"github.com/mountsight/mountsight/pkg/api"
 )
 
@@ -14,11 +15,7 @@ import (
 func objectRows(version api.ObjectVersion, pod *corev1.Pod, uses []use, a answer) []row {
 	var rows []row
 	for _, u := range uses {
-		r := podRow(pod)
-		r.Container, r.Env = u.container.Name, u.volume == nil
-		if !r.Env {
-			r.Volume = u.volume.Name
-		}
+		r := u.row(pod)
 		r.Hops = hopsOf(version, pod, u, r, a)
 		rows = append(rows, r)
 	}
@@ -35,10 +32,20 @@ func objectRows(version api.ObjectVersion, pod *corev1.Pod, uses []use, a answer
 	return rows
 }
 
+func (u use) row(pod *corev1.Pod) row {
+	r := podRow(pod)
+	r.Container, r.Env = u.container.Name, u.volume == nil
+	if !r.Env {
+		r.Volume = u.volume.Name
+	}
+	return r
+}
+
 func podRow(pod *corev1.Pod) row {
 	return row{
 		Pod:         pod.Name,
 		PodUID:      string(pod.UID),
+		Workload:    workload.Of(pod),
 		Node:        pod.Spec.NodeName,
 		Terminating: pod.DeletionTimestamp != nil,
 	}

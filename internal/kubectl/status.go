@@ -2,7 +2,6 @@ package kubectl
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 
@@ -13,7 +12,7 @@ var statusKinds = []kind{configMapKind, secretKind, podKind}
 
 type statusFlags struct {
 	allNamespaces bool
-	output        string
+	output        output
 	selector      string
 }
 
@@ -22,7 +21,7 @@ func newStatusCommand(global *globalFlags) *cobra.Command {
 	command := &cobra.Command{
 		Use:   "status [configmap/NAME | secret/NAME | pod/NAME]",
 		Short: "Show how far a change has come, or what is broken",
-		Long: `Show each container that uses a ConfigMap or Secret against the three hops
+		Long: `Show each container that uses a ConfigMap or Secret against the three steps
 (disk, container, read), with the evidence and remedy for what is broken.
 For a pod, show all its volumes and their recent rollouts.
 With no argument, list the findings, worst first.`,
@@ -43,40 +42,35 @@ With no argument, list the findings, worst first.`,
 			if err != nil {
 				return err
 			}
-			if flags.output == "json" {
-				encoder := json.NewEncoder(command.OutOrStdout())
-				encoder.SetIndent("", "  ")
-				return encoder.Encode(r)
+			if flags.output.isJSON() {
+				return writeJSON(command.OutOrStdout(), r)
 			}
-			newPrinter(command.OutOrStdout()).status(r, t, c.namespace)
+			newPrinter(command.OutOrStdout()).status(r, t)
 			return nil
 		},
 	}
 	command.Flags().
 		BoolVarP(&flags.allNamespaces, "all-namespaces", "A", false, "List the findings of every namespace and node")
-	command.Flags().StringVarP(&flags.output, "output", "o", "table", "Output format: table or json")
+	flags.output.register(command)
 	addSelectorFlag(command, &flags.selector)
-	cobra.CheckErr(command.RegisterFlagCompletionFunc("output",
-		cobra.FixedCompletions([]string{"table", "json"}, cobra.ShellCompDirectiveNoFileComp)))
 	return command
 }
 
 func addSelectorFlag(command *cobra.Command, selector *string) {
 	command.Flags().
-		StringVarP(selector, "selector", "l", "", "Look only at the object's pods that match this label selector")
+		StringVarP(selector, "selector", "l", "", "Look only at the pods that match this label selector")
 }
 
 // check returns the zero target if there is no argument.
 func (f statusFlags) check(args []string) (t target, err error) {
-	if len(args) > 0 {
-		t, err = parseTarget(args, statusKinds...)
-		if err != nil {
-			return t, err
-		}
+	targets, err := parseTargets(args, statusKinds...)
+	if len(targets) > 0 {
+		t = targets[0]
 	}
 	switch {
-	case f.output != "table" && f.output != "json":
-		err = fmt.Errorf("--output must be table or json, got %q", f.output)
+	case err != nil:
+	case len(targets) > 1:
+		err = fmt.Errorf("want one target, got %d", len(targets))
 	case f.allNamespaces && len(args) > 0:
 		err = fmt.Errorf("%s is in one namespace: use -n, not -A", t)
 	case f.selector != "" && t.kind != configMapKind && t.kind != secretKind:
@@ -94,9 +88,13 @@ func (f statusFlags) survey(ctx context.Context, c *cluster, t target) (report, 
 	case t.kind == podKind:
 		return c.surveyPod(ctx, t.name)
 	}
-	o, err := c.getObject(ctx, t)
+	o, err := c.getObject(ctx, ref{c.namespace, t})
 	if err != nil {
 		return report{}, err
 	}
-	return c.surveyObject(ctx, o, scope{selector: f.selector})
+	reports, err := c.surveyObjects(ctx, []object{o}, scope{selector: f.selector})
+	if err != nil {
+		return report{}, err
+	}
+	return reports[0], nil
 }

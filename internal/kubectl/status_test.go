@@ -36,7 +36,11 @@ func TestStatusOfAnObject(t *testing.T) {
 	})
 	c.pods = append(c.pods, appPod("web-5", "bare"), appPod("web-6", ""))
 	expectOutput(t, c.run("status configmap/app", 0), `
-configmap/app in namespace shop, resourceVersion 7
+unknown on node bare: no answer from its agent
+  no running pod there has the label app.kubernetes.io/name=mountsight
+  Run: kubectl get pods -A -o wide -l app.kubernetes.io/name=mountsight
+
+configmap/app (namespace shop, resourceVersion 7) has reached 1 of 7 containers.
 
 POD/CONTAINER  NODE  VOLUME  DISK     CONTAINER  READ
 web-0/main     n0    config  ok       ok         ok
@@ -56,14 +60,12 @@ pending at disk: web-6/main
 warning SyncStalled/KubeletDown: node n4, for 3 days
   No volume was synced.
   Fix: Start the kubelet.
+  Run: kubectl describe node n4
 
 warning ReloadMissed/Notified: web-1/main, for 2h00m
   It has not opened the new app.yaml.
-  Fix: Reload it.
   And 1 like it: web-2/main
-
-unknown on node bare
-  no running pod there has the label app.kubernetes.io/name=mountsight
+  Fix: Reload it.
 `)
 }
 
@@ -127,6 +129,8 @@ func TestStatusOfAPodHasItsTimeline(t *testing.T) {
 		{StartedAt: at(-5000), Error: "mkdir: ENOSPC"},
 	}
 	expectOutput(t, regexp.MustCompile(`\d+ days`).ReplaceAllString(c.run("status pod/web-0", 0), "long"), `
+pod/web-0 (namespace shop) is current in 1 of 1 mount.
+
 POD/CONTAINER  NODE  VOLUME  DISK  CONTAINER  READ
 web-0/main     n0    config  ok    ok         ok
 
@@ -181,24 +185,14 @@ func TestFindingTheAgents(t *testing.T) {
 	c.run("wait cm/app --agent-namespace=agents", exitReached)
 }
 
-func TestOnlyATerminalGetsColourAndNamesNeverDo(t *testing.T) {
+func TestNamesStayText(t *testing.T) {
 	f := missedReload("web\x1b[2J")
 	f.Message = "one\nline\a"
-	r := report{Findings: []nodeFinding{{"n0", f}}}
-	var piped, terminal strings.Builder
-	p := newPrinter(&piped)
-	p.status(r, target{}, "")
-	p.out, p.colourful = &terminal, true
-	p.status(r, target{}, "")
-
+	var piped strings.Builder
+	newPrinter(&piped).status(report{Findings: []nodeFinding{{"n0", f}}}, target{})
 	if out := piped.String(); strings.ContainsAny(out, "\x1b\a") || !strings.Contains(out, `one\nline`) {
-		t.Errorf("piped output is %q", out)
+		t.Errorf("the output is %q", out)
 	}
-	uncoloured := strings.NewReplacer("\x1b[33m", "", "\x1b[0m", "").Replace(terminal.String())
-	if uncoloured == terminal.String() {
-		t.Error("a terminal got no colour")
-	}
-	expectOutput(t, uncoloured, piped.String())
 }
 
 func TestCompletion(t *testing.T) {

@@ -1,6 +1,7 @@
 package kubectl
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -10,6 +11,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/mountsight/mountsight/internal/workload"
 	"github.com/mountsight/mountsight/pkg/client"
 )
 
@@ -17,47 +19,94 @@ import (
 type scope struct {
 	selector string
 	skipEnv  bool
-	// settled holds, by pod UID, rows that need no second look.
-	settled map[string][]row
+	// workloads has, for an object that was not named itself, the workloads whose pods count.
+	workloads map[ref][]string
+	// settled holds rows that need no second look.
+	settled map[settledKey][]row
 }
 
-// surveyObject asks the nodes whose pods use the object.
-func (c *cluster) surveyObject(ctx context.Context, o object, s scope) (report, error) {
-	var pods []*corev1.Pod
-	var nodes []string
-	uses := map[*corev1.Pod][]use{}
-	err := c.eachLivePod(ctx, c.namespace, metav1.ListOptions{LabelSelector: s.selector}, func(pod *corev1.Pod) {
-		found := slices.DeleteFunc(usesOf(pod, o.target), func(u use) bool { return s.skipEnv && u.volume == nil })
-		if len(found) == 0 {
-			return
+type settledKey struct {
+	object target
+	podUID string
+}
+
+func (s scope) usesOf(pod *corev1.Pod, o object) []use {
+	if only := s.workloads[o.ref]; only != nil && !slices.Contains(only, workload.Of(pod)) {
+		return nil
+	}
+	return slices.DeleteFunc(usesOf(pod, o.target), func(u use) bool { return s.skipEnv && u.volume == nil })
+}
+
+// surveyObjects has a report for each object of one namespace. It asks each node once, and only those that matter.
+func (c *cluster) surveyObjects(ctx context.Context, objects []object, s scope) ([]report, error) {
+	var pods, unsettled []*corev1.Pod
+	namespace, revisions := objects[0].namespace, revisionCount{}
+	err := c.eachLivePod(ctx, namespace, metav1.ListOptions{LabelSelector: s.selector}, func(pod *corev1.Pod) {
+		revisions.add(pod)
+		uses := func(o object) bool { return len(s.usesOf(pod, o)) > 0 }
+		open := func(o object) bool { return uses(o) && s.settled[settledKey{o.target, string(pod.UID)}] == nil }
+		if slices.ContainsFunc(objects, uses) {
+			pods = append(pods, pod)
 		}
-		pods, uses[pod] = append(pods, pod), found
-		if pod.Spec.NodeName != "" && s.settled[string(pod.UID)] == nil {
-			nodes = append(nodes, pod.Spec.NodeName)
+		if slices.ContainsFunc(objects, open) {
+			unsettled = append(unsettled, pod)
 		}
 	})
 	if err != nil {
-		return report{}, err
+		return nil, err
 	}
-	answers, err := c.askNodes(ctx, distinct(nodes),
-		&question{filter: client.Filter{Namespace: c.namespace}, object: o.version.Object})
+	q := question{filter: client.Filter{Namespace: namespace}, findings: true}
+	if len(objects) == 1 {
+		q.object = objects[0].String()
+	}
+	answers, err := c.askAbout(ctx, unsettled, q, objects...)
 	if err != nil {
-		return report{}, err
+		return nil, err
 	}
-	r := report{Object: &o.version}
-	rowsOn := map[string][]row{}
+	reports := make([]report, len(objects))
+	for i, o := range objects {
+		reports[i] = objectReport(o, pods, s, answers)
+	}
+	c.markLeaving(ctx, namespace, reports, revisions)
+	return reports, nil
+}
+
+func objectReport(o object, pods []*corev1.Pod, s scope, answers map[string]answer) report {
+	r := report{Namespace: o.namespace, Object: new(o.version())}
+	rowsOn, asked := map[string][]row{}, map[string]answer{}
 	for _, pod := range pods {
-		node, rows := pod.Spec.NodeName, s.settled[string(pod.UID)]
+		uses := s.usesOf(pod, o)
+		if len(uses) == 0 {
+			continue
+		}
+		node, rows := pod.Spec.NodeName, s.settled[settledKey{o.target, string(pod.UID)}]
 		if rows == nil {
-			rows = objectRows(o.version, pod, uses[pod], answers[node])
+			rows = objectRows(o.version(), pod, uses, answers[node])
+		}
+		if a, wasAsked := answers[node]; wasAsked {
+			asked[node] = a
 		}
 		r.Rows, rowsOn[node] = append(r.Rows, rows...), append(rowsOn[node], rows...)
 	}
-	r.addAnswers(answers, func(f nodeFinding) bool {
-		return (f.Object == "" || f.Object == o.version.Object) &&
+	r.addAnswers(asked, func(f nodeFinding) bool {
+		return (f.Object == "" || f.Object == o.String()) &&
 			slices.ContainsFunc(rowsOn[f.Node], func(r row) bool { return r.explains(f) })
 	})
-	return r, nil
+	return r
+}
+
+// directoryUID is the name of a pod's directory. A static pod's has the UID of the manifest, not of its mirror.
+func directoryUID(pod *corev1.Pod) string {
+	return cmp.Or(pod.Annotations[corev1.MirrorPodAnnotationKey], string(pod.UID))
+}
+
+func nodesOf(pods []*corev1.Pod) (nodes []string) {
+	for _, pod := range pods {
+		if pod.Spec.NodeName != "" {
+			nodes = append(nodes, pod.Spec.NodeName)
+		}
+	}
+	return distinct(nodes)
 }
 
 // surveyPod asks one pod's node about all of its volumes.
@@ -65,21 +114,18 @@ func (c *cluster) surveyPod(ctx context.Context, name string) (report, error) {
 	pod, err := c.core.Pods(c.namespace).Get(ctx, name, metav1.GetOptions{})
 	switch {
 	case err != nil:
-		return report{}, fmt.Errorf("namespace %s: %w", c.namespace, err)
+		return report{}, fmt.Errorf("get pod/%s in namespace %s: %w", name, c.namespace, err)
 	case pod.Spec.NodeName == "":
 		return report{}, fmt.Errorf("pod/%s is not scheduled, so no agent knows of it", name)
 	}
-	// A static pod's directory has the UID of the manifest, not of its mirror.
-	uid := string(pod.UID)
-	if static, mirror := pod.Annotations[corev1.MirrorPodAnnotationKey]; mirror {
-		uid = static
-	}
-	answers, err := c.askNodes(ctx, []string{pod.Spec.NodeName}, &question{filter: client.Filter{PodUID: uid}})
+	uid := directoryUID(pod)
+	q := question{filter: client.Filter{PodUID: uid}, volumes: true, findings: true}
+	answers, err := c.askAbout(ctx, []*corev1.Pod{pod}, q)
 	if err != nil {
 		return report{}, err
 	}
 	a := answers[pod.Spec.NodeName]
-	r := report{Volumes: a.volumes, Rows: podRows(pod, a)}
+	r := report{Namespace: c.namespace, Volumes: a.volumes, Rows: podRows(pod, a)}
 	r.addAnswers(answers, func(f nodeFinding) bool {
 		return f.PodUID == uid || slices.ContainsFunc(r.Rows, func(r row) bool { return r.explains(f) })
 	})
@@ -98,7 +144,7 @@ func (c *cluster) surveyNamespace(ctx context.Context) (report, error) {
 	if err != nil {
 		return report{}, err
 	}
-	answers, err := c.askNodes(ctx, distinct(nodes), nil)
+	answers, err := c.askNodes(ctx, distinct(nodes), question{findings: true})
 	if err != nil {
 		return report{}, err
 	}
@@ -109,7 +155,7 @@ func (c *cluster) surveyNamespace(ctx context.Context) (report, error) {
 
 // surveyCluster collects every finding.
 func (c *cluster) surveyCluster(ctx context.Context) (report, error) {
-	agents, err := c.findAgents(ctx, nil)
+	agents, err := c.findAgents(ctx)
 	if err != nil {
 		return report{}, err
 	}
@@ -120,7 +166,7 @@ func (c *cluster) surveyCluster(ctx context.Context) (report, error) {
 	}
 	nodes = distinct(slices.AppendSeq(nodes, maps.Keys(agents)))
 	var r report
-	r.addAnswers(c.askAgents(ctx, agents, nodes, nil), func(nodeFinding) bool { return true })
+	r.addAnswers(c.askAgents(ctx, agents, nodes, question{findings: true}), func(nodeFinding) bool { return true })
 	if forbidden {
 		r.UnknownNodes = append(r.UnknownNodes,
 			unknownNode{"*", "you may not list nodes, so any without an agent are left out"})

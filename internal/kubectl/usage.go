@@ -6,6 +6,8 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+
+	"github.com/mountsight/mountsight/internal/layout"
 )
 
 // use is one way in which a container takes in an object, by the pod's spec.
@@ -22,12 +24,12 @@ func usesOf(pod *corev1.Pod, t target) []use {
 	var uses []use
 	for i, container := range slices.Concat(pod.Spec.InitContainers, pod.Spec.Containers) {
 		u := use{container: container, init: i < len(pod.Spec.InitContainers)}
-		if inEnvironment(container, t) && u.lifecycle(pod) != ended {
+		if names(environmentSources(container), t) && u.lifecycle(pod) != ended {
 			uses = append(uses, u)
 		}
 		for _, volume := range pod.Spec.Volumes {
 			u.volume = &volume
-			if holds(volume, t) && len(u.mounts()) > 0 {
+			if names(volumeSources(volume), t) && len(u.mounts()) > 0 {
 				uses = append(uses, u)
 			}
 		}
@@ -35,31 +37,70 @@ func usesOf(pod *corev1.Pod, t target) []use {
 	return uses
 }
 
-func holds(volume corev1.Volume, t target) bool {
-	switch {
-	case volume.ConfigMap != nil:
-		return t.is(configMapKind, volume.ConfigMap.Name)
-	case volume.Secret != nil:
-		return t.is(secretKind, volume.Secret.SecretName)
-	case volume.Projected != nil:
-		return slices.ContainsFunc(volume.Projected.Sources, func(source corev1.VolumeProjection) bool {
-			return source.ConfigMap != nil && t.is(configMapKind, source.ConfigMap.Name) ||
-				source.Secret != nil && t.is(secretKind, source.Secret.Name)
-		})
-	}
-	return false
+// source is an object that a pod's spec names.
+type source struct {
+	target
+	optional bool
 }
 
-func inEnvironment(container corev1.Container, t target) bool {
-	whole := slices.ContainsFunc(container.EnvFrom, func(from corev1.EnvFromSource) bool {
-		return from.ConfigMapRef != nil && t.is(configMapKind, from.ConfigMapRef.Name) ||
-			from.SecretRef != nil && t.is(secretKind, from.SecretRef.Name)
-	})
-	return whole || slices.ContainsFunc(container.Env, func(variable corev1.EnvVar) bool {
-		from := variable.ValueFrom
-		return from != nil && (from.ConfigMapKeyRef != nil && t.is(configMapKind, from.ConfigMapKeyRef.Name) ||
-			from.SecretKeyRef != nil && t.is(secretKind, from.SecretKeyRef.Name))
-	})
+func newSource(k kind, name string, optional *bool) source {
+	return source{target{k, name}, optional != nil && *optional}
+}
+
+func volumeSources(volume corev1.Volume) (sources []source) {
+	switch {
+	case volume.ConfigMap != nil:
+		return []source{newSource(configMapKind, volume.ConfigMap.Name, volume.ConfigMap.Optional)}
+	case volume.Secret != nil:
+		return []source{newSource(secretKind, volume.Secret.SecretName, volume.Secret.Optional)}
+	case volume.Projected == nil:
+		return nil
+	}
+	for _, from := range volume.Projected.Sources {
+		if from.ConfigMap != nil {
+			sources = append(sources, newSource(configMapKind, from.ConfigMap.Name, from.ConfigMap.Optional))
+		} else if from.Secret != nil {
+			sources = append(sources, newSource(secretKind, from.Secret.Name, from.Secret.Optional))
+		}
+	}
+	return sources
+}
+
+func environmentSources(container corev1.Container) (sources []source) {
+	for _, from := range container.EnvFrom {
+		if from.ConfigMapRef != nil {
+			sources = append(sources, newSource(configMapKind, from.ConfigMapRef.Name, from.ConfigMapRef.Optional))
+		} else if from.SecretRef != nil {
+			sources = append(sources, newSource(secretKind, from.SecretRef.Name, from.SecretRef.Optional))
+		}
+	}
+	for _, variable := range container.Env {
+		if from := variable.ValueFrom; from != nil && from.ConfigMapKeyRef != nil {
+			sources = append(sources,
+				newSource(configMapKind, from.ConfigMapKeyRef.Name, from.ConfigMapKeyRef.Optional))
+		} else if from != nil && from.SecretKeyRef != nil {
+			sources = append(sources, newSource(secretKind, from.SecretKeyRef.Name, from.SecretKeyRef.Optional))
+		}
+	}
+	return sources
+}
+
+// sourcesOf lists what a pod's containers mount or take as variables, but for the cluster's own CA.
+func sourcesOf(spec *corev1.PodSpec) (sources []source) {
+	for _, container := range slices.Concat(spec.InitContainers, spec.Containers) {
+		sources = append(sources, environmentSources(container)...)
+		for _, volume := range spec.Volumes {
+			if len(use{container: container, volume: &volume}.mounts()) > 0 &&
+				!layout.IsServiceAccountVolume(volume.Name) {
+				sources = append(sources, volumeSources(volume)...)
+			}
+		}
+	}
+	return sources
+}
+
+func names(sources []source, t target) bool {
+	return slices.ContainsFunc(sources, func(s source) bool { return s.target == t })
 }
 
 func (u use) mounts() []corev1.VolumeMount {

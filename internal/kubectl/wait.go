@@ -1,112 +1,165 @@
 package kubectl
 
 import (
-	"context"
+	"cmp"
+	"errors"
 	"fmt"
+	"io"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/mountsight/mountsight/pkg/api"
 )
 
-var waitKinds = []kind{configMapKind, secretKind}
+var waitKinds = []kind{configMapKind, secretKind, deploymentKind, statefulSetKind, daemonSetKind}
+
+type waitFlags struct {
+	gate
+	scope     scope
+	manifests manifestFlags
+	output    output
+}
 
 func newWaitCommand(global *globalFlags) *cobra.Command {
-	var (
-		goal    string
-		timeout time.Duration
-		s       scope
-	)
+	var flags waitFlags
 	command := &cobra.Command{
-		Use:   "wait (configmap/NAME | secret/NAME)",
-		Short: "Wait until the object's current version has reached its pods",
-		Long: `Wait until the agents say that the object's current version has crossed a hop
-in every pod that uses it.
+		Use:   "wait TARGET... [-f FILE|DIR|-]",
+		Short: "Wait until a release's ConfigMaps and Secrets have reached every process",
+		Long: `Wait until the current version of each object has reached every pod that uses it.
+
+A TARGET is configmap/, secret/, deployment/, statefulset/ or daemonset/NAME.
+A workload stands for every object that it uses, in its own pods.
 
 Exit codes: 0 reached, 1 failed or timed out, 2 error, 3 cannot tell.`,
-		Example:           `  kubectl apply -f app-config.yaml && kubectl mountsight wait configmap/app --for=read --timeout=5m`,
+		Example: `  kubectl apply -f release/ && kubectl mountsight wait -f release/
+  kubectl mountsight wait configmap/app secret/tls --timeout=2m
+  helm get manifest shop | kubectl mountsight wait -f -`,
 		ValidArgsFunction: global.completeTarget(waitKinds),
-		RunE: func(command *cobra.Command, args []string) error {
-			t, err := parseTarget(args, waitKinds...)
-			switch {
-			case err != nil:
-				return err
-			case !slices.Contains(hopOrder, api.HopName(goal)):
-				return fmt.Errorf("--for must be disk, container or read, got %q", goal)
-			case timeout < 0:
-				return fmt.Errorf("--timeout must not be negative, got %s", timeout)
-			}
-			c, err := global.connect()
-			if err != nil {
-				return err
-			}
-			g := gate{goal: api.HopName(goal), timeout: timeout, progress: command.ErrOrStderr()}
-			s.skipEnv = s.skipEnv || g.goal == api.HopDisk // variables never cross the disk
-			f := follower{cluster: c, target: t, scope: s, goal: g.goal}
-			r, err := g.wait(command.Context(), f.look)
-			p := newPrinter(command.OutOrStdout())
-			if err == nil {
-				p.reached(r, g.goal)
-			} else if len(r.Rows) > 0 {
-				p.status(r, t, c.namespace)
-			}
-			return err
-		},
+		RunE:              func(command *cobra.Command, args []string) error { return flags.run(command, global, args) },
 	}
-	command.Flags().StringVar(&goal, "for", string(api.HopRead), "The last hop to wait for: disk, container or read")
-	command.Flags().DurationVar(&timeout, "timeout", 5*time.Minute, "How long to wait; 0 looks once")
-	command.Flags().
-		BoolVar(&s.skipEnv, "ignore-env", false, "Leave out environment variables, which only a restart can update")
-	addSelectorFlag(command, &s.selector)
+	set := command.Flags()
+	set.StringVar((*string)(&flags.goal), "for", string(api.HopRead), "How far to wait for: disk, container or read")
+	set.DurationVar(&flags.timeout, "timeout", 5*time.Minute, "How long to wait; 0 looks once")
+	set.BoolVar(&flags.scope.skipEnv, "ignore-env", false,
+		"Leave out environment variables, which only a restart updates")
+	set.BoolVar(&flags.allowUnused, "allow-unused", false, "Pass even if some of the objects are used by no pod")
+	set.StringSliceVarP(&flags.manifests.paths, "filename", "f", nil, "A manifest, a directory of them, or - for stdin")
+	set.BoolVarP(&flags.manifests.recursive, "recursive", "R", false, "Read the subdirectories of -f too")
+	addSelectorFlag(command, &flags.scope.selector)
+	flags.output.register(command)
 	cobra.CheckErr(command.RegisterFlagCompletionFunc("for",
 		cobra.FixedCompletions([]string{"disk", "container", "read"}, cobra.ShellCompDirectiveNoFileComp)))
 	return command
 }
 
-// follower surveys, again and again, the content that its first look found.
-type follower struct {
-	cluster *cluster
-	target  target
-	scope   scope
-	goal    api.HopName
-	first   *object
+func (w waitFlags) run(command *cobra.Command, global *globalFlags, args []string) error {
+	targets, err := w.check(args, command.InOrStdin())
+	if err != nil {
+		return err
+	}
+	c, err := global.connect()
+	if err != nil {
+		return err
+	}
+	targets, err = c.place(targets)
+	if err != nil {
+		return err
+	}
+	w.progress = command.ErrOrStderr()
+	w.scope.skipEnv = w.scope.skipEnv || w.goal == api.HopDisk // variables never cross the disk
+	f := follower{cluster: c, targets: targets, scope: w.scope, goal: w.goal, first: map[ref]object{}}
+	r, err := w.wait(command.Context(), f.look)
+	switch {
+	case exitCode(err) == exitError:
+		return err
+	case w.output.isJSON():
+		return cmp.Or(writeJSON(command.OutOrStdout(), w.result(r, err)), err)
+	default:
+		newPrinter(command.OutOrStdout()).outcome(r, w.gate, err)
+		return printed(err)
+	}
 }
 
-func (f *follower) look(ctx context.Context) (report, error) {
-	// Agents answer about the newest resourceVersion, which an edit to metadata moves.
-	o, err := f.cluster.getObject(ctx, f.target)
+func (w waitFlags) check(args []string, stdin io.Reader) ([]ref, error) {
+	targets, err := parseTargets(args, waitKinds...)
 	switch {
-	case f.first != nil && apierrors.IsNotFound(err):
-		return report{}, &verdictError{
-			exitCannotTell,
-			fmt.Sprintf("cannot tell: %s was deleted during the wait", f.target),
-		}
 	case err != nil:
-		return report{}, err
-	case f.first == nil:
-		f.first = &o
-	case !f.first.sameContent(o):
-		return report{}, &verdictError{
-			exitCannotTell,
-			fmt.Sprintf("cannot tell: %s changed during the wait, from resourceVersion %s to %s",
-				f.target, f.first.version.ResourceVersion, o.version.ResourceVersion),
-		}
+		return nil, err
+	case len(targets)+len(w.manifests.paths) == 0:
+		return nil, errors.New("want -f FILE, or " + forms(waitKinds))
+	case !slices.Contains(hopOrder, w.goal):
+		return nil, fmt.Errorf("--for must be disk, container or read, got %q", w.goal)
+	case w.timeout < 0:
+		return nil, fmt.Errorf("--timeout must not be negative, got %s", w.timeout)
 	}
-	r, err := f.cluster.surveyObject(ctx, o, f.scope)
+	refs, err := w.manifests.read(stdin)
 	if err != nil {
-		return report{}, err
+		return nil, err
 	}
-	f.scope.settled = map[string][]row{}
-	for _, row := range r.Rows {
-		f.scope.settled[row.PodUID] = append(f.scope.settled[row.PodUID], row)
+	for _, t := range targets {
+		refs = append(refs, ref{target: t})
 	}
-	for _, row := range r.Rows {
-		if _, stopped := row.stop(f.goal); stopped {
-			delete(f.scope.settled, row.PodUID)
+	if len(refs) == 0 {
+		return nil, fmt.Errorf("-f %s has no ConfigMap, Secret, Deployment, StatefulSet or DaemonSet",
+			strings.Join(w.manifests.paths, ","))
+	}
+	return refs, nil
+}
+
+// place gives each target its namespace, by kubectl apply's rule, and drops any that is named twice.
+func (c *cluster) place(targets []ref) (placed []ref, err error) {
+	for _, t := range targets {
+		t.namespace = cmp.Or(t.namespace, c.namespace)
+		if c.namespaceGiven && t.namespace != c.namespace {
+			return nil, fmt.Errorf("the manifest puts %s in namespace %s, and -n says %s", t.target, t.namespace,
+				c.namespace)
+		}
+		if !slices.Contains(placed, t) {
+			placed = append(placed, t)
 		}
 	}
-	return r, nil
+	return placed, nil
+}
+
+// waitResult is the form of "wait -o json".
+type waitResult struct {
+	// State and Reason are the verdict on the whole.
+	State        api.State     `json:"state"`
+	Reason       string        `json:"reason"`
+	Items        []waitItem    `json:"items"`
+	UnknownNodes []unknownNode `json:"unknownNodes,omitempty"`
+}
+
+type waitItem struct {
+	Namespace string `json:"namespace"`
+	api.ObjectVersion
+	State      api.State     `json:"state"`
+	Reason     string        `json:"reason"`
+	Containers []row         `json:"containers"`
+	Findings   []nodeFinding `json:"findings,omitempty"`
+}
+
+func (g gate) result(r release, verdict error) waitResult {
+	whole := g.stand(r)
+	result := waitResult{
+		State:        whole.state,
+		Reason:       g.describe(whole),
+		Items:        []waitItem{},
+		UnknownNodes: r.unknownNodes(),
+	}
+	if verdict != nil {
+		result.Reason = verdict.Error()
+	}
+	for _, one := range r.reports {
+		s := g.stand(release{reports: []report{one}})
+		item := waitItem{one.Namespace, *one.Object, s.state, g.describe(s), append([]row{}, one.Rows...), one.Findings}
+		if len(one.Rows) == 0 {
+			item.State = api.Unused
+		}
+		result.Items = append(result.Items, item)
+	}
+	return result
 }

@@ -92,10 +92,12 @@ func TestWaitFollowsOnlyTheContentThatItFound(t *testing.T) {
 func TestBadCommandLinesAreErrors(t *testing.T) {
 	c := newTestCluster(t)
 	for commandLine, want := range map[string]string{
-		"wait":                      "want one configmap/NAME or secret/NAME",
+		"wait":                      "want -f FILE, or configmap/NAME",
 		"wait pod/web":              `got "pod/web"`,
-		"wait cm/app cm/other":      "want one",
-		"wait cm/":                  "want one",
+		"wait cm/app cm/other":      "get configmap/other in namespace shop",
+		"wait service/web":          `got "service/web"`,
+		"status cm/app cm/other":    "want one",
+		"wait cm/":                  `got "cm/"`,
 		"wait cm/app --for=applied": "--for must be disk, container or read",
 		"wait cm/app --timeout=-1s": "negative",
 		"wait cm/app --timeout=5":   "missing unit",

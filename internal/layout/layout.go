@@ -198,3 +198,6 @@ func ParseCgroups(cgroups string) (pod, container string, ok bool) {
 
 // ContainerID finds the ID in the name of a container's cgroup, or returns "".
 func ContainerID(cgroup string) string { return containerID.FindString(cgroup) }
+
+// IsServiceAccountVolume knows the volume that Kubernetes adds to nearly every pod, by its name.
+func IsServiceAccountVolume(name string) bool { return strings.HasPrefix(name, "kube-api-access") }

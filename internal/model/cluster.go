@@ -67,7 +67,7 @@ func (c *Cluster) Answered() bool {
 func (c *Cluster) Uncompared(ref fact.Ref) string {
 	switch o := c.Objects[ref]; {
 	case ref.Kind == fact.Secret && !c.secrets:
-		return "not compared: Secrets are compared only with --secrets.compare"
+		return "not compared: the agent may not read Secrets, and was sent no digests of this one"
 	case c.Problem != "":
 		return "not compared: the API watch on pods is down: " + c.Problem
 	case o == nil:

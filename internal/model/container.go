@@ -30,11 +30,16 @@ type Container struct {
 	// EnvWitnessed lists the objects in Env that are known to have had those keys before it started.
 	EnvWitnessed map[string]bool `json:"envWitnessed,omitempty"`
 
-	Storage []fact.Origin `json:"-"`
-	Infra   bool          `json:"-"`
-	Sandbox bool          `json:"-"`
-	Unread  string        `json:"-"`
-	Refusal *Refusal      `json:"-"`
+	// FoundAt is the first scan, by this agent or an earlier one, that found it.
+	FoundAt time.Time `json:"foundAt,omitzero"`
+
+	// Variables is nil until a scan has looked. See fact.ContainerScan.
+	Variables map[string]digest.Pair `json:"-"`
+	Storage   []fact.Origin          `json:"-"`
+	Infra     bool                   `json:"-"`
+	Sandbox   bool                   `json:"-"`
+	Unread    string                 `json:"-"`
+	Refusal   *Refusal               `json:"-"`
 
 	pod     *Pod
 	daemons []daemon
@@ -46,6 +51,10 @@ type Use struct {
 	Watchers map[int]*Watcher `json:"watchers,omitempty"`
 	// WatchedBy has the processes that have had a watch on each key or directory; "" is the volume.
 	WatchedBy map[string][]api.Process `json:"watchedBy,omitempty"`
+
+	// FileStats are its stat calls on what a swap changes, and LinkStats those on the keys' own links.
+	FileStats Stats `json:"fileStats,omitzero"`
+	LinkStats Stats `json:"linkStats,omitzero"`
 
 	// unwatchedAt is the last generation that arrived while it had no live watch.
 	unwatchedAt string
@@ -94,6 +103,14 @@ func (c *Container) ReaderPIDs() (pids []int) {
 
 func (c *Container) addTo(query *fact.PodQuery) {
 	query.PIDs = append(append(query.PIDs, c.First.PID), c.ReaderPIDs()...)
+	for _, p := range c.Processes {
+		if !p.sought {
+			query.PIDs, p.sought = append(query.PIDs, p.PID), true
+		}
+	}
+	if c.needsVariables() {
+		query.Variables = append(query.Variables, c.ID)
+	}
 	for _, m := range c.Mounts {
 		query.Mounts = append(query.Mounts, fact.MountHint{Container: c.ID, Path: m.Path, Volume: m.Volume})
 	}
@@ -122,6 +139,10 @@ func (c *Container) applyScan(found *fact.ContainerScan) {
 	if found.Unread == "" || found.Mounts != nil {
 		c.Mounts, c.Storage = found.Mounts, found.Storage
 	}
+	if found.Variables != nil {
+		c.Variables = found.Variables
+	}
+	c.FoundAt = cmp.Or(c.FoundAt, c.pod.SeenAt)
 	c.noteEnvironment()
 }
 
@@ -174,6 +195,10 @@ func (c *Container) apply(call fact.ContainerCall) bool {
 		}
 		// A log shipper lists the volumes of every pod, and no scan would find them in its own.
 		return v != nil || !c.pod.hasUnscannedVolume()
+	case fact.Statted:
+		if v := c.pod.volumeAt(call.Volume); v != nil {
+			c.applyStat(v, call)
+		}
 	case fact.OpenDenied:
 		v = c.volumeOf(call.Volume, "")
 		if v != nil {

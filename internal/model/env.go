@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/mountsight/mountsight/internal/coverage"
+	"github.com/mountsight/mountsight/internal/digest"
 	"github.com/mountsight/mountsight/internal/fact"
 )
 
@@ -24,6 +25,10 @@ type Config struct {
 	// Traced is set if BPF is attached, and SeesWrites if it reports write(2).
 	Traced, SeesWrites  bool
 	API, CompareSecrets bool
+	// TakesDigests lets a caller's digests stand in for an object that is not watched.
+	TakesDigests bool
+	// Key made every digest.
+	Key digest.Key
 	// Once is set for a single pass, which cannot wait out a grace.
 	Once     bool
 	Observer Observer
@@ -41,6 +46,9 @@ type Env struct {
 	Cluster  Cluster
 	// Revision grows with every change to what a checkpoint holds.
 	Revision uint64
+
+	// Guesses limits the wrong digests that callers can try.
+	Guesses Guesses
 
 	generations recentSet
 	rollouts    announcer

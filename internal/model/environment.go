@@ -3,6 +3,7 @@ package model
 import (
 	"cmp"
 	"slices"
+	"strconv"
 	"time"
 
 	"github.com/mountsight/mountsight/internal/fact"
@@ -31,7 +32,7 @@ func (c *Container) noteEnvironment() {
 			}
 		}
 		put(&c.Env, name, version.Keys)
-		if c.startedAfter(version) {
+		if c.startedAfter(version) || c.StartedAfterWrite(version) {
 			put(&c.EnvWitnessed, name, true)
 		}
 		c.pod.env.Revision++
@@ -44,4 +45,27 @@ func (c *Container) startedAfter(version *fact.Object) bool {
 		return version.At.Add(kubeletLag).Before(c.StartedAt)
 	}
 	return version.At.Before(c.StartedAt)
+}
+
+// StartedAfterWrite says whether an object's own metadata shows that it has not been written since the container started.
+func (c *Container) StartedAfterWrite(version *fact.Object) bool {
+	const wholeSecond = time.Second
+	return c.MayPostdate(version) && version.WrittenAt.Add(wholeSecond+kubeletLag).Before(c.startedAtWall())
+}
+
+// MayPostdate says whether the container can have started after an object's last write.
+func (c *Container) MayPostdate(version *fact.Object) bool {
+	// Removing a key need not move WrittenAt. But the pod was written when the container
+	// started, so in one store an object with a higher version is newer than that.
+	object, errObject := strconv.ParseUint(version.ResourceVersion, 10, 64)
+	pod, errPod := strconv.ParseUint(c.pod.Spec.ResourceVersion, 10, 64)
+	older := errObject == nil && errPod == nil && object < pod
+	return older && !version.WrittenAt.IsZero() && version.WrittenAt.Before(c.startedAtWall())
+}
+
+func (c *Container) startedAtWall() time.Time { return c.StartedAt.Add(c.pod.env.Skew) }
+
+func (c *Container) needsVariables() bool {
+	spec := c.Spec()
+	return spec != nil && len(spec.Env) > 0 && c.Variables == nil && c.Unread == "" && !c.Sandbox && !c.Infra
 }

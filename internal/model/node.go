@@ -81,6 +81,7 @@ func (n *Node) Apply(f fact.Fact) {
 // Expire does what only the passing of time causes. Set Now first.
 func (n *Node) Expire() {
 	n.rollouts.announceDue(n.Now)
+	n.Guesses.expire(n.Now)
 	for _, lost := range n.early.expire(n.Now) {
 		n.applyLoss(lost)
 	}
@@ -115,13 +116,23 @@ func (n *Node) Follow(uid string) *Pod {
 	return pod
 }
 
-// Query says what the next scan of a pod should know.
+// Query says what the next scan of a pod should know. That scan must follow.
 func (n *Node) Query(uid string) fact.PodQuery {
 	query := fact.PodQuery{UID: uid, At: n.Now}
 	if pod := n.Pods[uid]; pod != nil {
 		pod.addTo(&query)
 	}
 	return query
+}
+
+// WantsStats says whether any container is new enough for its stat calls to matter.
+func (n *Node) WantsStats() bool {
+	for _, pod := range n.Pods {
+		if pod.wantsStats() {
+			return true
+		}
+	}
+	return false
 }
 
 func (n *Node) applyPathCall(call fact.PathCall) {

@@ -9,6 +9,7 @@ import (
 
 	"github.com/mountsight/mountsight/internal/fact"
 	"github.com/mountsight/mountsight/internal/layout"
+	"github.com/mountsight/mountsight/pkg/api"
 )
 
 // Pod is a directory under the kubelet's pods directory.
@@ -84,7 +85,35 @@ func (p *Pod) ContainerSpecs() []fact.ContainerSpec {
 	return p.Spec.Containers
 }
 
+// Accepts says whether the pod's api.IgnoreAnnotation names a finding. Causes
+// begin with a capital, which no volume's name does.
+func (p *Pod) Accepts(reason api.Reason, cause api.Cause, volume string) bool {
+	if p.Spec == nil {
+		return false
+	}
+	other := func(word string) bool {
+		word = strings.TrimSpace(word)
+		return word != string(cause) && word != volume
+	}
+	for entry := range strings.FieldsFuncSeq(p.Spec.Ignore, func(r rune) bool { return r == ',' || r == '\n' }) {
+		words := strings.Split(entry, "/")
+		if api.Reason(strings.TrimSpace(words[0])) == reason && !slices.ContainsFunc(words[1:], other) {
+			return true
+		}
+	}
+	return false
+}
+
+// Workload is "" without the API.
+func (p *Pod) Workload() string {
+	if p.Spec == nil {
+		return ""
+	}
+	return p.Spec.Workload
+}
+
 func (p *Pod) addTo(query *fact.PodQuery) {
+	query.Stats = p.wantsStats()
 	for _, c := range p.Containers {
 		c.addTo(query)
 	}
@@ -139,6 +168,12 @@ func (p *Pod) applyScan(scan *fact.PodScan) {
 	}
 	p.settleCopies()
 	p.noteHook(scan)
+	// What is asked of a container depends on what the scan before found of it.
+	for _, c := range p.Containers {
+		if c.FoundAt.Equal(scan.At) && p.env.Traced && p.wantsStats() || c.needsVariables() {
+			p.env.WantLook(p.UID)
+		}
+	}
 }
 
 func (p *Pod) applyContainers(scan *fact.PodScan) {

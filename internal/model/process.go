@@ -26,6 +26,8 @@ type Process struct {
 	ExecAt time.Time `json:"execAt,omitzero"`
 	// Visitor marks what kubectl exec or a probe started, which is never a reader.
 	Visitor bool `json:"visitor,omitempty"`
+	// IdleInstance is set if it has an inotify instance without any watch.
+	IdleInstance bool `json:"-"`
 	// Script marks a shell that has taken its script's name.
 	Script bool `json:"-"`
 	// UnseenRing is set if it can open files through an io_uring without an event.
@@ -33,6 +35,8 @@ type Process struct {
 
 	// heardAt is its last event, and goneAt the first scan since then that did not find it.
 	heardAt, goneAt time.Time
+	// sought is set once a scan has found it or been told its PID. Any other scan can rest on a list that is older than it.
+	sought bool
 }
 
 // Gone says whether a scan has missed the process. Its exit event may still be on its way.
@@ -112,17 +116,17 @@ func (c *Container) applyCensus(found *fact.ContainerScan, at time.Time) {
 		if p == nil {
 			continue
 		}
-		alive[p] = true
+		alive[p], p.sought = true, true
 		if p != known {
 			parent := c.Processes[scan.Parent]
 			p.Visitor = scan.Visitor && (parent == nil || parent.Visitor)
 		}
 		p.Name, p.Parent, p.UnseenRing, p.goneAt = scan.Name, scan.Parent, scan.UnseenRing, time.Time{}
-		p.Script = scan.Script
+		p.Script, p.IdleInstance = scan.Script, scan.IdleInstance
 	}
 	c.findDaemons(at)
 	for _, p := range c.Processes {
-		if !alive[p] && p.heardAt.Before(at) {
+		if !alive[p] && p.sought && p.heardAt.Before(at) {
 			p.goneAt = cmp.Or(p.goneAt, c.pod.env.Now)
 		}
 	}
@@ -193,6 +197,9 @@ func (c *Container) endUnseen(p *Process) {
 // end removes a process, and gives heir those of its reads and listings that pass.
 func (c *Container) end(p, heir *Process, passes func(*Opening) bool) {
 	delete(c.Processes, p.PID)
+	for _, use := range c.Uses {
+		delete(use.Watchers, p.PID)
+	}
 	c.eachReaders(func(v *Volume, readers *Readers) {
 		reader := (*readers)[p.PID]
 		delete(*readers, p.PID)

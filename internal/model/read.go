@@ -82,6 +82,12 @@ func (c *Container) inherit(v *Volume, parent *Process, heir *Reader, key string
 		read = &Read{Habit: child.Habit}
 		put(&heir.Reads, key, read)
 	}
+	sameBytes := read.Generation == child.Generation ||
+		read.File.Digest.Known() && read.File.Digest == child.File.Digest
+	if child.Unsure && read.Generation != "" && !sameBytes {
+		// The heir may have either version, which is as good as not knowing.
+		child = &Read{Opening: child.Opening, Generation: "either"}
+	}
 	opening := child.Opening
 	opening.Via = ByChild
 	// An unsure read of the same bytes takes nothing from a sure one.
@@ -227,7 +233,7 @@ func isInherited(held fact.HeldFile, process *fact.ProcessScan, found *fact.Cont
 func (c *Container) applyHeldFile(v *Volume, p *Process, held fact.HeldFile) {
 	reader := c.use(v).Readers.of(p.PID)
 	if held.Generation != v.Content.Generation {
-		put(&reader.Held, held.Key, true)
+		put(&reader.Held, held.Key, held.Old)
 		return
 	}
 	env, read := c.pod.env, reader.Reads[held.Key]

@@ -21,8 +21,8 @@ type Reader struct {
 	Listings map[string]*Opening `json:"listings,omitempty"`
 	// Untold is set once it has read a change of which no watch could have told it.
 	Untold bool `json:"untold,omitempty"`
-	// Held lists the keys whose replaced files it has open.
-	Held map[string]bool `json:"-"`
+	// Held has the replaced files that it has open, by key.
+	Held map[string]fact.File `json:"-"`
 }
 
 // Via says how a process came by a read.
@@ -183,6 +183,17 @@ func (c *Container) Polls(volume string, pid int) bool {
 		return polls(pid)
 	}
 	return slices.ContainsFunc(slices.Collect(maps.Keys(readers)), polls)
+}
+
+// ComesBack says whether the process polls, or has opened a key at a time that was no longer its start.
+func (r *Reader) ComesBack(p *Process, at time.Time) bool {
+	const longestStart = time.Minute
+	for _, read := range r.Reads {
+		if read.Habit.Often || read.Habit.LastOpen.Sub(clock.Later(p.StartedAt, p.ExecAt)) > longestStart {
+			return true
+		}
+	}
+	return r.polls(p.StartedAt, at)
 }
 
 func (r *Reader) polls(startedAt, at time.Time) bool {

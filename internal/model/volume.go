@@ -82,6 +82,8 @@ type Change struct {
 	OldAt time.Time `json:"oldAt"`
 	// Replaced is the life of the old bytes, if they were a credential.
 	Replaced *credential.Life `json:"replaced,omitempty"`
+	// WasSealed is set if they were a keystore that could not be opened.
+	WasSealed bool `json:"wasSealed,omitempty"`
 	// AddedAt is when the key appeared, if that was in view.
 	AddedAt time.Time `json:"addedAt,omitzero"`
 }
@@ -201,6 +203,7 @@ func (v *Volume) replaceContent(content *fact.Content, appeared time.Time) (chan
 		}
 		next := change
 		next.AddedAt, next.Replaced = v.Changes[key].AddedAt, before.Credential
+		next.WasSealed = before.Sealed
 		if !existed {
 			next.AddedAt = appeared
 		}
@@ -248,7 +251,7 @@ func (v *Volume) contentOf(generation string) *fact.Content {
 func (v *Volume) KubeletMade(key string) bool {
 	file, _ := v.File(key)
 	return v.Type == layout.DownwardAPI || v.IsKubeletsToken(file.Credential) ||
-		strings.HasPrefix(v.Name, "kube-api-access")
+		layout.IsServiceAccountVolume(v.Name)
 }
 
 // IsKubeletsToken recognises a service-account token. Client libraries reread

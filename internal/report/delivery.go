@@ -37,7 +37,11 @@ func (b builder) delivery(pod *model.Pod, volume string, d delivery.Delivery) ap
 	out := api.Delivery{
 		Namespace: pod.Namespace, Pod: pod.Name, PodUID: pod.UID, Container: d.ContainerName,
 		Volume: volume, Env: d.Env, ObjectVersion: d.ObjectVersion, Hops: b.hops(d.Hops),
+		Workload: pod.Workload(), WantsDigests: d.WantsDigests, OnChange: d.Outlook.OnChange,
 	}
+	out.OnChangeReason = reason(delivery.Hop{
+		Why: d.Outlook.Why, Process: d.Outlook.Process, Detail: d.Outlook.Detail, Gap: d.Outlook.Gap,
+	})
 	for _, r := range d.Readers {
 		reader := api.Reader{Key: r.Key, Process: r.Process.Process, ReadAt: b.wall(r.Read.At), Current: r.Current}
 		if !r.Read.Own() {

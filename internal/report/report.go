@@ -4,11 +4,15 @@ package report
 
 import (
 	"cmp"
+	"crypto/sha256"
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/mountsight/mountsight/internal/delivery"
+	"github.com/mountsight/mountsight/internal/digest"
+	"github.com/mountsight/mountsight/internal/fact"
 	"github.com/mountsight/mountsight/internal/finding"
 	"github.com/mountsight/mountsight/internal/model"
 	"github.com/mountsight/mountsight/pkg/api"
@@ -22,6 +26,9 @@ type Request struct {
 	// Deliveries asks for those of Object, or with "" for all.
 	Deliveries bool
 	Object     string
+	// Digests stand in for objects that the agent does not watch.
+	Digests      []api.Digests
+	Certificates bool
 }
 
 func (r Request) matches(namespace, pod, uid string) bool {
@@ -32,10 +39,11 @@ func (r Request) matches(namespace, pod, uid string) bool {
 // Snapshot is the agent's answer at one moment.
 type Snapshot struct {
 	// Findings are worst first.
-	Findings   []finding.Finding
-	Volumes    []api.Volume
-	Deliveries []api.Delivery
-	Sizes      map[string]int
+	Findings     []finding.Finding
+	Volumes      []api.Volume
+	Deliveries   []api.Delivery
+	Certificates []api.Certificate
+	Sizes        map[string]int
 	// API is set if the agent uses the Kubernetes API, and Connected if that works.
 	API, Connected bool
 }
@@ -52,10 +60,10 @@ func (s *Snapshot) Items() []api.Finding {
 // Take makes a snapshot. open are the findings that hold now.
 func Take(n *model.Node, open []finding.Finding, request Request) *Snapshot {
 	s := &Snapshot{
-		Volumes: []api.Volume{}, Deliveries: []api.Delivery{}, Sizes: n.Sizes(),
+		Volumes: []api.Volume{}, Deliveries: []api.Delivery{}, Certificates: []api.Certificate{}, Sizes: n.Sizes(),
 		API: n.API, Connected: n.Cluster.Connected(),
 	}
-	b := builder{delivery.Judge{Node: n, Stops: finding.StopsOf(open)}}
+	b := builder{delivery.Judge{Node: n, Stops: finding.StopsOf(open), Offered: offered(n.Key, request.Digests)}}
 	for _, f := range open {
 		involved := slices.ContainsFunc(f.Involves, func(place finding.Place) bool {
 			pod := n.Pods[place.PodUID]
@@ -66,13 +74,13 @@ func Take(n *model.Node, open []finding.Finding, request Request) *Snapshot {
 			s.Findings = append(s.Findings, f)
 		}
 	}
-	if !request.Volumes && !request.Deliveries {
+	if !request.Volumes && !request.Deliveries && !request.Certificates {
 		return s
 	}
 	pods := slices.SortedFunc(maps.Values(n.Pods), func(a, b *model.Pod) int {
 		return cmp.Or(cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Name, b.Name), cmp.Compare(a.UID, b.UID))
 	})
-	if request == (Request{Volumes: true}) {
+	if request.Volumes && request.Namespace+request.Pod+request.PodUID == "" {
 		s.Volumes = slices.Grow(s.Volumes, s.Sizes["volumes"]) // every scrape asks for them all
 	}
 	for _, pod := range pods {
@@ -83,12 +91,39 @@ func Take(n *model.Node, open []finding.Finding, request Request) *Snapshot {
 			s.Deliveries = append(s.Deliveries, b.deliveries(pod, request.Object)...)
 		}
 		for _, name := range model.SortedKeys(pod.Volumes) {
+			if request.Certificates {
+				s.Certificates = append(s.Certificates, b.certificates(pod, pod.Volumes[name])...)
+			}
 			if request.Volumes {
 				s.Volumes = append(s.Volumes, b.volume(pod, pod.Volumes[name], request.Details))
 			}
 		}
 	}
 	return s
+}
+
+// offered puts a caller's hashes under the node's key. The API has checked their length.
+func offered(key digest.Key, list []api.Digests) map[fact.Ref]*fact.Object {
+	objects := make(map[fact.Ref]*fact.Object, len(list))
+	for _, d := range list {
+		kind, name, _ := strings.Cut(d.Object, "/")
+		o := &fact.Object{
+			Ref: fact.Ref{
+				Kind:      kind,
+				Namespace: d.Namespace,
+				Name:      name,
+			},
+			UID:             d.UID,
+			ResourceVersion: d.ResourceVersion,
+			WrittenAt:       d.WrittenAt,
+			Keys:            make(map[string]digest.Sum, len(d.SHA256)),
+		}
+		for name, hash := range d.SHA256 {
+			o.Keys[name] = key.OfHash([sha256.Size]byte(hash))
+		}
+		objects[o.Ref] = o
+	}
+	return objects
 }
 
 // builder words the judgement.

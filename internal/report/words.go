@@ -19,9 +19,9 @@ const (
 
 // words has a sentence for each reason. {key}, {process}, {detail} and {gap} come from the hop.
 var words = [delivery.Reasons]string{
-	delivery.HeldBack:  "the change has not crossed the hop before",
+	delivery.HeldBack:  "the change has not come this far",
 	delivery.NoContent: "the volume has no content on the node",
-	delivery.BeingRead: "a new generation is being read",
+	delivery.BeingRead: "the agent is reading the volume's new content",
 
 	delivery.VolumeUnread:    "the volume cannot be read: {detail}",
 	delivery.CSISource:       notCompared + "a CSI driver's source is out of sight",
@@ -38,6 +38,13 @@ var words = [delivery.Reasons]string{
 	delivery.KubeletSyncing:  "the kubelet makes this content itself, and is syncing it",
 	delivery.KubeletUnseen:   notCompared + "the kubelet makes this content itself, and no sync has been seen",
 
+	delivery.SourceAbsent: "{detail} does not exist, so the kubelet will not write the volume",
+	delivery.KeyMissing: "the volume's items name the key {key}, which {detail} lacks, so the kubelet will not " +
+		"write it",
+	delivery.TooManyGuesses: notCompared + "the agent has been sent too many digests of this object that did not " +
+		"match; " +
+		"it takes more after a day, or after its restart",
+
 	delivery.Sandboxed:       "the container runs in a sandbox, whose mounts and reads the node cannot see",
 	delivery.ContainerUnread: "the container cannot be read: {detail}",
 	delivery.MountNotFound:   "the container's mount of the volume was not found",
@@ -46,12 +53,15 @@ var words = [delivery.Reasons]string{
 	delivery.NoProcess:       "no process of the container is visible on the node",
 	delivery.NoContainer:     "no container of the pod is visible on the node",
 	delivery.Unmounted:       "no running container mounts it",
-	delivery.MountDiffers:    "the mount differs from the volume; a second scan will confirm it",
+	delivery.MountDiffers:    "the container's mount no longer follows the volume, and has other bytes",
 	delivery.SubPathUnread:   "the subPath mount could not be compared",
 	delivery.StrayFile:       "the container has a stale file that may have come from this object",
 	delivery.EnvDiffers:      "the object has changed since the container took its variables",
 	delivery.EnvUnwitnessed: "the agent did not see which version the container's variables came from; " +
 		"restart the pod once, or pass --ignore-env",
+
+	delivery.EnvUnclear: "the container's variables match the object, which was written after it started " +
+		"and may have lost a key; restart the pod once, or pass --ignore-env",
 
 	delivery.KeyAbsent:           "the key is not on disk",
 	delivery.NeverOpened:         "the container has never opened it",
@@ -72,6 +82,11 @@ var words = [delivery.Reasons]string{
 	delivery.UnseenRing: "{process} uses io_uring, whose opens can be seen only from Linux 5.19; " +
 		"wait with --for=container",
 
+	delivery.OnlyNotifies: "it only watches the volume, and tells another container",
+	delivery.KeepsOldFile: "{process} still has an old {key} open",
+	delivery.RenewedUnseen: "{key} was renewed after {process} started, and nothing shows a reload; " +
+		"the agent was not yet running then",
+
 	delivery.CopyAwaited:      "container {detail} has not rewritten its copy of {key} yet",
 	delivery.CopyNotOpenedYet: "{process} has not opened container {detail}'s new copy of {key} yet",
 	delivery.CopyFrozen:       "the copy of {key} is from container {detail}, which has finished",
@@ -80,7 +95,29 @@ var words = [delivery.Reasons]string{
 	delivery.CopyUnseen: "container {detail} may have written a copy of {key} for this one {gap}" + orRestart,
 	delivery.TooManyCopies: "container {detail} copies more keys or files than the agent follows; " +
 		"wait with --for=container",
-	delivery.InitUnseen: "init container {detail} may have copied an older {key} {gap}" + orRestart,
+	delivery.InitUnseen:    "init container {detail} may have copied an older {key} {gap}" + orRestart,
+	delivery.OnlyInitHadIt: "it has changed since the pod started, and only init container {detail} mounts it",
+
+	delivery.TakesVariables:  "it has the object as environment variables, which never change",
+	delivery.RunsOnlyAtStart: "init container {detail} reads it only when the pod starts",
+	delivery.VolumeFrozen:    "the kubelet is not updating the volume",
+	delivery.MountDetached:   "its mount is no longer the kubelet's directory",
+	delivery.BySubPath:       "it is mounted with subPath, which the kubelet never updates",
+	delivery.ReadChange:      "{process} read the last change",
+	delivery.MissedChange:    "{process} is meant to reload, and missed the last change",
+	delivery.WatchIsDead:     "{process} has no inotify watch that the next change would fire",
+	delivery.WatchHasGone: "{process} has an inotify instance with no watch left, as after an update ends a " +
+		"watch on a file",
+	delivery.PollsLink:        "{process} polls a key's symbolic link, which no update touches",
+	delivery.WatchesDirectory: "{process} watches the directory",
+	delivery.WatchesFile:      "{process} watches the file, and must watch it again after each change",
+	delivery.SidecarWatches:   "container {detail} follows the volume, and may tell this one to reload",
+	delivery.OpensAgain:       "{process} keeps opening it",
+	delivery.PollsWithStat:    "{process} polls it with stat",
+	delivery.ReadAtStart:      "{process} read it once, and neither watches nor polls it",
+	delivery.NoSignOfReload:   "nothing in the pod watches it or has been seen to poll it",
+	delivery.StillListening: "nothing in the pod watches it; the agent needs half a minute to see whether it is " +
+		"polled",
 }
 
 var gapWords = map[coverage.Cause]string{
@@ -105,7 +142,13 @@ func reason(hop delivery.Hop) string {
 }
 
 func (b builder) hop(hop delivery.Hop) api.Hop {
-	out := api.Hop{State: hop.State, Reason: reason(hop), Since: b.wall(hop.Since)}
+	out := api.Hop{
+		State:    hop.State,
+		Reason:   reason(hop),
+		Since:    b.wall(hop.Since),
+		Stuck:    hop.Stuck,
+		Accepted: hop.Accepted,
+	}
 	if hop.Finding != nil {
 		out.Finding = hop.Finding.Reason
 	}

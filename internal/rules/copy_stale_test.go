@@ -109,7 +109,7 @@ func TestCopyStale(t *testing.T) {
 			s.older(func() { s.c.Mounts = nil })
 			s.Object("conf", "one", false, second)
 			s.swap(second)
-		}, says: "init container init may have copied", verdict: api.Unknown},
+		}, says: "only init container init mounts it", verdict: api.Failed},
 	}, enginetest.WithAPI)
 }
 

@@ -104,7 +104,12 @@ func (s scope) expiring(used inUse) *finding.Finding {
 	if used.Read == nil {
 		has = "started with"
 	}
-	f.Message = fmt.Sprintf("%s %s a %s (%s) that %s", finding.Who(*f.Process), has, life.Kind, key, ends(life, now))
+	which := "that"
+	if life.Link > 0 {
+		which = "whose " + life.Which()
+	}
+	f.Message = fmt.Sprintf("%s %s a %s (%s) %s %s", finding.Who(*f.Process), has, life.Kind, key, which,
+		ends(life, now))
 
 	renewed := exists && onDisk.Digest != used.file.Digest &&
 		(onDisk.Credential == nil || now.Before(onDisk.Credential.At(warnAt)))
@@ -155,7 +160,7 @@ func (s scope) notReloaded(f *finding.Finding, used inUse, now time.Time) bool {
 	}
 	// One that opens the file on each use will get the new one when it needs it.
 	idleClient := lag.Watcher == nil && lag.Reader != nil && lag.Reader.Untold && s.Volume.IsKubeletsToken(life)
-	if lag.OnDemand || idleClient || lag.Draining || lag.Cause == api.NotOpened && !lag.Wanted {
+	if lag.OnDemand || idleClient || lag.Draining || lag.Presumed || lag.Cause == api.NotOpened && !lag.Wanted {
 		f.Circumstance = harmless
 	}
 	return true

@@ -12,6 +12,13 @@ import (
 
 const tellItToReload = "Tell the application to reload (often SIGHUP), or restart the container"
 
+const (
+	// sealed: the old version is a keystore, so no CredentialExpiring will warn of its end.
+	sealed finding.Circumstance = "sealed"
+	// deaf: its watch had died before the change, so waiting cannot help.
+	deaf finding.Circumstance = "deaf"
+)
+
 func reloadMissed(s scope) (findings []finding.Finding) {
 	for _, lags := range s.lags {
 		if lags[0].Copy == nil {
@@ -27,13 +34,23 @@ func (s scope) missedReload(lag *delivery.Lag) *finding.Finding {
 		return nil
 	}
 	happened, why := "changed", ""
-	switch lag.Cause {
-	case api.KeyAdded, api.KeyRemoved:
+	switch {
+	case lag.Presumed:
+		happened, why = "was replaced", describePresumed(f, lag)
+	case lag.Cause == api.KeyAdded, lag.Cause == api.KeyRemoved:
 		happened, why = describeDirectory(f, lag)
-	case api.NotOpened:
+	case lag.Cause == api.NotOpened:
 		why = describeNotOpened(f, lag)
 	default:
 		why = s.describeReader(f, lag)
+	}
+	if lag.Has.Sealed {
+		why += ": stale keystore, expiry unknown"
+	}
+	if lag.Has.Sealed && f.Circumstance == "" && !lag.OnDemand {
+		f.Circumstance = sealed
+	} else if s.cannotHear(lag) {
+		f.Circumstance, why = deaf, why+", which an earlier update ended"
 	}
 	if lag.Draining {
 		f.Circumstance, why = harmless, why+"; a newer process has taken its place"
@@ -57,7 +74,8 @@ func (s scope) describeReader(f *finding.Finding, lag *delivery.Lag) string {
 		f.Remedy = tellItToReload + ". Make it open the file by name again: a descriptor never sees an update."
 		return who + " still has the old file open"
 	case lag.Cause == api.Notified && lag.Watcher.PID == lag.Process.PID:
-		f.Remedy = tellItToReload + ". Make it react to ..data being replaced: no event names the key, and none is a write."
+		f.Remedy = tellItToReload + ". Make it react to ..data being replaced: " +
+			"no event names the key, and none is a write."
 		return who + " has not opened the new file, although it set an inotify watch on it"
 	case lag.Cause == api.Notified:
 		f.Remedy = tellItToReload + ". Check that the watcher reacts to ..data being replaced, " +
@@ -117,4 +135,13 @@ func describeNotOpened(f *finding.Finding, lag *delivery.Lag) string {
 		why += ", and it is a certificate"
 	}
 	return why
+}
+
+func describePresumed(f *finding.Finding, lag *delivery.Lag) string {
+	f.Circumstance, f.Remedy = unproven, tellItToReload+"."
+	who := finding.Who(lag.Process.Process)
+	if lag.Cause == api.HoldsOldFile {
+		return who + " still has the old file open"
+	}
+	return "nothing shows that " + who + ", which is older, has reloaded it; the agent was not yet running then"
 }

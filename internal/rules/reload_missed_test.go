@@ -235,7 +235,7 @@ func TestWhatWasNotSeen(t *testing.T) {
 			s.older(func() { s.pod.Start("sidecar").Watch(s.v, "") })
 			s.swap(second)
 			s.c.Read(s.v, "k")
-		}, want: "ReloadMissed/NotOpened info", verdict: api.Unknown},
+		}, verdict: api.OK},
 		{name: "another old process may have read it", play: func(s scene) {
 			s.older(func() { s.c.Fork("deaf").Read(s.v, "k") })
 			s.swap(second)

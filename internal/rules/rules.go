@@ -6,7 +6,6 @@ package rules
 
 import (
 	"slices"
-	"strings"
 
 	"github.com/mountsight/mountsight/internal/delivery"
 	"github.com/mountsight/mountsight/internal/finding"
@@ -75,7 +74,8 @@ func appendPod(findings []finding.Finding, judge delivery.Judge, pod *model.Pod)
 			findings = append(findings, condition(judge, pod, c)...)
 		}
 		for _, v := range pod.Volumes {
-			if v.Content == nil || c.Uses[v.Name] == nil && len(v.Changes)+len(pod.Copies) == 0 {
+			quiet := len(v.Changes)+len(pod.Copies) == 0 && v.SteadySince.Before(c.StartedAt)
+			if v.Content == nil || c.Uses[v.Name] == nil && quiet {
 				continue
 			}
 			s := newScope(judge.Use(pod, c, v))
@@ -95,24 +95,9 @@ func grade(n *model.Node, f *finding.Finding) {
 	if f.Unconfirmed {
 		f.Hold = 0
 	}
-	if pod := n.Pods[f.PodUID]; pod != nil && pod.Spec != nil && ignores(pod.Spec.Ignore, f.Finding) {
-		f.Severity = info
+	if pod := n.Pods[f.PodUID]; pod != nil && pod.Accepts(f.Reason, f.Cause, f.Volume) {
+		f.Severity, f.Accepted = info, true
 	}
-}
-
-// ignores reads an api.IgnoreAnnotation value. Causes begin with a capital, which no volume's name does.
-func ignores(annotation string, f api.Finding) bool {
-	for entry := range strings.FieldsFuncSeq(annotation, func(r rune) bool { return r == ',' || r == '\n' }) {
-		words := strings.Split(entry, "/")
-		other := func(word string) bool {
-			word = strings.TrimSpace(word)
-			return word != string(f.Cause) && word != f.Volume
-		}
-		if api.Reason(strings.TrimSpace(words[0])) == f.Reason && !slices.ContainsFunc(words[1:], other) {
-			return true
-		}
-	}
-	return false
 }
 
 func inContainer(reason api.Reason, cause api.Cause, pod *model.Pod, c *model.Container) *finding.Finding {

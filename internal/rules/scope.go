@@ -30,7 +30,7 @@ func newScope(u *delivery.Use) scope {
 			s.lags = append(s.lags, reading.Lags)
 		}
 	}
-	for key := range u.ChangedKeys() {
+	for _, key := range u.ChangedKeys() {
 		if u.Reaches(key) && !u.CutOff(key) {
 			note(u.Read(key))
 		}
@@ -50,10 +50,22 @@ func (s scope) finding(reason api.Reason, cause api.Cause, key string, process a
 // deadline is when a process that fell behind at since has had its fair chance to read the change.
 func (s scope) deadline(lag *delivery.Lag, since time.Time) time.Time {
 	deadline := since.Add(s.Node.Graces.Reload)
+	if s.cannotHear(lag) {
+		return since.Add(s.Node.Graces.Rearm)
+	}
 	if lag.Read == nil {
 		return deadline
 	}
 	return clock.Later(deadline, lag.Read.Habit.LastOpen.Add(missedPeriods*lag.Read.Habit.Period))
+}
+
+// cannotHear says whether the watch that would have told a process of the change was already reported dead.
+func (s scope) cannotHear(lag *delivery.Lag) bool {
+	if lag.Watcher == nil || s.Watchers[lag.Watcher.PID] == nil || lag.Cause != api.Notified {
+		return false
+	}
+	lost := lostWatch(s, s.Watchers[lag.Watcher.PID])
+	return lost != nil && lost.Circumstance == "" && lost.Since.Add(s.Node.Graces.Reload).Before(lag.Since)
 }
 
 // fromLag begins a finding that rests on the absence of an open. If events have

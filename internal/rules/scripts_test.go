@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/mountsight/mountsight/internal/engine/enginetest"
+	"github.com/mountsight/mountsight/internal/fact"
 	"github.com/mountsight/mountsight/pkg/api"
 )
 
@@ -65,6 +66,16 @@ func TestScripts(t *testing.T) {
 			s.swap(second)
 			loop.Cat(s.v, "k")
 		}, verdict: api.OK},
+		{name: "starts a reader just after the agent has listed the node's processes", play: func(s scene) {
+			worker := s.c.Fork("worker")
+			worker.Read(s.v, "k")
+			s.Deliver(s.pod.ScanWithout(worker))
+			s.Deliver(fact.CaughtUp{At: s.Now()})
+			s.Engine.Update()
+			s.c.Read(s.v, "k")
+			s.swap(second)
+			s.c.Read(s.v, "k")
+		}, want: readOnce, says: "worker", verdict: api.Failed},
 		{name: "is started again by a supervisor on each change", play: func(s scene) {
 			s.c.Watch(s.v, "")
 			start := func() *enginetest.Process {
@@ -80,4 +91,23 @@ func TestScripts(t *testing.T) {
 			start()
 		}, verdict: api.OK},
 	})
+}
+
+func TestAnExitRaisesNoAlarm(t *testing.T) {
+	s := newScene()
+	poller := s.c.Fork("poller")
+	poller.Watch(s.v, "k")
+	s.swap(second)
+	for range 400 {
+		poller.Read(s.v, "k")
+		s.Wait(time.Second)
+	}
+	if got := s.Findings(); got != "WatchLost/NotRearmed info" {
+		t.Fatalf("before the exit: %q", got)
+	}
+	// No scan has followed yet.
+	poller.Exit()
+	if s.Engine.Update(); s.Findings() != "" {
+		t.Errorf("after it: %q", s.Findings())
+	}
 }

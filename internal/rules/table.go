@@ -51,6 +51,8 @@ var table = []rule{
 	{api.WatchIneffective, "", "", warning, rearm, ""},
 	{api.WatchFailed, "", harmless, info, rearm, ""},
 	{api.WatchFailed, "", "", warning, rearm, ""},
+	{api.ReloadMissed, "", sealed, warning, reload, read},
+	{api.ReloadMissed, "", deaf, warning, rearm, read},
 	{api.ReloadMissed, api.ReadOnce, "", info, reload, read},
 	{api.ReloadMissed, "", harmless, info, reload, read},
 	{api.ReloadMissed, "", unproven, info, reload, read},

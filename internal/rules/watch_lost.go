@@ -52,7 +52,7 @@ func lostWatch(s scope, w *model.Watcher) *finding.Finding {
 // excuse says why a broken watch does no harm, or is "".
 func excuse(s scope, w *model.Watcher) string {
 	switch {
-	case s.Container.Polls(s.Volume.Name, w.Process.PID):
+	case s.Container.Polls(s.Volume.Name, w.Process.PID) || s.FileStats.Polls && s.FileStats.Process == w.Process:
 		return "; the container polls the volume as well"
 	case w.Visitor:
 		return "; the process was started by kubectl exec or a probe"

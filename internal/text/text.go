@@ -41,7 +41,15 @@ func List(names []string) string {
 	return fmt.Sprintf("%s and %d more", strings.Join(names[:most], ", "), len(names)-most)
 }
 
-// Wrap breaks s at spaces into lines of about width characters.
+// Count puts a number before a noun, as in "1 pod" and "2 pods".
+func Count(n int, noun string) string {
+	if n == 1 {
+		return "1 " + noun
+	}
+	return fmt.Sprintf("%d %ss", n, noun)
+}
+
+// Wrap breaks s at spaces into lines of at most width characters. A longer word gets a line of its own.
 func Wrap(s string, width int) []string {
 	var lines []string
 	for _, word := range strings.Fields(s) {

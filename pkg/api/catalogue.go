@@ -122,7 +122,7 @@ func Catalogue() []Description {
 			[]Cause{DeletedInode, OnKeyLink, WrongEvents}},
 		{WatchFailed, HopRead, "The kernel refused a process an inotify watch or instance.", Warning,
 			[]Cause{WatchLimit, InstanceLimit}},
-		{ReloadMissed, HopRead, "A process has not opened the new version of a key.", Warning,
+		{ReloadMissed, HopRead, "A container has not opened the new version of a key that it read.", Warning,
 			[]Cause{Notified, HoldsOldFile, ReadDenied, StoppedPolling, ReadOnce, NotOpened, KeyAdded, KeyRemoved}},
 		{CopyStale, HopRead, "A container uses another container's copy of a key, and has an old one.", Warning,
 			[]Cause{InitContainer, NotRead}},

@@ -8,6 +8,7 @@ type Delivery struct {
 	Namespace string `json:"namespace,omitempty"`
 	Pod       string `json:"pod,omitempty"`
 	PodUID    string `json:"podUID"`
+	Workload  string `json:"workload,omitempty"`
 	// Container is empty if no container is known to mount the volume.
 	Container string `json:"container,omitempty"`
 	// Volume is empty if Env is set: the container takes the object as environment variables.
@@ -16,10 +17,48 @@ type Delivery struct {
 	// Object is empty for files whose source the agent does not know, and for tokens.
 	ObjectVersion
 	Hops Hops `json:"hops"`
+	// OnChange is what would become of the next change, and OnChangeReason the evidence.
+	OnChange       OnChange `json:"onChange,omitempty"`
+	OnChangeReason string   `json:"onChangeReason,omitempty"`
+	// WantsDigests is set if the agent does not watch the object, and would compare it with Digests.
+	WantsDigests bool `json:"wantsDigests,omitempty"`
 	// Readers lists up to 32 reads, with those of old bytes first.
 	Readers []Reader `json:"readers,omitempty"`
 	// Copies lists up to 32 files that the container wrote from the object's keys, or that it takes them from.
 	Copies []Copy `json:"copies,omitempty"`
+}
+
+// OnChange says how a container takes up a change.
+type OnChange string
+
+// Ways to take up a change.
+const (
+	// Reloads has been seen to read a change.
+	Reloads OnChange = "reloads"
+	// Watches has a live watch or polls, and has not been seen with a change yet.
+	Watches OnChange = "watches"
+	// NeedsRestart has the object as variables, by subPath or from an init container, or read it once.
+	NeedsRestart OnChange = "restart"
+	// Broken has a dead watch, a detached mount or a frozen volume.
+	Broken          OnChange = "broken"
+	OnChangeUnused  OnChange = "unused"
+	OnChangeUnknown OnChange = "unknown"
+)
+
+// Digests stands for one version of an object that the caller has read. The agent
+// answers only whether all of it matches, and limits the wrong ones that it takes.
+type Digests struct {
+	Namespace string `json:"namespace"`
+	ObjectVersion
+	// WrittenAt is the latest time in the object's managedFields.
+	WrittenAt time.Time `json:"writtenAt,omitzero"`
+	// SHA256 has the hash of each key's value.
+	SHA256 map[string][]byte `json:"sha256"`
+}
+
+// DigestList is the body of a POST to DeliveriesPath. It counts for that one answer.
+type DigestList struct {
+	Items []Digests `json:"items"`
 }
 
 // Reader is the version of a key that a live process holds.

@@ -6,11 +6,13 @@ package api
 import "time"
 
 // Routes of the agent's API. All take the optional query parameters "namespace",
-// "pod" and "podUID", which narrow the answer. DeliveriesPath also takes "object".
+// "pod" and "podUID", which narrow the answer. DeliveriesPath also takes "object",
+// and by POST a DigestList.
 const (
-	FindingsPath   = "/api/v1/findings"
-	VolumesPath    = "/api/v1/volumes"
-	DeliveriesPath = "/api/v1/deliveries"
+	FindingsPath     = "/api/v1/findings"
+	VolumesPath      = "/api/v1/volumes"
+	DeliveriesPath   = "/api/v1/deliveries"
+	CertificatesPath = "/api/v1/certificates"
 )
 
 // IgnoreAnnotation on a pod turns findings into Info. Its value is
@@ -53,6 +55,8 @@ type Finding struct {
 	Namespace string `json:"namespace,omitempty"`
 	Pod       string `json:"pod,omitempty"`
 	PodUID    string `json:"podUID,omitempty"`
+	// Workload is the pod's controller, as in "deployment/web".
+	Workload  string `json:"workload,omitempty"`
 	Container string `json:"container,omitempty"`
 	Volume    string `json:"volume,omitempty"`
 	Key       string `json:"key,omitempty"`
@@ -63,6 +67,8 @@ type Finding struct {
 	Process *Process `json:"process,omitempty"`
 	// Unconfirmed is set if the finding held before the agent missed events that could have ended it.
 	Unconfirmed bool `json:"unconfirmed,omitempty"`
+	// Accepted is set if the pod's IgnoreAnnotation names it.
+	Accepted bool `json:"accepted,omitempty"`
 }
 
 // Process names a process as the node's PID namespace sees it.

@@ -53,6 +53,10 @@ type Hop struct {
 	// Since is when a pending or failed hop began to wait.
 	Since         time.Time `json:"since,omitzero"`
 	WaitedSeconds float64   `json:"waitedSeconds,omitempty"`
+	// Stuck is set on a pending or failed hop that no waiting can mend.
+	Stuck bool `json:"stuck,omitempty"`
+	// Accepted is set on a pending or failed hop whose finding the pod's IgnoreAnnotation names.
+	Accepted bool `json:"accepted,omitempty"`
 }
 
 // Hops sums up a volume: each hop is the worst of its keys and containers.

@@ -1,7 +1,8 @@
-// Package client asks one mountsight agent for its findings, volumes and deliveries.
+// Package client asks one mountsight agent for its findings, volumes, deliveries and certificates.
 package client
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
@@ -57,24 +58,45 @@ var ErrNoRoute = errors.New("the agent does not have this route")
 // Deliveries returns how far each object has come in each container. An object
 // such as "configmap/app" narrows the answer, and "" does not.
 func (c *Client) Deliveries(ctx context.Context, filter Filter, object string) (api.DeliveryList, error) {
-	query := filter.query()
-	if object != "" {
-		query.Set("object", object)
+	return get[api.DeliveryList](ctx, c, api.DeliveriesPath, filter.queryFor(object))
+}
+
+// DeliveriesOf is Deliveries, with objects that the agent does not watch compared with the caller's digests.
+func (c *Client) DeliveriesOf(
+	ctx context.Context, filter Filter, object string, digests api.DigestList,
+) (api.DeliveryList, error) {
+	body, err := json.Marshal(digests)
+	if err != nil {
+		return api.DeliveryList{}, err
 	}
-	return get[api.DeliveryList](ctx, c, api.DeliveriesPath, query)
+	return send[api.DeliveryList](ctx, c, http.MethodPost, api.DeliveriesPath, filter.queryFor(object), body)
+}
+
+// Certificates returns the certificates that each container has, on disk and as it last read them.
+func (c *Client) Certificates(ctx context.Context, filter Filter) (api.CertificateList, error) {
+	return get[api.CertificateList](ctx, c, api.CertificatesPath, filter.query())
 }
 
 type answer interface {
-	api.FindingList | api.VolumeList | api.DeliveryList
+	api.FindingList | api.VolumeList | api.DeliveryList | api.CertificateList
 }
 
 func get[List answer](ctx context.Context, c *Client, path string, query url.Values) (List, error) {
+	return send[List](ctx, c, http.MethodGet, path, query, nil)
+}
+
+func send[List answer](
+	ctx context.Context, c *Client, method, path string, query url.Values, body []byte,
+) (List, error) {
 	var none, list List
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, c.base+path, nil)
+	request, err := http.NewRequestWithContext(ctx, method, c.base+path, bytes.NewReader(body))
 	if err != nil {
 		return none, err
 	}
 	request.URL.RawQuery = query.Encode()
+	if body != nil {
+		request.Header.Set("Content-Type", "application/json")
+	}
 	response, err := c.http.Do(request)
 	if err != nil {
 		return none, err
@@ -91,6 +113,14 @@ func get[List answer](ctx context.Context, c *Client, path string, query url.Val
 		return none, fmt.Errorf("decode %s: %w", path, err)
 	}
 	return list, nil
+}
+
+func (f Filter) queryFor(object string) url.Values {
+	query := f.query()
+	if object != "" {
+		query.Set("object", object)
+	}
+	return query
 }
 
 func (f Filter) query() url.Values {

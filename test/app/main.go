@@ -42,7 +42,7 @@ type app struct {
 	held     *os.File
 	watching bool
 	calls    int
-	linkTime time.Time
+	modTime  time.Time
 }
 
 func main() {

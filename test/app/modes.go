@@ -7,7 +7,6 @@ import (
 	"os"
 	"path/filepath"
 	"strconv"
-	"time"
 
 	"golang.org/x/sys/unix"
 )
@@ -35,6 +34,11 @@ var modes = map[string]mode{
 	"per-request": {help: "opens nothing until SIGHUP, which stands for a request", skipsFirstRead: true},
 
 	"poll": {help: "reads every --interval", onTick: (*app).read},
+	"poll-stat": {
+		help:   "polls the file's mtime, and reads it when that changes",
+		start:  noteFileTime,
+		onTick: readIfFileChanged,
+	},
 	"poll-link": {
 		help:   "polls the link's own mtime, which a swap never changes",
 		start:  noteLinkTime,
@@ -151,19 +155,26 @@ func retryWatch(a *app) {
 	}
 }
 
-func linkTime(path string) time.Time {
-	info, err := os.Lstat(path)
-	if err != nil {
-		return time.Time{}
+// timeChanged notes the file's time as stat or lstat gives it.
+func (a *app) timeChanged(stat func(string) (os.FileInfo, error)) bool {
+	before := a.modTime
+	if info, err := stat(a.file); err == nil {
+		a.modTime = info.ModTime()
 	}
-	return info.ModTime()
+	return !a.modTime.Equal(before)
 }
 
-func noteLinkTime(a *app) { a.linkTime = linkTime(a.file) }
+func noteLinkTime(a *app) { a.timeChanged(os.Lstat) }
+func noteFileTime(a *app) { a.timeChanged(os.Stat) }
 
 func readIfLinkChanged(a *app) {
-	if now := linkTime(a.file); !now.Equal(a.linkTime) {
-		a.linkTime = now
+	if a.timeChanged(os.Lstat) {
+		a.read()
+	}
+}
+
+func readIfFileChanged(a *app) {
+	if a.timeChanged(os.Stat) {
 		a.read()
 	}
 }

@@ -3,9 +3,7 @@
 package e2e
 
 import (
-	"errors"
 	"fmt"
-	"os"
 	"os/exec"
 	"path/filepath"
 	"runtime"
@@ -17,7 +15,6 @@ import (
 	"golang.org/x/sys/unix"
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
-	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/mountsight/mountsight/test/agenttest"
@@ -212,45 +209,4 @@ func (s *scene) causeRarerFaults() (repair func()) {
 	repair = sync.OnceFunc(func() { s.Node.Run(s.t, "chattr", "-i", dir) })
 	s.t.Cleanup(repair)
 	return repair
-}
-
-// kubectlPlugin runs "kubectl mountsight" in a scene's namespace.
-type kubectlPlugin struct {
-	*scene
-	dir, kubeconfig string
-}
-
-func newKubectlPlugin(s *scene) *kubectlPlugin {
-	s.Node.Grant(s.t, pipeline,
-		rbacv1.PolicyRule{APIGroups: []string{""}, Resources: []string{"configmaps", "pods"}, Verbs: []string{"get"}},
-		rbacv1.PolicyRule{APIGroups: []string{""}, Resources: []string{"pods", "nodes"}, Verbs: []string{"list"}})
-	return &kubectlPlugin{
-		s,
-		filepath.Dir(agenttest.Build(s.t, "cmd/kubectl-mountsight")),
-		s.Node.KubeconfigFor(s.t, pipeline),
-	}
-}
-
-// run returns the plugin's exit code and all that it printed.
-func (k *kubectlPlugin) run(args string) (int, string) {
-	k.t.Helper()
-	cmd := k.Node.Command("kubectl", append(strings.Fields("mountsight "+args), "-n", k.Name)...)
-	cmd.Env = append(cmd.Env, "PATH="+k.dir+":"+os.Getenv("PATH"), "KUBECONFIG="+k.kubeconfig)
-	var out strings.Builder
-	cmd.Stdout, cmd.Stderr = &out, &out
-	agenttest.Must(k.t, k.Node.Launch(cmd))
-	if err := cmd.Wait(); !errors.As(err, new(*exec.ExitError)) {
-		agenttest.Must(k.t, err)
-	}
-	return cmd.ProcessState.ExitCode(), out.String()
-}
-
-func (k *kubectlPlugin) expect(code int, args string, parts ...string) {
-	k.t.Helper()
-	got, out := k.run(args)
-	k.t.Logf("$ kubectl mountsight %s\n%s", args, out)
-	if got != code {
-		k.t.Fatalf("exit %d, want %d", got, code)
-	}
-	requireContains(k.t, out, parts...)
 }

@@ -30,9 +30,12 @@ func TestLongHooksAreNoStall(t *testing.T) {
 	s.Apply(starting)
 
 	for _, agent := range agents {
-		seen := &scene{Namespace: s.Namespace, t: t, agent: agent}
 		agent.WaitHop(t, starting.Name, "config", api.HopContainer, api.OK)
-		seen.outlast(witness, graceSync+graceReload)
+	}
+	s.outlast(witness, graceSync+graceReload)
+	for _, agent := range agents {
+		seen := &scene{Namespace: s.Namespace, t: t, agent: agent}
+		seen.outlast(witness, 0)
 		seen.requireUnsynced(stopping, graceSync)
 		seen.expect()
 	}

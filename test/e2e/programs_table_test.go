@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
 	"testing"
 
@@ -45,9 +44,9 @@ func programTable(results []programResult) string {
 }
 
 // writeProgramTable records wrong verdicts too: the page says what was measured.
-func writeProgramTable(t *testing.T, results []programResult) {
-	const begin, end = "<!-- begin results -->\n", "<!-- end results -->\n"
-	if !*allPrograms || slices.ContainsFunc(results, programResult.incomplete) {
+func writeProgramTable(t *testing.T, section, table string, complete bool) {
+	begin, end := "<!-- begin "+section+" -->\n", "<!-- end "+section+" -->\n"
+	if !*allPrograms || !complete {
 		t.Fatal("-programs.update needs every row to run to its end")
 	}
 	file := filepath.Join(agenttest.ModuleRoot(t), "docs", "programs.md")
@@ -58,5 +57,5 @@ func writeProgramTable(t *testing.T, results []programResult) {
 	if !found {
 		t.Fatalf("%s lacks the lines %q and %q", file, begin, end)
 	}
-	agenttest.Must(t, os.WriteFile(file, []byte(before+begin+"\n"+programTable(results)+"\n"+end+after), 0o644))
+	agenttest.Must(t, os.WriteFile(file, []byte(before+begin+"\n"+table+"\n"+end+after), 0o644))
 }

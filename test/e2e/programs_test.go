@@ -54,9 +54,7 @@ func TestPrograms(t *testing.T) {
 	installChart(t, node, gateValues)
 	t.Cleanup(func() { uninstallChart(t, node) })
 	plugin := newKubectlPlugin(&scene{Namespace: node.Namespace(t), t: t})
-	transport := &http.Transport{DialContext: node.Dial}
-	t.Cleanup(transport.CloseIdleConnections)
-	agent := client.New("http://127.0.0.1:9754", &http.Client{Transport: transport})
+	agent := chartAgent(t, node)
 
 	// The rows mostly wait, so they all run at once, whatever -parallel says. No
 	// change is made until all have started, as starting takes the whole machine.
@@ -86,8 +84,15 @@ func TestPrograms(t *testing.T) {
 
 	t.Log("\n" + programTable(results))
 	if *updatePrograms {
-		writeProgramTable(t, results)
+		writeProgramTable(t, "results", programTable(results), !slices.ContainsFunc(results, programResult.incomplete))
 	}
+}
+
+// chartAgent asks the chart's agent, which is on the node's network.
+func chartAgent(t *testing.T, node *lab.Node) *client.Client {
+	transport := &http.Transport{DialContext: node.Dial}
+	t.Cleanup(transport.CloseIdleConnections)
+	return client.New("http://127.0.0.1:9754", &http.Client{Transport: transport})
 }
 
 // programTrial is one row while it runs.

@@ -139,8 +139,7 @@ func (p *programTrial) findingsLogged() (lines []string) {
 
 func (p *programTrial) explain(c programChange) string {
 	if !*explainPrograms {
-		lines := strings.Split(strings.TrimSpace(c.first.output), "\n")
-		return lines[len(lines)-1] + "\n(-programs.explain prints more)"
+		return c.first.output + "(-programs.explain prints more)"
 	}
 	_, status := p.run("status pod/" + p.pod.Name)
 	return fmt.Sprintf("$ wait (exit %d)\n%s$ wait, after the graces (exit %d)\n%s$ status\n%s$ the agent's log\n%s",

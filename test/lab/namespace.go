@@ -40,6 +40,13 @@ func (n *Node) Namespace(t testing.TB) *Namespace {
 	return ns
 }
 
+// For returns the namespace for use in a subtest.
+func (ns *Namespace) For(t testing.TB) *Namespace {
+	other := *ns
+	other.t = t
+	return &other
+}
+
 // Apply is Node.Apply in this namespace.
 func (ns *Namespace) Apply(objects ...runtime.Object) metav1.Object {
 	ns.t.Helper()

@@ -32,6 +32,9 @@ secrets:
   # Compare Secret volumes with the API. This lets every agent read every
   # Secret in the cluster.
   compare: false
+  # Without that, let "kubectl mountsight" send an agent the digests of a Secret
+  # that its user can read. See docs/security.md.
+  digests: true
 csi:
   # Call NodeGetInfo when a CSI driver appears or restarts.
   probe: false

@@ -3,6 +3,8 @@ package enginetest
 import (
 	"fmt"
 	"path"
+	"slices"
+	"strings"
 	"syscall"
 	"time"
 
@@ -152,6 +154,8 @@ func (v *Volume) Write(files Files) {
 		}
 		content.Files[key] = fact.File{
 			Digest:     Key.Of([]byte(files[key])),
+			Hash:       Key.Both([]byte(files[key])).Hash,
+			Sealed:     strings.HasPrefix(files[key], "sealed"),
 			Credential: v.Lives[files[key]],
 			Inode:      inode,
 		}
@@ -176,4 +180,15 @@ func (v *Volume) Write(files Files) {
 			w.Send(call)
 		}
 	}
+}
+
+// ScanWithout is a scan that rests on a list of processes from before one started.
+func (p *Pod) ScanWithout(missed *Process) *fact.PodScan {
+	scan := p.scan(p.w.Now())
+	for i := range scan.Containers {
+		c := &scan.Containers[i]
+		c.Processes = slices.DeleteFunc(c.Processes,
+			func(found fact.ProcessScan) bool { return found.PID == missed.id.PID })
+	}
+	return scan
 }

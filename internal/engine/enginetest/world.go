@@ -65,11 +65,11 @@ func (c swapCounter) Swapped(layout.VolumeType) { c.w.Swaps++ }
 func New(change ...func(*model.Config)) *World {
 	w := &World{}
 	config := model.Config{
-		Graces:     Graces,
-		PodsDir:    "/k/pods",
-		Traced:     true,
-		SeesWrites: true,
-		Observer:   swapCounter{w: w},
+		Graces:       Graces,
+		PodsDir:      "/k/pods",
+		Traced:       true,
+		SeesWrites:   true,
+		TakesDigests: true, Key: Key, Observer: swapCounter{w: w},
 	}
 	for _, f := range change {
 		f(&config)
@@ -189,12 +189,14 @@ func (w *World) Look() {
 	slices.Sort(list.Pods)
 	w.Deliver(list)
 	for uid := range n.Pods {
+		n.Query(uid)
 		scan := &fact.PodScan{UID: uid, At: w.Now(), Gone: true}
 		if at := slices.IndexFunc(w.Pods, func(p *Pod) bool { return p.UID == uid }); at >= 0 {
 			scan = w.Pods[at].scan(scan.At)
 		}
 		w.Deliver(scan)
 	}
+	w.follow(n.TakeReaders())
 	records := w.Records
 	w.Deliver(fact.ProjectFiles{At: n.Now, ProjectRecords: &records})
 	w.Deliver(fact.Plugins{At: n.Now, Items: w.Plugins})
@@ -203,16 +205,27 @@ func (w *World) Look() {
 	w.Engine.Update()
 }
 
+// follow has the kernel report on processes that the model names.
+func (w *World) follow(pids []int) {
+	for _, pod := range w.Pods {
+		for _, c := range pod.Containers {
+			for _, p := range c.Live {
+				p.followed = p.followed || slices.Contains(pids, p.id.PID)
+			}
+		}
+	}
+}
+
 // Snapshot is what the API would serve.
 func (w *World) Snapshot() *report.Snapshot {
-	return w.Engine.Snapshot(report.Request{Volumes: true, Details: true, Deliveries: true})
+	return w.Engine.Snapshot(report.Request{Volumes: true, Details: true, Deliveries: true, Certificates: true})
 }
 
 // Verdict is the worst of the first hops that a volume's changes have not crossed,
 // as a gate would see it. Without the API it starts at the container hop.
 func (w *World) Verdict(volume string) api.Hop {
 	verdict := api.Hop{State: api.Unused}
-	for _, d := range w.Snapshot().Deliveries {
+	for _, d := range w.Engine.Snapshot(report.Request{Deliveries: true}).Deliveries {
 		hops := []api.Hop{d.Hops.Disk, d.Hops.Container, d.Hops.Read}
 		if !w.Node.API {
 			hops = hops[1:]

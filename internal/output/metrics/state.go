@@ -1,7 +1,10 @@
 package metrics
 
 import (
+	"cmp"
 	"errors"
+	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -15,9 +18,10 @@ import (
 
 // Caps on the series that name pods. The worst findings are kept.
 const (
-	maxFindingSeries = 250
-	maxExpirySeries  = 100
-	maxLabelBytes    = 256
+	maxFindingSeries     = 250
+	maxExpirySeries      = 100
+	maxCertificateSeries = 100
+	maxLabelBytes        = 256
 )
 
 // Snapshotter returns the agent's state, or nil if it cannot answer.
@@ -29,6 +33,7 @@ type state struct {
 	all      []*prometheus.Desc
 
 	findings, since, omitted, hops, expiry, pods, volumes, connected, tracked *prometheus.Desc
+	certificates, inUse                                                       *prometheus.Desc
 }
 
 func newState(m *Metrics, snapshot Snapshotter) *state {
@@ -54,17 +59,16 @@ func newState(m *Metrics, snapshot Snapshotter) *state {
 	)
 	s.omitted = gauge("findings_omitted", "Findings left out of the per-finding series by its cap.")
 	s.hops = gauge("hops", "Volumes, by the worst state of each hop among their keys and containers.", "hop", "state")
-	s.expiry = gauge(
-		"credential_expiry_timestamp_seconds",
+	s.expiry = gauge("credential_expiry_timestamp_seconds",
 		"The end of the copy of a credential that was read, and of the disk's. Only while a finding about it holds; "+
 			"at most 100.",
-		"namespace",
-		"pod",
-		"container",
-		"volume",
-		"key",
-		"copy",
-	)
+		"namespace", "pod", "container", "volume", "key", "copy")
+	s.certificates = gauge("certificates", "Certificate files in containers, by whether the container has an old one.",
+		"stale")
+	s.inUse = gauge("certificate_in_use_expiry_timestamp_seconds",
+		"The end of the certificate that a container has read, where that is known. At most 100: stale ones first, "+
+			"then the soonest.",
+		"namespace", "workload", "pod", "container", "object", "key", "stale")
 	s.pods = gauge("pods", "Pod directories on the node.")
 	s.volumes = gauge("volumes", "Volumes that are followed.", "volume_type")
 	s.connected = gauge("api_connected", "1 while the watch on the node's pods is current. Absent without the API.")
@@ -81,7 +85,7 @@ func (s *state) Describe(out chan<- *prometheus.Desc) {
 
 // Collect implements prometheus.Collector.
 func (s *state) Collect(out chan<- prometheus.Metric) {
-	snapshot := s.snapshot(report.Request{Volumes: true})
+	snapshot := s.snapshot(report.Request{Volumes: true, Certificates: true})
 	if snapshot == nil {
 		// A failed scrape alerts; zeros would resolve every alert.
 		out <- prometheus.NewInvalidMetric(s.findings, errors.New("the agent is not answering"))
@@ -92,6 +96,7 @@ func (s *state) Collect(out chan<- prometheus.Metric) {
 	}
 	s.collectFindings(snapshot, emit)
 	s.collectVolumes(snapshot, emit)
+	s.collectCertificates(snapshot.Certificates, emit)
 	emit(s.pods, float64(snapshot.Sizes["pods"]))
 	for kind, size := range snapshot.Sizes {
 		emit(s.tracked, float64(size), kind)
@@ -144,6 +149,26 @@ func (s *state) collectVolumes(snapshot *report.Snapshot, emit emitter) {
 			emit(s.hops, float64(states[labels]), labels[:]...)
 		}
 	}
+}
+
+// collectCertificates gives one that the pod has accepted as stale="accepted", which no alert selects.
+func (s *state) collectCertificates(certificates []api.Certificate, emit emitter) {
+	slices.SortStableFunc(certificates, func(a, b api.Certificate) int {
+		return cmp.Or(cmp.Compare(one(b.Stale), one(a.Stale)), a.ReadNotAfter.Compare(b.ReadNotAfter))
+	})
+	counts, inUse := map[string]int{"true": 0, "false": 0, "accepted": 0}, series{limit: maxCertificateSeries}
+	for _, c := range certificates {
+		stale := strconv.FormatBool(c.Stale)
+		if c.Accepted {
+			stale = "accepted"
+		}
+		counts[stale]++
+		inUse.add(c.ReadNotAfter, c.Namespace, c.Workload, c.Pod, c.Container, c.Object, c.Key, stale)
+	}
+	for stale, count := range counts {
+		emit(s.certificates, float64(count), stale)
+	}
+	inUse.emit(s.inUse, emit)
 }
 
 // series keeps the earliest time for each of a limited number of label sets.

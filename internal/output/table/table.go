@@ -9,11 +9,13 @@ import (
 	"text/tabwriter"
 	"time"
 
+	"github.com/mountsight/mountsight/internal/terminal"
 	"github.com/mountsight/mountsight/internal/text"
 	"github.com/mountsight/mountsight/pkg/api"
 )
 
-const width = 100
+// width leaves room for a paragraph's label.
+const width = terminal.Width - len("    what: ")
 
 // Findings prints one row for each finding, and under it what is wrong and what to do.
 func Findings(w io.Writer, findings []api.Finding, now time.Time) error {

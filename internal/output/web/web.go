@@ -3,8 +3,6 @@
 package web
 
 import (
-	"cmp"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -20,7 +18,6 @@ import (
 
 	"github.com/mountsight/mountsight/internal/report"
 	"github.com/mountsight/mountsight/internal/version"
-	"github.com/mountsight/mountsight/pkg/api"
 )
 
 // maxInFlight bounds the snapshots that slow clients can hold on each route.
@@ -152,52 +149,3 @@ func (s *Servers) webRoutes(agent Agent, metrics prometheus.Gatherer) http.Handl
 const notAnswering = "the agent is not answering"
 
 var validPath = regexp.MustCompile(`^(/[\w.-]+)+$`)
-
-func (s *Servers) apiRoutes(agent Agent) http.Handler {
-	mux := http.NewServeMux()
-	mux.Handle(
-		"GET "+api.FindingsPath,
-		answer(agent, report.Request{}, func(snapshot *report.Snapshot) api.FindingList {
-			return api.FindingList{Node: s.config.Node, Items: snapshot.Items()}
-		}),
-	)
-	mux.Handle(
-		"GET "+api.VolumesPath,
-		answer(agent, report.Request{Volumes: true, Details: true}, func(snapshot *report.Snapshot) api.VolumeList {
-			return api.VolumeList{Node: s.config.Node, Items: snapshot.Volumes}
-		}),
-	)
-	mux.Handle(
-		"GET "+api.DeliveriesPath,
-		answer(agent, report.Request{Deliveries: true}, func(snapshot *report.Snapshot) api.DeliveryList {
-			return api.DeliveryList{Node: s.config.Node, Items: snapshot.Deliveries}
-		}),
-	)
-	return mux
-}
-
-func answer[List api.FindingList | api.VolumeList | api.DeliveryList](
-	agent Agent, request report.Request, list func(*report.Snapshot) List,
-) http.HandlerFunc {
-	inFlight := make(chan struct{}, maxInFlight)
-	return func(w http.ResponseWriter, r *http.Request) {
-		select {
-		case inFlight <- struct{}{}:
-			defer func() { <-inFlight }()
-		case <-r.Context().Done():
-			return
-		}
-		request, query := request, r.URL.Query()
-		request.Namespace, request.Pod, request.PodUID = query.Get("namespace"), query.Get("pod"), query.Get("podUID")
-		request.Object = query.Get("object")
-		// Before the first scan, an empty list would pass for a clean node.
-		notReady := agent.NotReady()
-		snapshot := agent.Snapshot(request)
-		if snapshot == nil || notReady != "" {
-			http.Error(w, cmp.Or(notReady, notAnswering), http.StatusServiceUnavailable)
-			return
-		}
-		w.Header().Set("Content-Type", "application/json")
-		_ = json.NewEncoder(w).Encode(list(snapshot)) // it fails only if the client has gone
-	}
-}

@@ -2,11 +2,14 @@ package disk
 
 import (
 	"errors"
+	"fmt"
 	"io"
 	"io/fs"
 	"os"
 	"path"
 	"syscall"
+
+	"golang.org/x/sys/unix"
 
 	"github.com/mountsight/mountsight/internal/credential"
 	"github.com/mountsight/mountsight/internal/digest"
@@ -36,12 +39,36 @@ func ReadContent(root *os.Root, name, prefix string, key digest.Key) (*fact.Cont
 	return r.content, r.read(name, prefix, info.Mode())
 }
 
+// ReadReplaced digests a deleted file through its link in /proc. The result has no
+// digest if the descriptor has been closed or used again since it had this inode.
+func ReadReplaced(link string, inode uint64, key digest.Key) fact.File {
+	// O_PATH opens nothing, so a descriptor that has become a device or a FIFO is not disturbed.
+	handle, err := os.OpenFile(link, unix.O_PATH, 0)
+	if err != nil {
+		return fact.File{}
+	}
+	defer handle.Close()
+	info, err := handle.Stat()
+	if err != nil || !info.Mode().IsRegular() || InodeOf(info) != inode {
+		return fact.File{}
+	}
+	f, err := os.Open(fmt.Sprintf("/proc/self/fd/%d", handle.Fd()))
+	if err != nil {
+		return fact.File{}
+	}
+	defer f.Close()
+	r := contentReader{key: key, bytes: maxContentBytes, content: &fact.Content{Files: map[string]fact.File{}}}
+	_ = r.readFile(f, "", info) // on an error it records nothing
+	return r.content.Files[""]
+}
+
 type contentReader struct {
 	root           *os.Root
 	key            digest.Key
 	dev            uint64
 	entries, bytes int64
 	content        *fact.Content
+	parser         credential.Parser
 }
 
 func (r *contentReader) read(name, key string, mode fs.FileMode) error {
@@ -95,11 +122,13 @@ func (r *contentReader) readFile(f *os.File, key string, info fs.FileInfo) error
 			return err
 		}
 		r.bytes -= size
-		life, err := credential.Parse(value)
+		life, err := r.parser.Parse(value)
 		if err != nil {
 			r.noteUnparsed(key, err)
 		}
-		file.Digest, file.Credential = r.key.Of(value), life
+		sums := r.key.Both(value)
+		file.Digest, file.Hash, file.Credential = sums.Value, sums.Hash, life
+		file.Sealed = errors.Is(err, credential.ErrSealed)
 		clear(value)
 	}
 	r.content.Files[key] = file

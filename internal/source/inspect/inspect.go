@@ -28,8 +28,10 @@ import (
 type Tracer interface {
 	SetRoot(pods fact.Inode, paths []string) error
 	FollowVolume(root fact.Inode)
+	FollowStats(root fact.Inode, targets []fact.StatTarget)
 	FollowWatch(pid int, watch fact.Watch)
 	Repeats(fact.Counter) (fact.Repeats, bool)
+	WatchStats(on bool) error
 	SeesRings() bool
 }
 
@@ -81,6 +83,8 @@ func New(config Config) *Inspector {
 
 // Job says what to look at. The project files and the mount table are always checked.
 type Job struct {
+	// WatchStats says whether the tracer should report stat calls from now on.
+	WatchStats bool
 	// Node asks for the list of pods.
 	Node bool
 	// CensusAge is how old the list of processes may be.
@@ -101,6 +105,11 @@ var ErrNoRoot = errors.New("no kubelet pods directory")
 
 // Do returns what it found. An error means that it could not look at the node.
 func (in *Inspector) Do(job Job) ([]fact.Fact, error) {
+	if in.Tracer != nil {
+		if err := in.Tracer.WatchStats(job.WatchStats); err != nil {
+			in.Log.Warn("programs that poll with stat cannot be seen", "error", err)
+		}
+	}
 	in.logs = &disk.Logs{Dir: in.Logs}
 	table, err := in.Mounts.Table()
 	if err != nil {

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/mountsight/mountsight/internal/fact"
+	"github.com/mountsight/mountsight/internal/layout"
 	"github.com/mountsight/mountsight/internal/source/disk"
 	"github.com/mountsight/mountsight/internal/source/mounts"
 	"github.com/mountsight/mountsight/internal/source/proc"
@@ -31,7 +32,9 @@ type podLook struct {
 type podMemory struct {
 	volumes         map[string]*disk.Volume
 	views           map[viewKey]*fact.Content
-	names           map[string]string // of containers, by ID
+	names           map[string]string        // of containers, by ID
+	statsFollowed   map[string]*fact.Content // by volume
+	replaced        map[fact.Inode]fact.File // old files that processes hold open
 	namespace, name string
 }
 
@@ -93,10 +96,25 @@ func (l *podLook) readVolumes(scan *fact.PodScan) error {
 		l.warnUnread(v.Unread)
 		if l.Tracer != nil {
 			l.Tracer.FollowVolume(v.Root)
+			l.followStats(v)
 		}
 	}
 	scan.Projects = l.pods.Projects(scan.UID, dirs)
 	return nil
+}
+
+// followStats tells the tracer of each generation once.
+func (l *podLook) followStats(v *disk.Volume) {
+	if !l.query.Stats || v.Content == nil || layout.IsServiceAccountVolume(v.Name) {
+		return
+	}
+	if l.before.statsFollowed[v.Name] != v.Content {
+		l.Tracer.FollowStats(v.Root, v.StatTargets())
+	}
+	if l.statsFollowed == nil {
+		l.statsFollowed = map[string]*fact.Content{}
+	}
+	l.statsFollowed[v.Name] = v.Content
 }
 
 func (l *podLook) readCounters(scan *fact.PodScan) {
@@ -199,6 +217,9 @@ func (l *podLook) container(id string, processes []proc.Process) (fact.Container
 			return c, true
 		}
 		c.Name = l.logs.OnlyContainer(l.query.UID)
+	}
+	if slices.Contains(l.query.Variables, id) && !c.Sandbox {
+		c.Variables = l.Proc.Variables(first.PID, l.Key)
 	}
 	for _, process := range processes {
 		scan, err := l.process(process, &c)

@@ -38,7 +38,9 @@ func (l *podLook) process(process proc.Process, c *fact.ContainerScan) (fact.Pro
 		return scan, err
 	}
 	for _, fd := range scan.Instances {
+		idle := true
 		all, err := l.Proc.Watches(process.PID, fd, func(watch fact.Watch) {
+			idle = false
 			if !l.onVolumeDevice(watch.Inode.Dev, c) {
 				return
 			}
@@ -55,7 +57,7 @@ func (l *podLook) process(process proc.Process, c *fact.ContainerScan) (fact.Pro
 		if err != nil && !disk.IsGone(err) {
 			return scan, err
 		}
-		complete = complete && all
+		complete, scan.IdleInstance = complete && all, scan.IdleInstance || idle
 	}
 	scan.Partial = !complete
 	return scan, nil
@@ -104,16 +106,35 @@ func (l *podLook) heldFile(pid, fd int, target string, c *fact.ContainerScan) (f
 		return fact.HeldFile{}, false
 	}
 	// Only now is the file known to be local, and safe to stat.
-	info, err := os.Stat(l.Proc.Path(pid, "fd/"+strconv.Itoa(fd)))
+	link := l.Proc.Path(pid, "fd/"+strconv.Itoa(fd))
+	info, err := os.Stat(link)
 	if err != nil || !info.Mode().IsRegular() {
 		return fact.HeldFile{}, false
 	}
-	return fact.HeldFile{
-		Volume:     v.Name,
-		Generation: generation,
-		Key:        key,
-		Inode:      fact.Inode{Dev: v.Root.Dev, Number: disk.InodeOf(info)},
-	}, true
+	inode := fact.Inode{Dev: v.Root.Dev, Number: disk.InodeOf(info)}
+	held := fact.HeldFile{Volume: v.Name, Generation: generation, Key: key, Inode: inode}
+	if v.Content != nil && generation != v.Content.Generation {
+		held.Old = l.replacedFile(link, inode)
+	}
+	return held, true
+}
+
+// replacedFile reads an old version through a process's descriptor, once.
+func (l *podLook) replacedFile(link string, inode fact.Inode) fact.File {
+	const mostRead = 16 // in one pod
+	file, known := l.replaced[inode]
+	if known || len(l.replaced) >= mostRead {
+		return file
+	}
+	file, known = l.before.replaced[inode]
+	if !known {
+		file = disk.ReadReplaced(link, inode.Number, l.Key)
+	}
+	if l.replaced == nil {
+		l.replaced = map[fact.Inode]fact.File{}
+	}
+	l.replaced[inode] = file
+	return file
 }
 
 func (l *podLook) onVolumeDevice(dev fact.Dev, c *fact.ContainerScan) bool {

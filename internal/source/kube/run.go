@@ -13,6 +13,7 @@ import (
 
 	"github.com/mountsight/mountsight/internal/digest"
 	"github.com/mountsight/mountsight/internal/fact"
+	"github.com/mountsight/mountsight/internal/workload"
 )
 
 // maxObjects bounds the watches on ConfigMaps and Secrets.
@@ -158,7 +159,7 @@ func single(seen func(object runtime.Object, live bool)) feed {
 
 func (c *Client) describe(version *fact.Object, meta metav1.ObjectMeta, immutable *bool, data map[string][]byte) {
 	version.UID, version.ResourceVersion, version.Immutable = string(meta.UID), meta.ResourceVersion, isTrue(immutable)
-	version.Keys = map[string]digest.Sum{}
+	version.Keys, version.WrittenAt = map[string]digest.Sum{}, workload.WrittenAt(meta)
 	for key, value := range data {
 		version.Keys[key] = c.Key.Of(value)
 		clear(value)

@@ -10,6 +10,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/mountsight/mountsight/internal/fact"
+	"github.com/mountsight/mountsight/internal/workload"
 	"github.com/mountsight/mountsight/pkg/api"
 )
 
@@ -20,6 +21,7 @@ const staticHash = "kubernetes.io/config.hash"
 func SpecOf(pod *corev1.Pod) *fact.PodSpec {
 	spec := &fact.PodSpec{
 		Dir: string(pod.UID), UID: string(pod.UID), Namespace: pod.Namespace, Name: pod.Name,
+		Workload: workload.Of(pod), ResourceVersion: pod.ResourceVersion,
 		Running:  pod.Status.Phase == corev1.PodRunning,
 		Finished: pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed,
 		Ignore:   pod.Annotations[api.IgnoreAnnotation], Volumes: map[string][]fact.Projection{},
@@ -159,9 +161,14 @@ func containerOf(
 			},
 		)
 	}
-	ref := func(kind, name string) fact.Ref { return fact.Ref{Kind: kind, Namespace: pod.Namespace, Name: name} }
-	for _, from := range container.EnvFrom {
-		var env fact.EnvSource
+	spec.Env = envOf(pod.Namespace, container)
+	return spec
+}
+
+func envOf(namespace string, container *corev1.Container) (sources []fact.EnvSource) {
+	ref := func(kind, name string) fact.Ref { return fact.Ref{Kind: kind, Namespace: namespace, Name: name} }
+	for i, from := range container.EnvFrom {
+		env := fact.EnvSource{Name: from.Prefix, Overridable: i < len(container.EnvFrom)-1}
 		for _, variable := range container.Env {
 			if key, ok := strings.CutPrefix(variable.Name, from.Prefix); ok {
 				env.Shadowed = append(env.Shadowed, key)
@@ -174,16 +181,18 @@ func containerOf(
 		} else {
 			continue
 		}
-		spec.Env = append(spec.Env, env)
+		sources = append(sources, env)
 	}
 	for _, variable := range container.Env {
+		env := fact.EnvSource{Name: variable.Name}
 		if from := variable.ValueFrom; from != nil && from.ConfigMapKeyRef != nil {
-			spec.Env = append(spec.Env,
-				fact.EnvSource{Ref: ref(fact.ConfigMap, from.ConfigMapKeyRef.Name), Key: from.ConfigMapKeyRef.Key})
+			env.Ref, env.Key = ref(fact.ConfigMap, from.ConfigMapKeyRef.Name), from.ConfigMapKeyRef.Key
 		} else if from != nil && from.SecretKeyRef != nil {
-			spec.Env = append(spec.Env,
-				fact.EnvSource{Ref: ref(fact.Secret, from.SecretKeyRef.Name), Key: from.SecretKeyRef.Key})
+			env.Ref, env.Key = ref(fact.Secret, from.SecretKeyRef.Name), from.SecretKeyRef.Key
+		} else {
+			continue
 		}
+		sources = append(sources, env)
 	}
-	return spec
+	return sources
 }

@@ -121,11 +121,12 @@ const (
 	bpfOpOP_WATCH_GRANTED bpfOp = 15
 	bpfOpOP_INSTANCE      bpfOp = 16
 	bpfOpOP_LIST          bpfOp = 17
-	bpfOpOP_EXEC          bpfOp = 18
-	bpfOpOP_EXIT          bpfOp = 19
-	bpfOpOP_COPY          bpfOp = 20
-	bpfOpOP_COPY_OPEN     bpfOp = 21
-	bpfOpOP_STOP          bpfOp = 22
+	bpfOpOP_STAT          bpfOp = 18
+	bpfOpOP_EXEC          bpfOp = 19
+	bpfOpOP_EXIT          bpfOp = 20
+	bpfOpOP_COPY          bpfOp = 21
+	bpfOpOP_COPY_OPEN     bpfOp = 22
+	bpfOpOP_STOP          bpfOp = 23
 )
 
 type bpfOpenCount struct {
@@ -166,6 +167,26 @@ type bpfRoot struct {
 	Path [252]uint8
 }
 
+type bpfStatCount struct {
+	_        structs.HostLayout
+	Last     uint64
+	Reported uint64
+}
+
+type bpfStatKey struct {
+	_         structs.HostLayout
+	Inode     uint64
+	Mtime     uint64
+	Container uint64
+}
+
+type bpfStatTarget struct {
+	_           structs.HostLayout
+	VolumeInode uint64
+	Dev         uint32
+	KeyLink     uint32
+}
+
 type bpfTarget uint8
 
 const (
@@ -197,7 +218,10 @@ const (
 	bpfMapReaders              = "readers"
 	bpfMapRefused              = "refused"
 	bpfMapRoots                = "roots"
+	bpfMapRuler                = "ruler"
 	bpfMapScratch              = "scratch"
+	bpfMapStatCounts           = "stat_counts"
+	bpfMapStatTargets          = "stat_targets"
 	bpfMapVolumes              = "volumes"
 	bpfMapWatches              = "watches"
 	bpfProgExitChmod           = "exit_chmod"
@@ -211,6 +235,9 @@ const (
 	bpfProgExitIoctl           = "exit_ioctl"
 	bpfProgExitMkdir           = "exit_mkdir"
 	bpfProgExitMkdirat         = "exit_mkdirat"
+	bpfProgExitNewfstatat      = "exit_newfstatat"
+	bpfProgExitNewlstat        = "exit_newlstat"
+	bpfProgExitNewstat         = "exit_newstat"
 	bpfProgExitOpen            = "exit_open"
 	bpfProgExitOpenat          = "exit_openat"
 	bpfProgExitOpenat2         = "exit_openat2"
@@ -222,6 +249,7 @@ const (
 	bpfProgExitRenameat        = "exit_renameat"
 	bpfProgExitRenameat2       = "exit_renameat2"
 	bpfProgExitRmdir           = "exit_rmdir"
+	bpfProgExitStatx           = "exit_statx"
 	bpfProgExitSymlink         = "exit_symlink"
 	bpfProgExitSymlinkat       = "exit_symlinkat"
 	bpfProgExitUnlink          = "exit_unlink"
@@ -240,6 +268,7 @@ const (
 	bpfVarPidNamespace         = "pid_namespace"
 	bpfVarPodsDev              = "pods_dev"
 	bpfVarPodsInode            = "pods_inode"
+	bpfVarStatsWanted          = "stats_wanted"
 	bpfVarUnusedClass          = "unused_class"
 	bpfVarUnusedHeader         = "unused_header"
 )
@@ -297,6 +326,9 @@ type bpfProgramSpecs struct {
 	ExitIoctl           *ebpf.ProgramSpec `ebpf:"exit_ioctl"`
 	ExitMkdir           *ebpf.ProgramSpec `ebpf:"exit_mkdir"`
 	ExitMkdirat         *ebpf.ProgramSpec `ebpf:"exit_mkdirat"`
+	ExitNewfstatat      *ebpf.ProgramSpec `ebpf:"exit_newfstatat"`
+	ExitNewlstat        *ebpf.ProgramSpec `ebpf:"exit_newlstat"`
+	ExitNewstat         *ebpf.ProgramSpec `ebpf:"exit_newstat"`
 	ExitOpen            *ebpf.ProgramSpec `ebpf:"exit_open"`
 	ExitOpenat          *ebpf.ProgramSpec `ebpf:"exit_openat"`
 	ExitOpenat2         *ebpf.ProgramSpec `ebpf:"exit_openat2"`
@@ -308,6 +340,7 @@ type bpfProgramSpecs struct {
 	ExitRenameat        *ebpf.ProgramSpec `ebpf:"exit_renameat"`
 	ExitRenameat2       *ebpf.ProgramSpec `ebpf:"exit_renameat2"`
 	ExitRmdir           *ebpf.ProgramSpec `ebpf:"exit_rmdir"`
+	ExitStatx           *ebpf.ProgramSpec `ebpf:"exit_statx"`
 	ExitSymlink         *ebpf.ProgramSpec `ebpf:"exit_symlink"`
 	ExitSymlinkat       *ebpf.ProgramSpec `ebpf:"exit_symlinkat"`
 	ExitUnlink          *ebpf.ProgramSpec `ebpf:"exit_unlink"`
@@ -335,7 +368,10 @@ type bpfMapSpecs struct {
 	Readers         *ebpf.MapSpec `ebpf:"readers"`
 	Refused         *ebpf.MapSpec `ebpf:"refused"`
 	Roots           *ebpf.MapSpec `ebpf:"roots"`
+	Ruler           *ebpf.MapSpec `ebpf:"ruler"`
 	Scratch         *ebpf.MapSpec `ebpf:"scratch"`
+	StatCounts      *ebpf.MapSpec `ebpf:"stat_counts"`
+	StatTargets     *ebpf.MapSpec `ebpf:"stat_targets"`
 	Volumes         *ebpf.MapSpec `ebpf:"volumes"`
 	Watches         *ebpf.MapSpec `ebpf:"watches"`
 }
@@ -352,6 +388,7 @@ type bpfVariableSpecs struct {
 	PidNamespace        *ebpf.VariableSpec `ebpf:"pid_namespace"`
 	PodsDev             *ebpf.VariableSpec `ebpf:"pods_dev"`
 	PodsInode           *ebpf.VariableSpec `ebpf:"pods_inode"`
+	StatsWanted         *ebpf.VariableSpec `ebpf:"stats_wanted"`
 	UnusedClass         *ebpf.VariableSpec `ebpf:"unused_class"`
 	UnusedHeader        *ebpf.VariableSpec `ebpf:"unused_header"`
 }
@@ -387,7 +424,10 @@ type bpfMaps struct {
 	Readers         *ebpf.Map `ebpf:"readers"`
 	Refused         *ebpf.Map `ebpf:"refused"`
 	Roots           *ebpf.Map `ebpf:"roots"`
+	Ruler           *ebpf.Map `ebpf:"ruler"`
 	Scratch         *ebpf.Map `ebpf:"scratch"`
+	StatCounts      *ebpf.Map `ebpf:"stat_counts"`
+	StatTargets     *ebpf.Map `ebpf:"stat_targets"`
 	Volumes         *ebpf.Map `ebpf:"volumes"`
 	Watches         *ebpf.Map `ebpf:"watches"`
 }
@@ -405,7 +445,10 @@ func (m *bpfMaps) Close() error {
 		m.Readers,
 		m.Refused,
 		m.Roots,
+		m.Ruler,
 		m.Scratch,
+		m.StatCounts,
+		m.StatTargets,
 		m.Volumes,
 		m.Watches,
 	)
@@ -423,6 +466,7 @@ type bpfVariables struct {
 	PidNamespace        *ebpf.Variable `ebpf:"pid_namespace"`
 	PodsDev             *ebpf.Variable `ebpf:"pods_dev"`
 	PodsInode           *ebpf.Variable `ebpf:"pods_inode"`
+	StatsWanted         *ebpf.Variable `ebpf:"stats_wanted"`
 	UnusedClass         *ebpf.Variable `ebpf:"unused_class"`
 	UnusedHeader        *ebpf.Variable `ebpf:"unused_header"`
 }
@@ -442,6 +486,9 @@ type bpfPrograms struct {
 	ExitIoctl           *ebpf.Program `ebpf:"exit_ioctl"`
 	ExitMkdir           *ebpf.Program `ebpf:"exit_mkdir"`
 	ExitMkdirat         *ebpf.Program `ebpf:"exit_mkdirat"`
+	ExitNewfstatat      *ebpf.Program `ebpf:"exit_newfstatat"`
+	ExitNewlstat        *ebpf.Program `ebpf:"exit_newlstat"`
+	ExitNewstat         *ebpf.Program `ebpf:"exit_newstat"`
 	ExitOpen            *ebpf.Program `ebpf:"exit_open"`
 	ExitOpenat          *ebpf.Program `ebpf:"exit_openat"`
 	ExitOpenat2         *ebpf.Program `ebpf:"exit_openat2"`
@@ -453,6 +500,7 @@ type bpfPrograms struct {
 	ExitRenameat        *ebpf.Program `ebpf:"exit_renameat"`
 	ExitRenameat2       *ebpf.Program `ebpf:"exit_renameat2"`
 	ExitRmdir           *ebpf.Program `ebpf:"exit_rmdir"`
+	ExitStatx           *ebpf.Program `ebpf:"exit_statx"`
 	ExitSymlink         *ebpf.Program `ebpf:"exit_symlink"`
 	ExitSymlinkat       *ebpf.Program `ebpf:"exit_symlinkat"`
 	ExitUnlink          *ebpf.Program `ebpf:"exit_unlink"`
@@ -478,6 +526,9 @@ func (p *bpfPrograms) Close() error {
 		p.ExitIoctl,
 		p.ExitMkdir,
 		p.ExitMkdirat,
+		p.ExitNewfstatat,
+		p.ExitNewlstat,
+		p.ExitNewstat,
 		p.ExitOpen,
 		p.ExitOpenat,
 		p.ExitOpenat2,
@@ -489,6 +540,7 @@ func (p *bpfPrograms) Close() error {
 		p.ExitRenameat,
 		p.ExitRenameat2,
 		p.ExitRmdir,
+		p.ExitStatx,
 		p.ExitSymlink,
 		p.ExitSymlinkat,
 		p.ExitUnlink,

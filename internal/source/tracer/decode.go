@@ -158,6 +158,8 @@ func containerCall(e *event, caller fact.Caller) fact.Fact {
 		return fact.Execed{Caller: caller}
 	case e.Op == bpfOpOP_EXIT:
 		return fact.Exited{Caller: caller, LeavesChildren: e.Argument != 0}
+	case e.Op == bpfOpOP_STAT:
+		return fact.Statted{Caller: caller, Volume: volume, KeyLink: e.Argument != 0}
 	case e.Op == bpfOpOP_LIST:
 		return fact.Listed{Caller: caller, Volume: volume, Generation: generation, Dir: key}
 	case e.Op == bpfOpOP_COPY && len(e.names) > 0:

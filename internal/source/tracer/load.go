@@ -56,6 +56,9 @@ func (t *Tracer) load() error {
 		return fmt.Errorf("load programs: %w", err)
 	}
 	for name, program := range t.collection.Programs {
+		if isStatProgram(name) {
+			continue
+		}
 		attached, err := link.AttachTracing(link.TracingOptions{Program: program})
 		if err != nil {
 			return fmt.Errorf("attach %s: %w", name, err)
@@ -151,7 +154,7 @@ func isOptional(call string) bool {
 	switch call {
 	case "quotactl", "quotactl_fd", "inotify_init":
 		return true
-	case "open", "rename", "symlink", "mkdir", "unlink", "rmdir", "readlink", "chmod":
+	case "open", "rename", "symlink", "mkdir", "unlink", "rmdir", "readlink", "chmod", "newstat", "newlstat":
 		return runtime.GOARCH == "arm64"
 	default:
 		return false

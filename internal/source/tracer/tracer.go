@@ -65,6 +65,9 @@ type Tracer struct {
 
 	closing sync.Mutex
 	closed  bool
+	// statLinks are attached only while watchingStats is set.
+	statLinks     []link.Link
+	watchingStats bool
 
 	// These belong to Run.
 	counts    lossCounts
@@ -94,18 +97,22 @@ func (t *Tracer) Close() {
 	t.closing.Lock()
 	defer t.closing.Unlock()
 	t.closed = true
-	// Each fexit link waits for an RCU grace period, so they go together.
-	var detaching sync.WaitGroup
-	for _, attached := range t.links {
-		detaching.Go(func() { attached.Close() })
-	}
-	detaching.Wait()
+	detach(append(t.links, t.statLinks...))
 	if t.reader != nil {
 		t.reader.Close()
 	}
 	if t.collection != nil {
 		t.collection.Close()
 	}
+}
+
+// detach closes links together, since each fexit link waits for an RCU grace period.
+func detach(links []link.Link) {
+	var detaching sync.WaitGroup
+	for _, attached := range links {
+		detaching.Go(func() { attached.Close() })
+	}
+	detaching.Wait()
 }
 
 // selfTest makes a heartbeat under a directory that does not exist.

@@ -201,7 +201,7 @@ groups:
         labels:
           severity: warning
         annotations:
-          summary: A process has not opened the new version of a key.
+          summary: A container has not opened the new version of a key that it read.
           description: >-
             ReloadMissed/{{ $labels.cause }}
             {{ if $labels.workload }}in {{ $value }} pod(s) of {{ $labels.namespace }}/{{ $labels.workload }}.
@@ -316,6 +316,23 @@ groups:
             CSINodeStale/{{ $labels.cause }} on node {{ or $labels.node $labels.instance }}, {{ $value }} finding(s).
             See: kubectl mountsight status -A
           runbook_url: https://github.com/mountsight/mountsight/blob/main/docs/runbooks.md#csinodestale
+
+      # This comes before MountsightCredentialExpiring, and gives way to it.
+      - alert: MountsightStaleCertificate
+        expr: |
+          min by (cluster, namespace, workload, object) (
+            mountsight_certificate_in_use_expiry_timestamp_seconds{stale="true"}
+            unless on (cluster, namespace, pod) mountsight_finding_since_timestamp_seconds{reason=~"CredentialExpiring|SubPathStale|MountDetached"}
+          ) - time() < 14 * 86400
+        for: 1h
+        labels:
+          severity: warning
+        annotations:
+          summary: A certificate was renewed, and a container still has the old one.
+          description: >-
+            {{ $labels.namespace }}/{{ $labels.workload }} has an old certificate from {{ $labels.object }}, which ends in
+            {{ $value | humanizeDuration }}. See: kubectl mountsight certs --stale -n {{ $labels.namespace }}
+          runbook_url: https://github.com/mountsight/mountsight/blob/main/docs/runbooks.md#stalecertificate
 
   - name: mountsight.agents
     rules:

@@ -60,6 +60,10 @@ spec:
             {{- if .Values.secrets.compare }}
             - --secrets.compare
             {{- end }}
+            {{- /* An upgrade with --reuse-values has no such value. */}}
+            {{- if eq (toString .Values.secrets.digests) "false" }}
+            - --secrets.digests=false
+            {{- end }}
             {{- if .Values.csi.probe }}
             - --csi.probe
             {{- end }}

@@ -11,6 +11,11 @@ rules:
   - apiGroups: [""]
     resources: [pods/portforward]
     verbs: [get, create]
+  # The plugin sends a Secret's digests only to this DaemonSet's pods.
+  - apiGroups: [apps]
+    resources: [daemonsets]
+    resourceNames: [{{ include "mountsight.name" . }}]
+    verbs: [get]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding

@@ -1,0 +1,81 @@
+package delivery
+
+import (
+	"crypto/sha256"
+	"fmt"
+	"time"
+
+	"github.com/mountsight/mountsight/internal/digest"
+	"github.com/mountsight/mountsight/internal/fact"
+	"github.com/mountsight/mountsight/internal/model"
+)
+
+// An agent that may not read Secrets compares its disk with digests that a caller
+// offers. They count for one answer, and never make or clear a finding.
+
+func (j Judge) wantsDigests(ref fact.Ref) bool {
+	return j.Node.TakesDigests && ref.Kind == fact.Secret && !j.Node.CompareSecrets
+}
+
+func (j Judge) offered(ref fact.Ref) *fact.Object {
+	if !j.wantsDigests(ref) {
+		return nil
+	}
+	return j.Offered[ref]
+}
+
+// mayTell counts a comparison of these values, by key, as one guess.
+func (j Judge) mayTell(ref fact.Ref, compared map[string]digest.Sum, right bool) bool {
+	guess := sha256.New()
+	for _, key := range model.SortedKeys(compared) {
+		fmt.Fprintf(guess, "%q %x\n", key, compared[key])
+	}
+	return j.Node.Guesses.Try(ref, digest.Sum(guess.Sum(nil)), right, j.Node.Now)
+}
+
+func (d *Disk) offeredObject(ref fact.Ref) Hop {
+	if d.forAll.State != "" {
+		return d.forAll
+	}
+	if d.offeredPayload == nil {
+		d.offeredPayload = model.NewPayload(d.pod.Spec.Volumes[d.v.Name], func(source fact.Ref) *fact.Object {
+			if d.Node.Cluster.Uncompared(source) == "" {
+				return d.Node.Cluster.Objects[source].Object
+			}
+			return d.offered(source)
+		})
+	}
+	payload, content := d.offeredPayload, d.v.Content
+	if payload.Blocked() {
+		return blocked(payload)
+	}
+	compared, same, complete := map[string]digest.Sum{}, true, true
+	for name, wanted := range payload.Files {
+		if wanted.Ref != ref {
+			continue
+		}
+		file, exists := content.Files[name]
+		if wanted.Doubtful || exists && !file.Hash.Known() || !exists && content.Partial {
+			complete = false
+			continue
+		}
+		compared[name], same = wanted.Digest, same && file.Hash == wanted.Digest
+	}
+	stray := false
+	for name := range content.Files {
+		_, wanted := payload.Files[name]
+		stray = stray || !wanted
+	}
+	switch {
+	case !d.mayTell(ref, compared, same && (!stray || payload.Open)):
+		return unknown(TooManyGuesses)
+	case !same || stray && !payload.Open:
+		return pending(AwaitingSync, time.Time{})
+	case !complete:
+		return unknown(Incomparable)
+	case stray || content.Partial:
+		return unknown(RemovalUnclear)
+	default:
+		return ok(NoReason)
+	}
+}

@@ -1,0 +1,147 @@
+package engine_test
+
+import (
+	"crypto/sha256"
+	"fmt"
+	"testing"
+	"time"
+
+	"github.com/mountsight/mountsight/internal/digest"
+	"github.com/mountsight/mountsight/internal/engine/enginetest"
+	"github.com/mountsight/mountsight/internal/fact"
+	"github.com/mountsight/mountsight/internal/layout"
+	"github.com/mountsight/mountsight/internal/model"
+	"github.com/mountsight/mountsight/internal/report"
+	"github.com/mountsight/mountsight/pkg/api"
+)
+
+type files = enginetest.Files
+
+var secretRef = fact.Ref{Kind: fact.Secret, Namespace: "ns", Name: "db"}
+
+// secretPod is a pod that uses secret/db, on an agent that may not read Secrets.
+type secretPod struct {
+	*enginetest.World
+	v *enginetest.Volume
+	c *enginetest.Container
+}
+
+func newSecretPod(onDisk files, declare func(*fact.PodSpec), options ...func(*model.Config)) secretPod {
+	s := secretPod{World: enginetest.New(append(options, enginetest.WithAPI)...)}
+	pod := s.AddPod("web")
+	s.v = pod.AddVolumeOf(layout.Secret, "db", onDisk)
+	s.Wait(time.Minute)
+	s.c = pod.Start("app")
+	pod.Declare(func(spec *fact.PodSpec) {
+		spec.ResourceVersion, spec.Volumes["db"] = "100", []fact.Projection{{Ref: secretRef}}
+	}, declare)
+	s.Wait(10 * time.Second)
+	return s
+}
+
+// offer returns the last delivery, given the digests of a version that was written at some time.
+func (s secretPod) offer(data files, version string, writtenAt time.Time) api.Delivery {
+	digests := api.Digests{
+		Namespace: "ns", WrittenAt: writtenAt, SHA256: map[string][]byte{},
+		ObjectVersion: api.ObjectVersion{Object: "secret/db", UID: "uid", ResourceVersion: version},
+	}
+	for key, value := range data {
+		hash := sha256.Sum256([]byte(value))
+		digests.SHA256[key] = hash[:]
+	}
+	all := s.Engine.Snapshot(report.Request{Deliveries: true, Digests: []api.Digests{digests}}).Deliveries
+	return all[len(all)-1]
+}
+
+func (s secretPod) disk(data files) api.State { return s.offer(data, "7", time.Time{}).Hops.Disk.State }
+
+func asItIs(*fact.PodSpec) {}
+
+func TestDigestsStandInForASecret(t *testing.T) {
+	onDisk := files{"user": "ann", "password": "one"}
+	s := newSecretPod(onDisk, asItIs)
+	for name, c := range map[string]struct {
+		data files
+		want api.State
+	}{
+		"the same":      {onDisk, api.OK},
+		"a new value":   {files{"user": "ann", "password": "two"}, api.Pending},
+		"a new key":     {files{"user": "ann", "password": "one", "host": "db"}, api.Pending},
+		"a removed key": {files{"user": "ann"}, api.Pending},
+	} {
+		if got := s.disk(c.data); got != c.want {
+			t.Errorf("%s: got %s, want %s", name, got, c.want)
+		}
+	}
+	s.Wait(10 * time.Minute)
+	if d := s.Snapshot().Deliveries[0]; d.Hops.Disk.State != api.Unknown || !d.WantsDigests || s.Findings() != "" {
+		t.Errorf("the digests outlasted their answer: %+v, %s", d, s.Findings())
+	}
+	off := newSecretPod(onDisk, asItIs, func(config *model.Config) { config.TakesDigests = false })
+	if d := off.offer(onDisk, "7", time.Time{}); d.Hops.Disk.State != api.Unknown || d.WantsDigests {
+		t.Errorf("turned off: %+v", d)
+	}
+}
+
+func TestWrongGuessesAreLimited(t *testing.T) {
+	s := newSecretPod(files{"password": "right"}, asItIs)
+	// Changes that arrive cost nothing, however many there are and however often they are asked about.
+	for i := range 3 * model.MaxGuesses {
+		next := files{"password": fmt.Sprint("change ", i)}
+		before := []api.State{s.disk(next), s.disk(next)}
+		s.v.Write(next)
+		s.Look()
+		if after := s.disk(next); before[0] != api.Pending || before[1] != api.Pending || after != api.OK {
+			t.Fatalf("change %d: %v, then %s", i, before, after)
+		}
+	}
+	s.v.Write(files{"password": "right"})
+	s.Look()
+	for i := range model.MaxGuesses {
+		if got := s.disk(files{"password": fmt.Sprint(i)}); got != api.Pending {
+			t.Fatalf("guess %d: %s", i, got)
+		}
+	}
+	if wrong, right := s.disk(files{"password": "x"}), s.disk(files{"password": "right"}); wrong != api.Unknown ||
+		right != api.Unknown {
+		t.Errorf("past the limit a wrong guess is %s, and the right one %s", wrong, right)
+	}
+	s.Node.Now = s.Node.Now.Add(model.GuessWindow)
+	s.Wait(time.Minute)
+	if got := s.disk(files{"password": "right"}); got != api.OK {
+		t.Errorf("a day later: %s", got)
+	}
+}
+
+func TestVariablesFromASecret(t *testing.T) {
+	one, two := files{"PASSWORD": "one"}, files{"PASSWORD": "two"}
+	const before, after = -time.Minute, time.Second
+	for name, c := range map[string]struct {
+		// has is the process's environment, and key the variable's, or "" for envFrom.
+		has, data    files
+		key, version string
+		written      time.Duration
+		want         api.State
+	}{
+		"unchanged since the start":            {nil, one, "", "50", before, api.OK},
+		"started within a second of the write": {one, one, "", "50", -time.Second, api.OK},
+		"changed":                              {one, two, "", "200", after, api.Failed},
+		"changed, in a process like nginx":     {nil, two, "", "200", after, api.Unknown},
+		"another key changed":                  {one, files{"PASSWORD": "one", "B": "2"}, "PASSWORD", "200", after, api.OK},
+		"a key was added":                      {one, files{"PASSWORD": "one", "B": "2"}, "", "200", after, api.Failed},
+		"a key was removed, which has no time": {files{"PASSWORD": "one", "B": "2"}, one, "", "200", before, api.Unknown},
+	} {
+		s := newSecretPod(one, func(spec *fact.PodSpec) {
+			spec.Containers[0].Env = []fact.EnvSource{{Ref: secretRef, Key: c.key, Name: c.key}}
+		})
+		s.c.Variables = map[string]digest.Pair{}
+		for name, value := range c.has {
+			s.c.Variables[name] = enginetest.Key.Both([]byte(value))
+		}
+		s.Look()
+		d := s.offer(c.data, c.version, s.c.StartedAt.Add(c.written))
+		if hop := d.Hops.Container; !d.Env || hop.State != c.want || hop.Stuck != (c.want == api.Failed) {
+			t.Errorf("%s: got %+v, want %s", name, hop, c.want)
+		}
+	}
+}

@@ -1,0 +1,139 @@
+package kubectl
+
+import (
+	"context"
+	"slices"
+
+	"github.com/spf13/cobra"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/mountsight/mountsight/internal/audit"
+	"github.com/mountsight/mountsight/internal/workload"
+	"github.com/mountsight/mountsight/pkg/api"
+	"github.com/mountsight/mountsight/pkg/client"
+)
+
+// listFlags are those of a command that looks at a namespace, or at all.
+type listFlags struct {
+	allNamespaces bool
+	selector      string
+	output        output
+}
+
+func (f *listFlags) register(command *cobra.Command) {
+	command.Flags().BoolVarP(&f.allNamespaces, "all-namespaces", "A", false, "Look at every namespace")
+	addSelectorFlag(command, &f.selector)
+	f.output.register(command)
+}
+
+// pods lists those that have a node and are not on their way out. namespace is "" for all.
+func (f *listFlags) pods(ctx context.Context, c *cluster) (namespace string, pods []*corev1.Pod, err error) {
+	if !f.allNamespaces {
+		namespace = c.namespace
+	}
+	err = c.eachLivePod(ctx, namespace, metav1.ListOptions{LabelSelector: f.selector}, func(pod *corev1.Pod) {
+		if pod.Spec.NodeName != "" && pod.DeletionTimestamp == nil {
+			pod.ManagedFields = nil
+			pods = append(pods, pod)
+		}
+	})
+	return namespace, pods, err
+}
+
+// auditResult is the form of "audit -o json".
+type auditResult struct {
+	Items []audit.Item `json:"items"`
+	coverage
+}
+
+func newAuditCommand(global *globalFlags) *cobra.Command {
+	var flags listFlags
+	command := &cobra.Command{
+		Use: "audit", Args: cobra.NoArgs,
+		Short: "List the workloads that are stale now, or would miss the next change",
+		Long: `List each workload, container and ConfigMap or Secret, worst first.
+
+CURRENT is yes, no or unknown. ON CHANGE is what would become of the next edit:
+  reloads  it has been seen to read a change
+  watches  it watches or polls, and has not been seen with a change yet
+  restart  it needs new pods: env, subPath, an init container, or read once
+  broken   it means to follow, and cannot
+  unused   it has never opened the files`,
+		Example: "  kubectl mountsight audit -A\n  kubectl mountsight audit -n shop -o json",
+		RunE: func(command *cobra.Command, _ []string) error {
+			c, err := global.connect()
+			if err != nil {
+				return err
+			}
+			namespace, pods, err := flags.pods(command.Context(), c)
+			if err != nil {
+				return err
+			}
+			result, err := c.audit(command.Context(), namespace, pods)
+			if err != nil {
+				return err
+			} else if flags.output.isJSON() {
+				return writeJSON(command.OutOrStdout(), result)
+			}
+			p := newPrinter(command.OutOrStdout())
+			p.unknownNodes(result.UnknownNodes, result.NodesAnswered)
+			if len(result.Items) == 0 {
+				p.Line("No running pod in " + describeNamespace(namespace) + " uses a ConfigMap or Secret.")
+			} else {
+				audit.Print(p.Printer, result.Items)
+			}
+			return nil
+		},
+	}
+	flags.register(command)
+	return command
+}
+
+func (c *cluster) audit(ctx context.Context, namespace string, pods []*corev1.Pod) (auditResult, error) {
+	pods = slices.DeleteFunc(pods, func(pod *corev1.Pod) bool { return len(sourcesOf(&pod.Spec)) == 0 })
+	answers, err := c.askAbout(ctx, pods, question{filter: client.Filter{Namespace: namespace}})
+	if err != nil {
+		return auditResult{}, err
+	}
+	byPod := map[string][]api.Delivery{}
+	for node, a := range answers {
+		if a.old {
+			answers[node] = answer{err: errOldAgent}
+		}
+		for _, d := range a.deliveries {
+			byPod[node+"/"+d.PodUID] = append(byPod[node+"/"+d.PodUID], d)
+		}
+	}
+	var deliveries []api.Delivery
+	for _, pod := range pods {
+		a := answers[pod.Spec.NodeName]
+		a.deliveries = byPod[pod.Spec.NodeName+"/"+directoryUID(pod)]
+		for _, d := range append(a.deliveries, unanswered(pod, a)...) {
+			d.Namespace, d.Pod, d.Workload = pod.Namespace, pod.Name, workload.Of(pod)
+			deliveries = append(deliveries, d)
+		}
+	}
+	return auditResult{audit.Items(deliveries), coverageOf(answers)}, nil
+}
+
+// unanswered stands in for each use in a pod's spec of which its agent has said nothing.
+func unanswered(pod *corev1.Pod, a answer) (deliveries []api.Delivery) {
+	for _, s := range sourcesOf(&pod.Spec) {
+		version := api.ObjectVersion{Object: s.String()}
+		for _, u := range usesOf(pod, s.target) {
+			r := u.row(pod)
+			if slices.ContainsFunc(
+				a.deliveries, func(d api.Delivery) bool { return r.is(d) && d.Object == s.String() },
+			) {
+				continue
+			}
+			why := hopsOf(version, pod, u, r, a).Disk.Reason
+			deliveries = append(deliveries, api.Delivery{
+				Container: r.Container, Volume: r.Volume, Env: r.Env, ObjectVersion: version,
+				Hops: everyHop(api.Unknown, why), OnChange: api.OnChangeUnknown, OnChangeReason: why,
+			})
+		}
+	}
+	return deliveries
+}

@@ -1,0 +1,101 @@
+package kubectl
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/mountsight/mountsight/internal/terminal"
+	"github.com/mountsight/mountsight/internal/text"
+	"github.com/mountsight/mountsight/internal/workload"
+	"github.com/mountsight/mountsight/pkg/api"
+)
+
+// replicasOf groups the findings that the replicas of one workload have alike.
+func replicasOf(findings []nodeFinding) [][]nodeFinding {
+	return groupBy(findings, func(f nodeFinding) [8]string {
+		return [8]string{string(f.Severity), f.title(), f.Namespace, f.Workload, f.Container, f.Volume, f.Object, f.Key}
+	})
+}
+
+func (p printer) findingsTable(r report) {
+	if r.NodesAnswered == 0 && len(r.UnknownNodes) > 0 {
+		return
+	}
+	from := text.Count(r.NodesAnswered, "node")
+	if len(r.Findings) == 0 {
+		p.Line(fmt.Sprintf("No findings from %s.", from))
+		return
+	}
+	p.Line(
+		fmt.Sprintf("%s from %s; the worst is %s.", text.Count(len(r.Findings), "finding"), from,
+			r.Findings[0].Severity),
+	)
+	lines := [][]terminal.Cell{terminal.Cells("SEVERITY", "FINDING", "NAMESPACE", "POD", "NODE", "VOLUME", "AGE")}
+	for _, alike := range groupBy(r.Findings, func(f nodeFinding) [5]string {
+		return [5]string{string(f.Severity), f.title(), f.Namespace, cmp.Or(f.Workload, f.Node+f.PodUID), f.Volume}
+	}) {
+		f := alike[0]
+		line := terminal.Cells(string(f.Severity), f.title(), f.Namespace, cmp.Or(f.Pod, f.PodUID), f.Node, f.Volume,
+			text.Duration(p.now.Sub(f.Since)))
+		line[0].Colour = severityColours[f.Severity]
+		if pods := groupBy(alike, func(f nodeFinding) string { return f.PodUID }); len(pods) > 1 {
+			line[3].Words = fmt.Sprintf("%s (%d pods)", targetOf(f.Workload).name, len(pods))
+		}
+		if nodes := groupBy(alike, func(f nodeFinding) string { return f.Node }); len(nodes) > 1 {
+			line[4].Words = text.Count(len(nodes), "node")
+		}
+		lines = append(lines, line)
+	}
+	p.Table(lines)
+}
+
+// findings gives the evidence and remedy of the first of each kind, and only
+// names the others: replicas fail alike.
+func (p printer) findings(findings []nodeFinding) {
+	for _, alike := range replicasOf(findings) {
+		f := alike[0]
+		label := terminal.Cell{Words: string(f.Severity), Colour: severityColours[f.Severity]}
+		if f.Accepted {
+			label.Words = "accepted"
+		}
+		p.Heading(label, fmt.Sprintf("%s: %s, for %s", f.title(), f.place(), text.Duration(p.now.Sub(f.Since))))
+		p.Detail(f.Message)
+		if len(alike) > 1 {
+			p.Detail(fmt.Sprintf("And %d like it: %s", len(alike)-1, list(alike[1:], nodeFinding.place)))
+		}
+		p.Detail("Fix: " + f.Remedy)
+		p.Run(commandFor(alike))
+	}
+}
+
+// commandFor is the first thing to run: a restart where that brings the change in, and otherwise a closer look.
+func commandFor(alike []nodeFinding) string {
+	f, catalogue := alike[0], api.Catalogue()
+	at := slices.IndexFunc(catalogue, func(d api.Description) bool { return d.Reason == f.Reason })
+	switch {
+	case f.Pod == "" || at < 0 || catalogue[at].Hop == "":
+		return "kubectl describe node " + f.Node
+	case catalogue[at].Hop == api.HopDisk || f.Cause == api.NotRenewed || f.Cause == api.ReadDenied:
+		return "kubectl -n " + f.Namespace + " describe pod " + f.Pod
+	case f.Reason == api.WatchIneffective || f.Reason == api.WatchFailed:
+		return "" // it would start again with the same fault
+	}
+	var pods []string
+	for _, f := range alike {
+		pods = append(pods, f.Pod)
+	}
+	return workload.RestartCommand(f.Namespace, f.Workload, distinct(pods)...)
+}
+
+func (f nodeFinding) title() string {
+	return strings.TrimSuffix(string(f.Reason)+"/"+string(f.Cause), "/")
+}
+
+func (f nodeFinding) place() string {
+	if f.Pod+f.PodUID == "" {
+		return "node " + f.Node
+	}
+	return row{Pod: cmp.Or(f.Pod, f.PodUID), Container: f.Container}.name()
+}

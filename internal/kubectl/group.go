@@ -1,0 +1,25 @@
+package kubectl
+
+import "github.com/mountsight/mountsight/internal/text"
+
+// groupBy keeps the groups in the order of their first items.
+func groupBy[Item any, Key comparable](items []Item, key func(Item) Key) [][]Item {
+	var groups [][]Item
+	index := map[Key]int{}
+	for _, item := range items {
+		k := key(item)
+		if _, seen := index[k]; !seen {
+			index[k], groups = len(groups), append(groups, nil)
+		}
+		groups[index[k]] = append(groups[index[k]], item)
+	}
+	return groups
+}
+
+func list[Item any](items []Item, name func(Item) string) string {
+	names := make([]string, len(items))
+	for i, item := range items {
+		names[i] = name(item)
+	}
+	return text.List(distinct(names))
+}

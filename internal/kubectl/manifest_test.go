@@ -1,0 +1,130 @@
+package kubectl
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"golang.org/x/text/encoding/unicode"
+)
+
+const rendered = `---
+# Source: shop/templates/empty.yaml
+---
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: app  # a comment
+  annotations: {count: "1"}
+data:
+  document: |
+    ---
+    kind: Secret
+
+---
+apiVersion: v1
+kind: Service
+metadata: {name: web}
+--- # a custom resource may use any name
+apiVersion: example.com/v1
+kind: Deployment
+metadata: {name: not-ours}
+---
+apiVersion: v1
+kind: Secret
+metadata: {name: for-a-hook, annotations: {helm.sh/hook: pre-install}}
+---
+apiVersion: v1
+kind: List
+items:
+  - {apiVersion: apps/v1, kind: StatefulSet, metadata: {name: db, namespace: bank}}
+  - {apiVersion: v1, kind: SecretList, items: [{metadata: {name: tls}}]}
+...
+`
+
+func describeRefs(refs []ref) (names []string) {
+	for _, r := range refs {
+		names = append(names, r.namespace+":"+r.String())
+	}
+	return names
+}
+
+func TestManifestsAsPeopleSaveThem(t *testing.T) {
+	utf16, err := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(rendered)
+	if err != nil {
+		t.Fatal(err)
+	}
+	for name, content := range map[string]string{
+		"as rendered": rendered, "CRLF": strings.ReplaceAll(rendered, "\n", "\r\n"), "BOM": "\ufeff" + rendered,
+		"from PowerShell": utf16, "no last newline": strings.TrimSpace(rendered),
+		"JSON": `{"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "app"}}
+			{"apiVersion": "apps/v1", "kind": "StatefulSet", "metadata": {"name": "db", "namespace": "bank"}}
+			{"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "tls"}}`,
+	} {
+		refs, err := manifestFlags{paths: []string{"-"}}.read(strings.NewReader(content))
+		if got := fmt.Sprint(describeRefs(refs)); err != nil ||
+			got != "[:configmap/app bank:statefulset/db :secret/tls]" {
+			t.Errorf("%s: got %s, %v", name, got, err)
+		}
+	}
+}
+
+func writeFiles(t *testing.T, files map[string]string) string {
+	t.Helper()
+	dir := t.TempDir()
+	for name, content := range files {
+		path := filepath.Join(dir, name)
+		if err := errors.Join(
+			os.MkdirAll(filepath.Dir(path), 0o755), os.WriteFile(path, []byte(content), 0o644),
+		); err != nil {
+			t.Fatal(err)
+		}
+	}
+	return dir
+}
+
+func configMapNamed(name string) string {
+	return "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: " + name + "}"
+}
+
+func TestDirectoriesAreReadAsKubectlReadsThem(t *testing.T) {
+	dir := writeFiles(t, map[string]string{
+		"a.yaml":      configMapNamed("a"),
+		"b.yml":       configMapNamed("b"),
+		"README.md":   "# Notes: [",
+		"deep/c.yaml": configMapNamed("c"),
+	})
+	for recursive, want := range map[bool]int{false: 2, true: 3} {
+		if refs, err := (manifestFlags{[]string{dir}, recursive}).read(nil); err != nil || len(refs) != want {
+			t.Errorf("recursive %v: got %v, %v", recursive, refs, err)
+		}
+	}
+}
+
+func TestBadManifestsAreNamedAndNeverQuoted(t *testing.T) {
+	c := newTestCluster(t)
+	for content, want := range map[string]string{
+		configMapNamed("app") + "\n---\nkind: Secret\nstringData:\n  a: b\n canary: [": "document 2, at its line 3",
+		"apiVersion: v1\nkind: Secret\nstringData: {password: *canary}":                "document 1 is not",
+		"metadata: {name: tls}\nstringData: {password: canary}":                        `"tls" lacks a kind`,
+		"apiVersion: v1\nkind: Secrett\nmetadata: {name: tls}\ndata: {a: canary}":      `"tls" has the unknown kind "Secrett"`,
+		"apiVersion: v1\nkind: Secret\ndata: {a: canary}":                              "the Secret has no name",
+		"canary":        "document 1 is not",
+		"# only this\n": "has no ConfigMap",
+	} {
+		file := filepath.Join(writeFiles(t, map[string]string{"bad.yaml": content}), "bad.yaml")
+		var out strings.Builder
+		code := Run(t.Context(), []string{"wait", "-f", file, "--kubeconfig", c.kubeconfig}, &out, &out)
+		if got := out.String(); code != exitError || !strings.Contains(got, file) || !strings.Contains(got, want) ||
+			strings.Contains(got, "canary") {
+			t.Errorf("%q: exit %d, want %q:\n%s", content, code, want, got)
+		}
+	}
+	c.run("wait -f /no/such/file.yaml", exitError, "/no/such/file.yaml")
+	dir := writeFiles(t,
+		map[string]string{"a.yaml": strings.Replace(configMapNamed("a"), "{", "{namespace: bank, ", 1)})
+	c.run("wait -n shop -f "+dir, exitError, "configmap/a in namespace bank, and -n says shop")
+}

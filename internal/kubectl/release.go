@@ -1,0 +1,161 @@
+package kubectl
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"github.com/mountsight/mountsight/pkg/api"
+)
+
+// release is one look at everything that a wait is for.
+type release struct {
+	// reports has one for each object.
+	reports []report
+	// rollouts are the named workloads that are still replacing their pods.
+	rollouts []namedRollout
+	// idle are the named workloads that use no object.
+	idle []string
+}
+
+type namedRollout struct {
+	ref
+	rollout
+}
+
+func (r release) rows() (rows []row) {
+	for _, one := range r.reports {
+		rows = append(rows, one.Rows...)
+	}
+	return rows
+}
+
+// unused names the objects that no live pod uses.
+func (r release) unused() (objects []string) {
+	for _, one := range r.reports {
+		if len(one.Rows) == 0 {
+			objects = append(objects, one.Object.Object)
+		}
+	}
+	return objects
+}
+
+// follower surveys, again and again, the content that it first found in each object.
+type follower struct {
+	cluster *cluster
+	targets []ref
+	scope   scope
+	goal    api.HopName
+	first   map[ref]object
+}
+
+func (f *follower) look(ctx context.Context) (release, error) {
+	var r release
+	refs, optional, err := f.expand(ctx, &r)
+	if err != nil {
+		return r, err
+	}
+	var objects []object
+	for _, wanted := range refs {
+		o, err := f.get(ctx, wanted)
+		if optional[wanted] && apierrors.IsNotFound(err) {
+			continue
+		} else if err != nil {
+			return r, err
+		}
+		objects = append(objects, o)
+	}
+	for _, inNamespace := range groupBy(objects, func(o object) string { return o.namespace }) {
+		reports, err := f.cluster.surveyObjects(ctx, inNamespace, f.scope)
+		if err != nil {
+			return r, err
+		}
+		r.reports = append(r.reports, reports...)
+	}
+	f.settle(r)
+	return r, nil
+}
+
+// expand lists the objects that were named, and those that the named workloads use.
+func (f *follower) expand(ctx context.Context, r *release) (refs []ref, optional map[ref]bool, err error) {
+	f.scope.workloads, optional = map[ref][]string{}, map[ref]bool{}
+	add := func(object ref, isOptional bool) {
+		if !slices.Contains(refs, object) {
+			refs, optional[object] = append(refs, object), true
+		}
+		optional[object] = optional[object] && isOptional
+	}
+	for _, t := range f.targets {
+		if !t.kind.isWorkload() {
+			add(t, false)
+			continue
+		}
+		found, err := f.cluster.getRollout(ctx, t)
+		if err != nil {
+			return nil, nil, err
+		}
+		sources := sourcesOf(found.template)
+		if len(sources) == 0 {
+			r.idle = append(r.idle, t.String())
+		} else if found.progress != "" {
+			r.rollouts = append(r.rollouts, namedRollout{t, found})
+		}
+		for _, s := range sources {
+			object := ref{t.namespace, s.target}
+			add(object, s.optional)
+			if !slices.Contains(f.targets, object) {
+				f.scope.workloads[object] = append(f.scope.workloads[object], t.String())
+			}
+		}
+	}
+	return refs, optional, nil
+}
+
+// get fetches an object each time: agents answer about the newest resourceVersion, which an edit to metadata moves.
+func (f *follower) get(ctx context.Context, wanted ref) (object, error) {
+	o, err := f.cluster.getObject(ctx, wanted)
+	first, seen := f.first[wanted]
+	switch {
+	case seen && apierrors.IsNotFound(err):
+		return o, &verdictError{
+			exitCannotTell,
+			fmt.Sprintf("cannot tell: %s was deleted during the wait", wanted.target),
+		}
+	case err != nil:
+		return o, err
+	case !seen:
+		f.first[wanted] = o
+	case !first.sameContent(o):
+		return o, &verdictError{exitCannotTell, fmt.Sprintf(
+			"cannot tell: %s changed during the wait, from resourceVersion %s to %s",
+			wanted.target, first.digests.ResourceVersion, o.digests.ResourceVersion)}
+	}
+	return o, nil
+}
+
+// settle remembers the pods that an object has reached, so that their nodes are not asked again.
+func (f *follower) settle(r release) {
+	f.scope.settled = map[settledKey][]row{}
+	for _, one := range r.reports {
+		for _, rows := range groupBy(one.Rows, func(r row) string { return r.PodUID }) {
+			// An accepted finding is asked for again, so that it can be shown at the end.
+			open := func(r row) bool { _, stopped := r.stop(f.goal); return stopped || r.accepted() != "" }
+			if !slices.ContainsFunc(rows, open) {
+				f.scope.settled[settledKey{targetOf(one.Object.Object), rows[0].PodUID}] = rows
+			}
+		}
+	}
+}
+
+func (r release) unknownNodes() (nodes []unknownNode) {
+	for _, one := range r.reports {
+		for _, node := range one.UnknownNodes {
+			if !slices.Contains(nodes, node) {
+				nodes = append(nodes, node)
+			}
+		}
+	}
+	return nodes
+}

@@ -1,0 +1,138 @@
+package kubectl
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/mountsight/mountsight/internal/workload"
+	"github.com/mountsight/mountsight/pkg/api"
+)
+
+// rollout is how far a workload has come in replacing its pods.
+type rollout struct {
+	template *corev1.PodSpec
+	// progress is "" unless the controller is replacing pods.
+	progress string
+	// abandoned is set once a Deployment has passed its progress deadline.
+	abandoned bool
+}
+
+func (c *cluster) getRollout(ctx context.Context, r ref) (rollout, error) {
+	var found rollout
+	var err error
+	switch r.kind {
+	case deploymentKind:
+		found, err = orError(deploymentRollout)(c.apps.Deployments(r.namespace).Get(ctx, r.name, metav1.GetOptions{}))
+	case statefulSetKind:
+		found, err = orError(statefulSetRollout)(c.apps.StatefulSets(r.namespace).Get(ctx, r.name, metav1.GetOptions{}))
+	default:
+		found, err = orError(daemonSetRollout)(c.apps.DaemonSets(r.namespace).Get(ctx, r.name, metav1.GetOptions{}))
+	}
+	if err != nil {
+		return found, fmt.Errorf("get %s in namespace %s: %w", r.target, r.namespace, err)
+	}
+	return found, nil
+}
+
+func orError[W appsv1.Deployment | appsv1.StatefulSet | appsv1.DaemonSet](
+	describe func(*W) rollout,
+) func(*W, error) (rollout, error) {
+	return func(w *W, err error) (rollout, error) {
+		if err != nil {
+			return rollout{}, err
+		}
+		return describe(w), nil
+	}
+}
+
+func progress(unseen bool, updated, wanted, old int32) string {
+	switch {
+	case unseen:
+		return "its controller has not seen the edit yet"
+	case updated < wanted:
+		return fmt.Sprintf("%d of %d pods are new", updated, wanted)
+	case old > 0:
+		return fmt.Sprintf("%d of its old pods are left", old)
+	default:
+		return ""
+	}
+}
+
+func replicas(wanted *int32) int32 { return *cmp.Or(wanted, new(int32(1))) }
+
+func deploymentRollout(d *appsv1.Deployment) rollout {
+	r, status := rollout{template: &d.Spec.Template.Spec}, d.Status
+	if d.Spec.Paused {
+		return r
+	}
+	unseen := status.ObservedGeneration < d.Generation
+	r.progress = progress(unseen, status.UpdatedReplicas, replicas(d.Spec.Replicas),
+		status.Replicas-status.UpdatedReplicas)
+	r.abandoned = !unseen && r.progress != "" &&
+		slices.ContainsFunc(status.Conditions, func(c appsv1.DeploymentCondition) bool {
+			return c.Type == appsv1.DeploymentProgressing && c.Reason == "ProgressDeadlineExceeded"
+		})
+	return r
+}
+
+func statefulSetRollout(s *appsv1.StatefulSet) rollout {
+	r, strategy, wanted := rollout{template: &s.Spec.Template.Spec}, s.Spec.UpdateStrategy, replicas(s.Spec.Replicas)
+	if strategy.RollingUpdate != nil && strategy.RollingUpdate.Partition != nil {
+		wanted -= *strategy.RollingUpdate.Partition
+	}
+	if strategy.Type != appsv1.OnDeleteStatefulSetStrategyType {
+		r.progress = progress(s.Status.ObservedGeneration < s.Generation, s.Status.UpdatedReplicas, wanted, 0)
+	}
+	return r
+}
+
+func daemonSetRollout(d *appsv1.DaemonSet) rollout {
+	r, status := rollout{template: &d.Spec.Template.Spec}, d.Status
+	if d.Spec.UpdateStrategy.Type != appsv1.OnDeleteDaemonSetStrategyType {
+		unseen := status.ObservedGeneration < d.Generation
+		r.progress = progress(unseen, status.UpdatedNumberScheduled, status.DesiredNumberScheduled, 0)
+	}
+	return r
+}
+
+// revisionCount has the revisions of each workload's pods. A pod that is terminating counts as one more.
+type revisionCount map[string]map[string]bool
+
+func (counts revisionCount) add(pod *corev1.Pod) {
+	name := workload.Of(pod)
+	if counts[name] == nil {
+		counts[name] = map[string]bool{}
+	}
+	labels := pod.Labels
+	counts[name][labels[appsv1.DefaultDeploymentUniqueLabelKey]+labels[appsv1.ControllerRevisionHashLabelKey]] = true
+	if pod.DeletionTimestamp != nil {
+		counts[name]["terminating"] = true
+	}
+}
+
+// markLeaving marks the rows that are behind in a workload whose pods are being replaced.
+// Where the workload cannot be read, pods of two revisions show that.
+func (c *cluster) markLeaving(ctx context.Context, namespace string, reports []report, revisions revisionCount) {
+	rolling := map[string]bool{}
+	for _, r := range reports {
+		for i := range r.Rows {
+			row := &r.Rows[i]
+			t := targetOf(row.Workload)
+			if _, stopped := row.stop(api.HopRead); !stopped || !t.kind.isWorkload() {
+				continue
+			}
+			if _, asked := rolling[row.Workload]; !asked {
+				found, err := c.getRollout(ctx, ref{namespace, t})
+				rolling[row.Workload] = found.progress != "" && !found.abandoned ||
+					err != nil && len(revisions[row.Workload]) > 1
+			}
+			row.RollingOut = rolling[row.Workload]
+		}
+	}
+}

@@ -1,0 +1,53 @@
+// Package workload reads from Kubernetes metadata what the agent and the plugin must agree on.
+package workload
+
+import (
+	"strings"
+	"time"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
+
+// Of names a pod's workload, as in "deployment/web". A bare or static pod is "pod/NAME".
+func Of(pod *corev1.Pod) string {
+	owner := metav1.GetControllerOf(pod)
+	if owner == nil || owner.Kind == "Node" {
+		return "pod/" + pod.Name
+	}
+	// A Deployment names each ReplicaSet after itself and the hash of the template.
+	hash := pod.Labels[appsv1.DefaultDeploymentUniqueLabelKey]
+	if name, hashed := strings.CutSuffix(owner.Name, "-"+hash); hashed && owner.Kind == "ReplicaSet" {
+		return "deployment/" + name
+	}
+	return strings.ToLower(owner.Kind) + "/" + owner.Name
+}
+
+// RestartCommand replaces the pods of a workload.
+func RestartCommand(namespace, workload string, pods ...string) string {
+	switch kind, _, _ := strings.Cut(workload, "/"); kind {
+	case "deployment", "statefulset", "daemonset":
+		return "kubectl -n " + namespace + " rollout restart " + workload
+	case "pod":
+		// Nothing would make a deleted one again.
+		return "kubectl -n " + namespace + " get " + workload + " -o yaml | kubectl replace --force -f -"
+	case "", "job":
+		return ""
+	default:
+		return "kubectl -n " + namespace + " delete pod " + strings.Join(pods, " ")
+	}
+}
+
+// WrittenAt is the last write to an object that its metadata records, or zero if it records none.
+func WrittenAt(meta metav1.ObjectMeta) (at time.Time) {
+	for _, manager := range meta.ManagedFields {
+		if manager.Time != nil && manager.Time.After(at) {
+			at = manager.Time.Time
+		}
+	}
+	if !at.IsZero() && at.Before(meta.CreationTimestamp.Time) {
+		return meta.CreationTimestamp.Time // a restore from a backup keeps the old entries
+	}
+	return at
+}

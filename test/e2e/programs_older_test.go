@@ -1,0 +1,99 @@
+//go:build e2e
+
+package e2e
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+
+	"github.com/mountsight/mountsight/internal/audit"
+	"github.com/mountsight/mountsight/pkg/api"
+	"github.com/mountsight/mountsight/test/agenttest"
+)
+
+// TestProgramsOlderThanTheAgent starts every program, and only then installs the chart.
+// Here the gate may be unable to tell, but it may never be wrong.
+func TestProgramsOlderThanTheAgent(t *testing.T) {
+	agenttest.NeedRoot(t)
+	buildGoPrograms(t)
+	node, rows := sharedNode(t), programRows()
+	plugin, agent := newKubectlPlugin(&scene{Namespace: node.Namespace(t), t: t}), chartAgent(t, node)
+
+	lines, installed := make([]string, len(rows)), make(chan struct{})
+	var starting, running sync.WaitGroup
+	starting.Add(len(rows))
+	for i, row := range rows {
+		running.Go(func() {
+			started := sync.OnceFunc(starting.Done)
+			defer started()
+			t.Run(row.program.id+"/"+row.id, func(t *testing.T) {
+				defer started()
+				trial := &programTrial{kubectlPlugin: *plugin, row: row, api: agent}
+				trial.scene = &scene{Namespace: node.Namespace(t), t: t}
+				trial.start()
+				started()
+				<-installed
+				onChange, code, truth := trial.auditAndChange()
+				lines[i] = fmt.Sprintf("| `%s/%s` | `%s` | %s | %d |\n", row.program.id, row.id, onChange, truth, code)
+			})
+		})
+	}
+	starting.Wait()
+	func() {
+		defer close(installed)
+		installChart(t, node, gateValues)
+	}()
+	t.Cleanup(func() { uninstallChart(t, node) })
+	running.Wait()
+
+	table := "| Row | `audit`: on change | Truth | Verdict |\n|---|---|---|---|\n" + strings.Join(lines, "")
+	t.Log("\n" + table)
+	if *updatePrograms {
+		writeProgramTable(t, "older", table, !slices.Contains(lines, ""))
+	}
+}
+
+func (p *programTrial) auditAndChange() (api.OnChange, int, programTruth) {
+	if p.row.onDemand {
+		p.sendTraffic()
+	}
+	items := p.awaitAudit(func(items []audit.Item) error {
+		if slices.ContainsFunc(items, func(item audit.Item) bool { return item.OnChange == api.OnChangeUnknown }) {
+			return errors.New("want an answer about the next change")
+		}
+		return nil
+	})
+	for _, item := range items {
+		if item.Current != audit.Yes {
+			p.t.Errorf("nothing has changed, and the audit says %+v", item)
+		}
+	}
+	// The worst container speaks for the pod.
+	onChange := items[0].OnChange
+	if p.row.truth[0] == servesCurrent && onChange != api.Watches {
+		p.t.Errorf("the program follows changes, and the audit says %+v", items)
+	}
+
+	keys := p.row.keys(p.t, firstVersion+1)
+	p.Apply(configMap(programName, keys))
+	answer := p.gate("90s")
+	p.outlastGraces(keys)
+	truth := programTruth(p.served() == firstVersion+1)
+	alarms := slices.DeleteFunc(p.alarms(), func(reason api.Reason) bool { return reason == p.row.warns })
+	switch {
+	case truth != p.row.truth[0]:
+		p.t.Fatalf("the set-up does not work\n%s", p.podLogs())
+	case truth == servesStale && answer.code == gateReached:
+		p.t.Errorf("a false pass:\n%s", answer.output)
+	case truth == servesCurrent && (answer.code == gateStopped || len(alarms) > 0):
+		p.t.Errorf("a false alarm %v:\n%s", alarms, answer.output)
+	case answer.code == gateUnknown:
+		p.t.Log(answer.output)
+		requireContains(p.t, answer.output, "--for=container")
+	}
+	return onChange, answer.code, truth
+}
