@@ -39,14 +39,18 @@ func (u *Use) onlyInitMounts() bool {
 	})
 }
 
-// unseenInit covers a key that has changed since such an init container ran unseen. Its hop is zero if there was none.
+// unseenInit covers such an init container that ran unseen. Its hop is zero if there was none.
 func (u *Use) unseenInit(key string) Hop {
 	init, v := u.initContainer(), u.Volume
 	if init == nil || v.KubeletMade(key) {
 		return Hop{}
 	}
 	gap, missed := u.ranUnseen(init)
-	if !missed || !u.mayDifferUntil(key, gap.Cause).After(firstOpen(u.podStart())) || u.rewritten(key) {
+	unchanged := !u.mayDifferUntil(key, gap.Cause).After(firstOpen(u.podStart()))
+	switch {
+	case missed && unchanged && u.onlyInitMounts():
+		return ok(UnchangedSinceStart)
+	case !missed || unchanged || u.rewritten(key):
 		return Hop{}
 	}
 	// With one source, any swap is a change of that object.

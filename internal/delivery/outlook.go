@@ -81,7 +81,7 @@ func (u *Use) deaf() Outlook {
 	v := u.Volume
 	for _, p := range u.byAge() {
 		w := u.Watchers[p.PID]
-		rearming := w != nil && u.Node.Now.Sub(v.SwappedAt) < u.Node.Graces.Rearm
+		rearming := w != nil && u.Node.Now.Sub(v.SwappedAt) < renameReturns
 		if w != nil && !w.Armed(v) && !rearming && !u.Container.Polls(v.Name, p.PID) && !u.FileStats.Polls {
 			return Outlook{OnChange: api.Broken, Why: WatchIsDead, Process: p.Process}
 		}

@@ -3,7 +3,6 @@ package delivery
 import (
 	"path"
 	"slices"
-	"time"
 
 	"github.com/mountsight/mountsight/internal/clock"
 	"github.com/mountsight/mountsight/internal/credential"
@@ -83,7 +82,7 @@ func (u *Use) renewedUnseen(key string) bool {
 		}
 	}
 	return !slices.ContainsFunc(u.byAge(), func(p *model.Process) bool {
-		return !p.IsWrapper() && p.StartedAt.After(v.SteadySince.Add(-time.Second))
+		return !p.IsWrapper() && firstOpen(p.StartedAt).After(v.SteadySince)
 	})
 }
 

@@ -58,20 +58,21 @@ func TestWhatAChangeBeforeTheAgentLeftBehind(t *testing.T) {
 	n := newNode(t)
 	old, oldEnd := certificate(t, 0.5)
 	renewed, _ := certificate(t, 0)
-	scenes := map[string]*scene{}
+	scenes, volumes := map[string]*scene{}, []*sim.Volume{}
 	for _, mode := range []string{"hold", "watch-once", "rearm", "read-once"} {
 		s := n.scene(t)
 		v := s.volume(sim.Secret, k(old))
-		c := s.pod.Run(t, mode, v)
+		s.pod.Run(t, mode, v)
 		s.allow(api.WatchIneffective)
-		v.Update(t, k(renewed))
-		if mode == "rearm" {
-			c.WaitLine(t, "event")
-		}
-		scenes[mode] = s
+		scenes[mode], volumes = s, append(volumes, v)
 	}
 	unchanged := n.scene(t)
 	unchanged.pod.Run(t, "watch-dir", unchanged.volume(sim.ConfigMap, k("one")))
+	// A process's start is known only to 10 ms, which a whole scan outlasts.
+	agenttest.Run(t, n.Config(), "scan")
+	for _, v := range volumes {
+		v.Update(t, k(renewed))
+	}
 
 	var scan struct{ Audit []audit.Item }
 	agenttest.Must(t, json.Unmarshal([]byte(agenttest.Run(t, n.Config(), "scan", "-o", "json").Stdout), &scan))
