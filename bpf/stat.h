@@ -5,7 +5,7 @@
 #include "container.h"
 
 // A few reports show a habit, and more would only cost.
-#define MOST_STATS 4
+#define MOST_STATS 8
 #define AT_EMPTY_PATH 0x1000
 
 // Offsets in struct stat, which are the same on x86-64 and arm64, and in struct statx.

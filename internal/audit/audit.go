@@ -58,7 +58,10 @@ var (
 func Items(deliveries []api.Delivery) []Item {
 	items, index := []Item{}, map[[4]string]int{}
 	for _, d := range deliveries {
-		if d.Container == "" || layout.IsServiceAccountVolume(d.Volume) || d.Object == "" && d.Workload != "" {
+		// With the API, files of no known object are tokens and labels, or a Secret's that was not compared.
+		current, _, _ := currentOf(d)
+		if d.Container == "" || layout.IsServiceAccountVolume(d.Volume) ||
+			d.Object == "" && d.Workload != "" && current != No {
 			continue
 		}
 		id := [4]string{

@@ -94,7 +94,12 @@ func (p *Parser) openPKCS12(value []byte) ([]*x509.Certificate, error) {
 	}
 	opened := make(chan []*x509.Certificate, 1)
 	go func(store []byte) {
-		defer func() { <-opening }()
+		defer func() {
+			if recover() != nil { // a tenant's file must not end the agent
+				opened <- nil
+			}
+			<-opening
+		}()
 		if _, leaf, others, err := pkcs12.DecodeChain(store, ""); err == nil {
 			opened <- append([]*x509.Certificate{leaf}, others...)
 			return

@@ -158,6 +158,9 @@ func (d *Disk) compare(name string) Hop {
 		return d.waiting()
 	case wanted.Digest.Known() && wanted.Digest == file.Digest:
 		return ok(NoReason)
+	case wanted.Doubtful && d.v.Wanted.Live && d.v.ContentAt.Before(d.v.Wanted.At):
+		// A later source may be what overwrites it, but the edit has had no swap yet.
+		return pending(AwaitingSync, d.v.Wanted.At)
 	default:
 		return unknown(Incomparable)
 	}

@@ -4,7 +4,6 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/mountsight/mountsight/internal/digest"
 	"github.com/mountsight/mountsight/internal/fact"
 	"github.com/mountsight/mountsight/internal/finding"
 	"github.com/mountsight/mountsight/internal/model"
@@ -25,8 +24,9 @@ func (j Judge) ChangedEnv(c *model.Container) map[fact.Ref][]string {
 		}
 		now := cluster.Objects[env.Ref].Keys
 		if !c.EnvWitnessed[env.Ref.String()] && !c.MayPostdate(cluster.Objects[env.Ref].Object) {
-			differing := compareVariables(c, env, now, func(p digest.Pair) digest.Sum { return p.Value }).differing
-			changed[env.Ref] = append(changed[env.Ref], differing...)
+			var found variables
+			found.compare(c, env, now, byValue)
+			changed[env.Ref] = slices.Concat(changed[env.Ref], found.differing, found.missing)
 		}
 		keys := []string{env.Key}
 		if env.Key == "" {
@@ -94,85 +94,37 @@ func (j Judge) watchedVariables(pod *model.Pod, c *model.Container, ref fact.Ref
 		stop := finding.Stop{Hop: api.HopContainer, Place: place, ContainerID: c.ID, Subject: ref.String()}
 		return j.orFailed(pending(EnvDiffers, version.At).stuck(), stop)
 	case version.UID == "":
-		return unknown(EnvUnwitnessed)
-	case c.EnvWitnessed[ref.String()]:
-		return ok(UnchangedSinceStart)
+		return absentSource(len(c.Env[ref.String()]) > 0)
 	default:
-		return compareAll(c, version, func(p digest.Pair) digest.Sum { return p.Value }).hop(c, version)
+		return compareAll(c, version, byValue).hop(c, version, c.EnvWitnessed[ref.String()])
 	}
+}
+
+func absentSource(wasUsed bool) Hop {
+	if wasUsed {
+		return unknown(EnvUnwitnessed)
+	}
+	return unused(NoSuchObject)
 }
 
 func (j Judge) offeredVariables(c *model.Container, version *fact.Object) Hop {
-	found := compareAll(c, version, func(p digest.Pair) digest.Sum { return p.Hash })
+	took, remembered := c.EnvKeys[version.Ref.String()]
+	if version.UID == "" {
+		return absentSource(len(took) > 0)
+	}
+	found, older := compareAll(c, version, byHash), c.StartedAfterWrite(version)
+	removed := slices.ContainsFunc(took, func(key string) bool { return !version.Keys[key].Known() })
 	switch {
-	case c.StartedAfterWrite(version):
-		return ok(UnchangedSinceStart) // whatever a launcher has made of the variables
-	case len(found.compared) > 0 && !j.mayTell(version.Ref, found.compared, len(found.differing) == 0 && !found.partial):
+	case len(found.compared) > 0 && !j.mayTell(version.Ref, found.compared, found.equal == len(found.compared)):
 		return unknown(TooManyGuesses)
-	case len(found.differing) > 0:
+	case removed, len(found.differing)+len(found.missing) > 0 && !c.MayPostdate(version):
 		return Hop{State: api.Failed, Why: EnvDiffers, Stuck: true}
-	default:
-		return found.hop(c, version)
 	}
-}
-
-// variables is an object held against the environment of a container's first process.
-type variables struct {
-	compared  map[string]digest.Sum
-	differing []string
-	// partial is set if some could not be compared, and whole if the container takes every key.
-	partial, whole bool
-}
-
-func compareAll(c *model.Container, version *fact.Object, kind func(digest.Pair) digest.Sum) variables {
-	all := variables{compared: map[string]digest.Sum{}}
-	for _, env := range c.Spec().Env {
-		if env.Ref == version.Ref {
-			one := compareVariables(c, env, version.Keys, kind)
-			maps.Copy(all.compared, one.compared)
-			all.differing = append(all.differing, one.differing...)
-			all.partial, all.whole = all.partial || one.partial, all.whole || one.whole
-		}
+	// With the keys that it took on record, none can have gone unnoticed.
+	found.whole = found.whole && !remembered
+	hop := found.hop(c, version, older)
+	if hop.State == api.OK && !found.partial {
+		c.NoteEnvKeys(version.Ref, model.SortedKeys(found.compared))
 	}
-	return all
-}
-
-func compareVariables(
-	c *model.Container, env fact.EnvSource, keys map[string]digest.Sum, kind func(digest.Pair) digest.Sum,
-) variables {
-	found := variables{compared: map[string]digest.Sum{}, partial: len(c.Variables) == 0, whole: env.Key == ""}
-	if found.partial {
-		return found
-	}
-	names := map[string]string{env.Key: env.Name}
-	if found.whole {
-		clear(names)
-		for key := range keys {
-			if !slices.Contains(env.Shadowed, key) {
-				names[key] = env.Name + key
-			}
-		}
-	}
-	for key, name := range names {
-		found.compared[key] = keys[key]
-		if differs := kind(c.Variables[name]) != keys[key]; differs && env.Overridable {
-			found.partial = true
-		} else if differs {
-			found.differing = append(found.differing, key)
-		}
-	}
-	return found
-}
-
-// hop covers variables of which none is known to differ. A key that has been
-// removed from the object cannot be told from the image's own variables.
-func (v variables) hop(c *model.Container, version *fact.Object) Hop {
-	switch {
-	case v.partial || len(v.differing) > 0:
-		return unknown(EnvUnwitnessed)
-	case v.whole && !c.MayPostdate(version):
-		return unknown(EnvUnclear)
-	default:
-		return ok(NoReason)
-	}
+	return hop
 }

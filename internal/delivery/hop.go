@@ -89,6 +89,8 @@ const (
 	EnvDiffers
 	EnvUnwitnessed
 	EnvUnclear
+	EnvAltered
+	NoSuchObject
 
 	KeyAbsent
 	NeverOpened

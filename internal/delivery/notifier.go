@@ -27,7 +27,7 @@ func (u *Use) someoneWasTold(key string) bool {
 		for pid, reader := range use.Readers {
 			read := reader.Reads[key]
 			watches := slices.ContainsFunc(use.WatchersOf(key), func(p api.Process) bool { return p.PID == pid })
-			if read != nil && read.Own() && !watches && !read.Habit.Often &&
+			if read != nil && !watches && !read.Habit.Often &&
 				read.FirstAt.Sub(change.At).Abs() < promptly &&
 				c.Processes[pid].StartedAt.Before(change.At) {
 				return true

@@ -167,7 +167,7 @@ func (u *Use) idle(d *Delivery) Outlook {
 		return Outlook{OnChange: api.Broken, Why: WatchHasGone, Process: u.byAge()[idle].Process}
 	case gap.Cause == coverage.NoBPF:
 		return Outlook{OnChange: api.OnChangeUnknown, Gap: gap.Cause}
-	case listened < listening && len(d.Readers) == 0:
+	case listened < listening:
 		return Outlook{OnChange: api.OnChangeUnknown, Why: StillListening}
 	default:
 		return Outlook{OnChange: api.NeedsRestart, Why: NoSignOfReload}

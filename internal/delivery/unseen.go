@@ -123,7 +123,7 @@ func ifNobody(r *Reading, hop Hop) Hop {
 }
 
 func opensItself(p *model.Process, holders []Holder) bool {
-	return slices.ContainsFunc(holders, func(h Holder) bool { return h.Process == p && h.Read.Own() })
+	return slices.ContainsFunc(holders, func(h Holder) bool { return h.Process == p && h.Read.Via != model.ByChild })
 }
 
 func (u *Use) judgeSuspects(key string, r *Reading) Hop {

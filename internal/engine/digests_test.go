@@ -125,6 +125,8 @@ func TestVariablesFromASecret(t *testing.T) {
 	}{
 		"unchanged since the start":            {nil, one, "", "50", before, api.OK},
 		"started within a second of the write": {one, one, "", "50", -time.Second, api.OK},
+		"the kubelet gave it an old copy":      {one, two, "", "50", before, api.Unknown},
+		"its launcher unset the variable":      {files{"HOSTNAME": "web"}, one, "", "50", before, api.OK},
 		"changed":                              {one, two, "", "200", after, api.Failed},
 		"changed, in a process like nginx":     {nil, two, "", "200", after, api.Unknown},
 		"another key changed":                  {one, files{"PASSWORD": "one", "B": "2"}, "PASSWORD", "200", after, api.OK},
@@ -143,5 +145,46 @@ func TestVariablesFromASecret(t *testing.T) {
 		if hop := d.Hops.Container; !d.Env || hop.State != c.want || hop.Stuck != (c.want == api.Failed) {
 			t.Errorf("%s: got %+v, want %s", name, hop, c.want)
 		}
+	}
+}
+
+func TestVariablesOverSeveralReleases(t *testing.T) {
+	both := files{"USER": "ann", "PASSWORD": "one"}
+	s := newSecretPod(both, func(spec *fact.PodSpec) { spec.Containers[0].Env = []fact.EnvSource{{Ref: secretRef}} })
+	s.c.Variables = map[string]digest.Pair{
+		"USER":     enginetest.Key.Both([]byte("ann")),
+		"PASSWORD": enginetest.Key.Both([]byte("one")),
+	}
+	s.Look()
+	before := s.c.StartedAt.Add(-time.Minute)
+	for _, step := range []struct {
+		name, version string
+		data          files
+		written       time.Time
+		want          api.State
+	}{
+		{"the first release", "50", both, before, api.OK},
+		{"a new label", "200", both, s.Now(), api.OK},
+		{"a key less", "201", files{"USER": "ann"}, before, api.Failed},
+	} {
+		if hop := s.offer(step.data, step.version, step.written).Hops.Container; hop.State != step.want {
+			t.Errorf("%s: got %+v, want %s", step.name, hop, step.want)
+		}
+	}
+}
+
+func TestAConfigMapBesideASecretIsAwaited(t *testing.T) {
+	s := newSecretPod(files{"conf": "1", "password": "one"}, func(spec *fact.PodSpec) {
+		spec.Volumes["db"] = []fact.Projection{{Ref: enginetest.Ref("app")}, {Ref: secretRef}}
+	})
+	s.Object("app", "uid", false, files{"conf": "1"})
+	s.Object("app", "uid", false, files{"conf": "2"})
+	disk := func() api.State {
+		return s.Engine.Snapshot(report.Request{Deliveries: true, Object: "configmap/app"}).Deliveries[0].Hops.Disk.State
+	}
+	before := disk()
+	s.v.Write(files{"conf": "2", "password": "one"})
+	if s.Look(); before != api.Pending || disk() != api.OK {
+		t.Errorf("got %s, and after the swap %s", before, disk())
 	}
 }

@@ -10,6 +10,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/mountsight/mountsight/pkg/api"
@@ -145,7 +146,12 @@ func (c *cluster) readSecrets(
 			secret, err := c.getObject(ctx, r)
 			mu.Lock()
 			defer mu.Unlock()
-			if err != nil {
+			if apierrors.IsNotFound(err) {
+				secrets[r] = object{
+					r,
+					api.Digests{Namespace: r.namespace, ObjectVersion: api.ObjectVersion{Object: r.String()}},
+				}
+			} else if err != nil {
 				unread[r] = err
 			} else {
 				secrets[r] = secret

@@ -79,8 +79,8 @@ func commandFor(alike []nodeFinding) string {
 		return "kubectl describe node " + f.Node
 	case catalogue[at].Hop == api.HopDisk || f.Cause == api.NotRenewed || f.Cause == api.ReadDenied:
 		return "kubectl -n " + f.Namespace + " describe pod " + f.Pod
-	case f.Reason == api.WatchIneffective || f.Reason == api.WatchFailed:
-		return "" // it would start again with the same fault
+	case !strings.Contains(strings.ToLower(f.Remedy), "restart") || f.Reason == api.WatchFailed:
+		return "" // something else must be mended first, or nothing
 	}
 	var pods []string
 	for _, f := range alike {

@@ -120,11 +120,11 @@ func (g gate) stand(r release) standing {
 		}
 		hold(api.Pending, fmt.Sprintf("%s is rolling out: %s", w.target, w.progress))
 	}
-	switch unused := r.unused(); {
+	switch unused, onlyAtStart := r.unused(); {
 	case len(r.reports) == 0:
 		hold(api.Unknown, "there is no ConfigMap or Secret to wait for")
 	case s.total == 0:
-		hold(api.Unknown, "no live pod mounts "+text.List(unused))
+		hold(api.Unknown, "no live pod mounts "+text.List(append(unused, onlyAtStart...)))
 	case len(unused) > 0 && !g.allowUnused:
 		hold(api.Unknown, "no live pod mounts "+text.List(unused)+" (if that is right, pass --allow-unused)")
 	}

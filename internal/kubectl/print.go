@@ -85,7 +85,12 @@ func (p printer) evidence(r report) {
 
 // outcome prints the end of a wait. verdict is nil if the release has arrived.
 func (p printer) outcome(r release, g gate, verdict error) {
-	if unused := r.unused(); len(unused) > 0 {
+	unused, onlyAtStart := r.unused()
+	if len(onlyAtStart) > 0 {
+		p.Labelled(terminal.Cell{Words: "unused:", Colour: terminal.Yellow},
+			"only init containers, which have finished, use "+text.List(onlyAtStart))
+	}
+	if len(unused) > 0 {
 		p.Labelled(terminal.Cell{Words: "unused:", Colour: terminal.Yellow}, "no live pod uses "+text.List(unused))
 	}
 	if len(r.idle) > 0 {

@@ -18,6 +18,8 @@ type release struct {
 	rollouts []namedRollout
 	// idle are the named workloads that use no object.
 	idle []string
+	// atStart are objects that a named workload's init containers take as variables. Those end before any wait.
+	atStart []string
 }
 
 type namedRollout struct {
@@ -32,14 +34,16 @@ func (r release) rows() (rows []row) {
 	return rows
 }
 
-// unused names the objects that no live pod uses.
-func (r release) unused() (objects []string) {
+// unused names the objects that no live pod uses, and apart from them those that only init containers did.
+func (r release) unused() (objects, onlyAtStart []string) {
 	for _, one := range r.reports {
-		if len(one.Rows) == 0 {
-			objects = append(objects, one.Object.Object)
+		if name := one.Object.Object; len(one.Rows) == 0 && slices.Contains(r.atStart, name) {
+			onlyAtStart = append(onlyAtStart, name)
+		} else if len(one.Rows) == 0 {
+			objects = append(objects, name)
 		}
 	}
-	return objects
+	return objects, onlyAtStart
 }
 
 // follower surveys, again and again, the content that it first found in each object.
@@ -101,6 +105,11 @@ func (f *follower) expand(ctx context.Context, r *release) (refs []ref, optional
 			r.idle = append(r.idle, t.String())
 		} else if found.progress != "" {
 			r.rollouts = append(r.rollouts, namedRollout{t, found})
+		}
+		for _, init := range found.template.InitContainers {
+			for _, s := range environmentSources(init) {
+				r.atStart = append(r.atStart, s.String())
+			}
 		}
 		for _, s := range sources {
 			object := ref{t.namespace, s.target}

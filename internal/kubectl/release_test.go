@@ -226,3 +226,23 @@ func TestNoCommandTakesSilenceForHealth(t *testing.T) {
 	c.forbidden = []string{"/api/v1/namespaces/shop/pods"}
 	c.run("certs", exitError, "list pods in namespace shop")
 }
+
+func TestTheFilesOfNoObjectAreNoAnswer(t *testing.T) {
+	c := newTestCluster(t)
+	_, d := c.addWebPod("web-a", "new", hopOK)
+	labels := *d
+	labels.ObjectVersion = api.ObjectVersion{}
+	c.answers["node-web-a"] = answer{deliveries: []api.Delivery{labels, *d}}
+	c.run("wait cm/app --timeout=0", exitReached)
+}
+
+func TestASecretForAMigrationIsNotUnused(t *testing.T) {
+	c := newTestCluster(t)
+	c.addWebPod("web-a", "new", hopOK)
+	from := corev1.EnvFromSource{
+		SecretRef: &corev1.SecretEnvSource{LocalObjectReference: corev1.LocalObjectReference{Name: "db"}},
+	}
+	c.addWeb(rolledOut).Spec.Template.Spec.InitContainers = []corev1.Container{{EnvFrom: []corev1.EnvFromSource{from}}}
+	c.others["/api/v1/namespaces/shop/secrets/db"] = &corev1.Secret{}
+	c.run("wait deploy/web --timeout=0", exitReached, "only init containers, which have finished, use secret/db")
+}

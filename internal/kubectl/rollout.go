@@ -109,30 +109,35 @@ func (counts revisionCount) add(pod *corev1.Pod) {
 	if counts[name] == nil {
 		counts[name] = map[string]bool{}
 	}
-	labels := pod.Labels
-	counts[name][labels[appsv1.DefaultDeploymentUniqueLabelKey]+labels[appsv1.ControllerRevisionHashLabelKey]] = true
+	counts[name][workload.Revision(pod)] = true
 	if pod.DeletionTimestamp != nil {
 		counts[name]["terminating"] = true
 	}
 }
 
 // markLeaving marks the rows that are behind in a workload whose pods are being replaced.
-// Where the workload cannot be read, pods of two revisions show that.
 func (c *cluster) markLeaving(ctx context.Context, namespace string, reports []report, revisions revisionCount) {
 	rolling := map[string]bool{}
 	for _, r := range reports {
 		for i := range r.Rows {
 			row := &r.Rows[i]
-			t := targetOf(row.Workload)
-			if _, stopped := row.stop(api.HopRead); !stopped || !t.kind.isWorkload() {
+			if _, stopped := row.stop(api.HopRead); !stopped {
 				continue
 			}
 			if _, asked := rolling[row.Workload]; !asked {
-				found, err := c.getRollout(ctx, ref{namespace, t})
-				rolling[row.Workload] = found.progress != "" && !found.abandoned ||
-					err != nil && len(revisions[row.Workload]) > 1
+				rolling[row.Workload] = c.isRolling(ctx, ref{namespace, targetOf(row.Workload)}, revisions)
 			}
 			row.RollingOut = rolling[row.Workload]
 		}
 	}
+}
+
+// isRolling goes by the pods' revisions where the workload cannot be read.
+func (c *cluster) isRolling(ctx context.Context, w ref, revisions revisionCount) bool {
+	if w.kind.isWorkload() {
+		if found, err := c.getRollout(ctx, w); err == nil {
+			return found.progress != "" && !found.abandoned
+		}
+	}
+	return len(revisions[w.String()]) > 1
 }

@@ -77,9 +77,9 @@ func hopsOf(version api.ObjectVersion, pod *corev1.Pod, u use, r row, a answer) 
 	for _, d := range a.deliveries {
 		switch {
 		case d.PodUID != r.PodUID || d.Volume != r.Volume:
-		case r.is(d) && (d.Object == version.Object || d.Object == ""):
+		case r.is(d) && d.Object == version.Object:
 			return about(version, d)
-		case d.Object == "":
+		case d.Object == "" && d.Hops.Disk.State == api.Unknown:
 			// The agent knows neither the volume's objects nor, perhaps, the container's name.
 			hops = everyHop(api.Unknown, d.Hops.Disk.Reason)
 		}

@@ -30,6 +30,10 @@ type Container struct {
 	// EnvWitnessed lists the objects in Env that are known to have had those keys before it started.
 	EnvWitnessed map[string]bool `json:"envWitnessed,omitempty"`
 
+	// EnvKeys has, for an object that is not watched, the keys that it is known to have taken as variables.
+	EnvKeys map[string][]string `json:"envKeys,omitempty"`
+	// PodVersion is the pod's resourceVersion when the agent first saw the container running there.
+	PodVersion string `json:"podVersion,omitempty"`
 	// FoundAt is the first scan, by this agent or an earlier one, that found it.
 	FoundAt time.Time `json:"foundAt,omitzero"`
 

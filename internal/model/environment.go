@@ -20,6 +20,9 @@ func (c *Container) noteEnvironment() {
 		return
 	}
 	c.Name = cmp.Or(c.Name, spec.Name)
+	if spec.ID == c.ID && spec.Running {
+		c.PodVersion = cmp.Or(c.PodVersion, c.pod.Spec.ResourceVersion)
+	}
 	for _, source := range spec.Env {
 		name, o := source.Ref.String(), c.pod.env.Cluster.Objects[source.Ref]
 		if _, noted := c.Env[name]; noted || o == nil || o.Object == nil {
@@ -58,7 +61,7 @@ func (c *Container) MayPostdate(version *fact.Object) bool {
 	// Removing a key need not move WrittenAt. But the pod was written when the container
 	// started, so in one store an object with a higher version is newer than that.
 	object, errObject := strconv.ParseUint(version.ResourceVersion, 10, 64)
-	pod, errPod := strconv.ParseUint(c.pod.Spec.ResourceVersion, 10, 64)
+	pod, errPod := strconv.ParseUint(cmp.Or(c.PodVersion, c.pod.Spec.ResourceVersion), 10, 64)
 	older := errObject == nil && errPod == nil && object < pod
 	return older && !version.WrittenAt.IsZero() && version.WrittenAt.Before(c.startedAtWall())
 }
@@ -68,4 +71,15 @@ func (c *Container) startedAtWall() time.Time { return c.StartedAt.Add(c.pod.env
 func (c *Container) needsVariables() bool {
 	spec := c.Spec()
 	return spec != nil && len(spec.Env) > 0 && c.Variables == nil && c.Unread == "" && !c.Sandbox && !c.Infra
+}
+
+// NoteEnvKeys records keys that the process's own variables have confirmed. The list only grows.
+func (c *Container) NoteEnvKeys(ref fact.Ref, keys []string) {
+	before, known := c.EnvKeys[ref.String()]
+	all := append(append([]string{}, before...), keys...)
+	slices.Sort(all)
+	if all = slices.Compact(all); !known || len(all) > len(before) {
+		put(&c.EnvKeys, ref.String(), all)
+		c.pod.env.Revision++
+	}
 }

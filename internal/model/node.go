@@ -87,6 +87,7 @@ func (n *Node) Expire() {
 	}
 	n.Coverage.Expire(n.Now, func(id string) bool { return n.containers[id] != nil })
 	for _, pod := range n.Pods {
+		pod.recountOpens()
 		for _, v := range pod.Volumes {
 			v.expireFailure()
 		}

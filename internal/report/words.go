@@ -60,6 +60,9 @@ var words = [delivery.Reasons]string{
 	delivery.EnvUnwitnessed: "the agent did not see which version the container's variables came from; " +
 		"restart the pod once, or pass --ignore-env",
 
+	delivery.NoSuchObject: "the object does not exist",
+	delivery.EnvAltered: "the container started after the last write, and yet has other values: either the kubelet " +
+		"gave it an old copy or its launcher changed them; restart the pod, or pass --ignore-env",
 	delivery.EnvUnclear: "the container's variables match the object, which was written after it started " +
 		"and may have lost a key; restart the pod once, or pass --ignore-env",
 

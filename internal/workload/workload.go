@@ -10,18 +10,28 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
+// argoHash is the label by which Argo Rollouts tells its revisions apart.
+const argoHash = "rollouts-pod-template-hash"
+
 // Of names a pod's workload, as in "deployment/web". A bare or static pod is "pod/NAME".
 func Of(pod *corev1.Pod) string {
 	owner := metav1.GetControllerOf(pod)
 	if owner == nil || owner.Kind == "Node" {
 		return "pod/" + pod.Name
 	}
-	// A Deployment names each ReplicaSet after itself and the hash of the template.
-	hash := pod.Labels[appsv1.DefaultDeploymentUniqueLabelKey]
-	if name, hashed := strings.CutSuffix(owner.Name, "-"+hash); hashed && owner.Kind == "ReplicaSet" {
-		return "deployment/" + name
+	// These name each ReplicaSet after themselves and the hash of the template.
+	for kind, label := range map[string]string{"deployment": appsv1.DefaultDeploymentUniqueLabelKey, "rollout": argoHash} {
+		if name, hashed := strings.CutSuffix(owner.Name, "-"+pod.Labels[label]); hashed && owner.Kind == "ReplicaSet" {
+			return kind + "/" + name
+		}
 	}
 	return strings.ToLower(owner.Kind) + "/" + owner.Name
+}
+
+// Revision tells the versions of a workload's template apart.
+func Revision(pod *corev1.Pod) string {
+	labels := pod.Labels
+	return labels[appsv1.DefaultDeploymentUniqueLabelKey] + labels[appsv1.ControllerRevisionHashLabelKey] + labels[argoHash]
 }
 
 // RestartCommand replaces the pods of a workload.

@@ -47,6 +47,7 @@ const (
 
 // Digests stands for one version of an object that the caller has read. The agent
 // answers only whether all of it matches, and limits the wrong ones that it takes.
+// Without a UID it says that the object does not exist.
 type Digests struct {
 	Namespace string `json:"namespace"`
 	ObjectVersion

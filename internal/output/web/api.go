@@ -84,7 +84,7 @@ func readDigests(w http.ResponseWriter, r *http.Request) ([]api.Digests, error) 
 		return nil, errors.New(`the body is not JSON of the form {"items": [...]}`)
 	}
 	for _, d := range list.Items {
-		if d.UID == "" || d.Namespace == "" {
+		if d.UID == "" && len(d.SHA256) > 0 || d.Namespace == "" {
 			return nil, fmt.Errorf("the digests of %q lack a uid or a namespace", d.Object)
 		}
 		for key, hash := range d.SHA256 {
