@@ -25,7 +25,15 @@ type Engine struct {
 // New returns an engine that knows nothing. BPF events are complete from now on.
 func New(config model.Config, now time.Time) *Engine {
 	n := model.New(config, now)
-	return &Engine{Node: rules.Node{Model: n, Quotas: quota.New(n), Orphans: orphan.New(n), Plugins: plugin.New(n)}}
+	return &Engine{
+		Node: rules.Node{
+			Model:   n,
+			Quotas:  quota.New(n),
+			Orphans: orphan.New(n),
+			Plugins: plugin.New(n),
+			Memo:    rules.NewMemo(),
+		},
+	}
 }
 
 // Apply takes in one fact.
@@ -34,6 +42,7 @@ func (e *Engine) Apply(f fact.Fact) {
 	e.Quotas.Apply(f)
 	e.Orphans.Apply(f)
 	e.Plugins.Apply(f)
+	e.Memo.Apply(f)
 }
 
 // Update runs the rules.

@@ -47,6 +47,8 @@ type Container struct {
 
 	pod     *Pod
 	daemons []daemon
+	// someGone spares each run of the rules a pass over every process.
+	someGone bool
 }
 
 // Use is what one container has done with one volume.

@@ -127,7 +127,7 @@ func (c *Container) applyCensus(found *fact.ContainerScan, at time.Time) {
 	c.findDaemons(at)
 	for _, p := range c.Processes {
 		if !alive[p] && p.sought && p.heardAt.Before(at) {
-			p.goneAt = cmp.Or(p.goneAt, c.pod.env.Now)
+			p.goneAt, c.someGone = cmp.Or(p.goneAt, c.pod.env.Now), true
 		}
 	}
 	c.expireProcesses()
@@ -135,10 +135,16 @@ func (c *Container) applyCensus(found *fact.ContainerScan, at time.Time) {
 
 // expireProcesses ends those that have gone, once any exit event would have arrived.
 func (c *Container) expireProcesses() {
+	if !c.someGone {
+		return
+	}
 	env := c.pod.env
+	c.someGone = false
 	for _, p := range c.Processes {
 		if p.Gone() && (!env.Traced || env.Coverage.Until.After(p.goneAt)) {
 			c.endUnseen(p)
+		} else if p.Gone() {
+			c.someGone = true
 		}
 	}
 }

@@ -22,6 +22,7 @@ type Node struct {
 	Quotas  *quota.Ledger
 	Orphans *orphan.Tracker
 	Plugins *plugin.Registry
+	Memo    *Memo
 }
 
 // Conditions, by what they look at.
@@ -45,11 +46,7 @@ func Suspicions(node Node) []finding.Finding {
 	findings := node.Quotas.Suspicions()
 	onDisk, kubeletDown := diskFindings(node, findings)
 	findings = append(findings, onDisk...)
-	for _, pod := range n.Pods {
-		if !pod.SeenAt.IsZero() {
-			findings = appendPod(findings, delivery.Judge{Node: n}, pod)
-		}
-	}
+	findings = node.Memo.appendPods(findings, n)
 	findings = slices.Concat(findings, node.Orphans.Suspicions(), node.Plugins.Suspicions())
 	if kubeletDown {
 		findings = slices.DeleteFunc(findings, awaitsKubelet)

@@ -1,0 +1,59 @@
+package rules
+
+import (
+	"maps"
+	"time"
+
+	"github.com/mountsight/mountsight/internal/delivery"
+	"github.com/mountsight/mountsight/internal/fact"
+	"github.com/mountsight/mountsight/internal/finding"
+	"github.com/mountsight/mountsight/internal/model"
+)
+
+// memoLife is how late a condition can be that only the passing of time brings about.
+const memoLife = time.Second
+
+// Memo keeps the suspicions about each pod's containers until a fact concerns that pod.
+// Every request runs the rules, and without it a change to one pod would cost a pass over all.
+type Memo struct{ pods map[string]memo }
+
+type memo struct {
+	at       time.Time
+	findings []finding.Finding
+}
+
+// NewMemo returns an empty one.
+func NewMemo() *Memo { return &Memo{pods: map[string]memo{}} }
+
+// Apply forgets what a fact can have changed.
+func (m *Memo) Apply(f fact.Fact) {
+	pod := ""
+	switch f := f.(type) {
+	case fact.CaughtUp, fact.NodeScan, fact.Touched, fact.Kubelet, fact.ProjectFiles, fact.Plugins:
+		return
+	case *fact.PodScan:
+		pod = f.UID
+	case fact.PathCall:
+		pod = f.Path.Pod
+	case fact.ContainerCall:
+		pod = f.By().Pod
+	}
+	delete(m.pods, pod)
+	if pod == "" {
+		clear(m.pods)
+	}
+}
+
+func (m *Memo) appendPods(findings []finding.Finding, n *model.Node) []finding.Finding {
+	maps.DeleteFunc(m.pods, func(_ string, old memo) bool { return n.Now.Sub(old.at) >= memoLife })
+	for uid, pod := range n.Pods {
+		if pod.SeenAt.IsZero() {
+			continue
+		}
+		if _, known := m.pods[uid]; !known {
+			m.pods[uid] = memo{n.Now, appendPod(nil, delivery.Judge{Node: n}, pod)}
+		}
+		findings = append(findings, m.pods[uid].findings...)
+	}
+	return findings
+}
