@@ -38,12 +38,12 @@ type Item struct {
 	// Command mends it, or shows more.
 	Command string `json:"command,omitempty"`
 
-	// stop is where the worst pod's change stands, and worstPod and nextPod give the two answers.
-	stop              api.Hop
-	onDisk            bool
-	nextReason        string
-	worstPod, nextPod string
-	pods              map[string]bool
+	// stop is where the change stands in worstPod, and nextReason is the evidence for OnChange.
+	stop       api.Hop
+	onDisk     bool
+	nextReason string
+	worstPod   string
+	pods       map[string]bool
 }
 
 // Best first.
@@ -123,7 +123,7 @@ func (item *Item) add(d api.Delivery) {
 		onChange = api.OnChangeUnknown
 	}
 	if slices.Index(changeOrder, onChange) > slices.Index(changeOrder, item.OnChange) {
-		item.OnChange, item.nextReason, item.nextPod = onChange, d.OnChangeReason, pod
+		item.OnChange, item.nextReason = onChange, d.OnChangeReason
 	}
 }
 
@@ -136,7 +136,5 @@ func (item *Item) finish() {
 		item.Command = "kubectl -n " + item.Namespace + " describe pod " + item.worstPod
 	case item.Current == No:
 		item.Command = workload.RestartCommand(item.Namespace, item.Workload, item.StalePods...)
-	case item.OnChange == api.Broken:
-		item.Command = "kubectl mountsight status pod/" + item.nextPod + " -n " + item.Namespace
 	}
 }

@@ -41,15 +41,18 @@ func Print(p *terminal.Printer, items []Item) {
 	}
 	p.Table(lines)
 
-	explained, restarts := 0, []string(nil)
+	explained, restarts, named := 0, []string(nil), map[[2]string]bool{}
 	for _, item := range items {
+		id := [2]string{item.Namespace, item.Workload}
 		if item.Current != Yes || item.OnChange == api.Broken || item.OnChange == api.OnChangeUnknown {
-			if explained++; explained <= maxExplained {
+			explained++
+			if explained <= maxExplained {
 				explain(p, item)
 			}
-		} else if item.OnChange == api.NeedsRestart && !slices.Contains(restarts, item.Workload) {
+		} else if item.OnChange == api.NeedsRestart && !named[id] {
 			restarts = append(restarts, item.Workload)
 		}
+		named[id] = true
 	}
 	if explained > maxExplained {
 		p.Break()

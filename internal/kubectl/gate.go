@@ -193,7 +193,7 @@ func (g gate) describe(s standing) string {
 func (g gate) say(start time.Time, words string) {
 	const margin = 5
 	elapsed := time.Since(start).Round(time.Second).String()
-	for _, line := range text.Wrap(text.Printable(words), terminal.Width-margin-2) {
+	for _, line := range terminal.Fold(words, terminal.Width-margin-2) {
 		fmt.Fprintf(g.progress, "%*s  %s\n", margin, elapsed, line)
 		elapsed = ""
 	}

@@ -7,7 +7,6 @@ import (
 	"path"
 	"regexp"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/mountsight/mountsight/internal/terminal"
@@ -45,15 +44,9 @@ func (p printer) status(r report, t target) {
 	case r.Object != nil && len(r.Rows) == 0:
 		p.Line(fmt.Sprintf("No live pod uses %s in namespace %s.", t, r.Namespace))
 	case r.Object != nil:
-		p.Line(
-			fmt.Sprintf("%s (namespace %s, resourceVersion %s) %s.", t, r.Namespace, r.Object.ResourceVersion,
-				tally(r.Rows)),
-		)
+		p.headline(r)
 	case len(r.Rows) > 0:
-		p.Line(
-			fmt.Sprintf("%s (namespace %s) is current in %d of %s.", t, r.Namespace, reached(r.Rows),
-				text.Count(len(r.Rows), "mount")),
-		)
+		p.Line(fmt.Sprintf("%s (namespace %s) is current in %s.", t, r.Namespace, tally(r.Rows, "mount")))
 	case len(r.UnknownNodes) == 0:
 		p.Line("The agent sees no ConfigMap, Secret, projected, downwardAPI or CSI volume of this pod.")
 	}
@@ -61,17 +54,26 @@ func (p printer) status(r report, t target) {
 	p.timeline(r.Volumes)
 }
 
-func reached(rows []row) (count int) {
+// tally counts the rows that are current, and apart from the rest those of which that is not known.
+func tally(rows []row, noun string) string {
+	current, unknown := 0, 0
 	for _, r := range rows {
-		if _, stopped := r.stop(api.HopRead); !stopped && r.accepted() == "" {
-			count++
+		if name, stopped := r.stop(api.HopRead); !stopped && r.accepted() == "" {
+			current++
+		} else if stopped && r.hop(name).State == api.Unknown {
+			unknown++
 		}
 	}
-	return count
+	words := fmt.Sprintf("%d of %s", current, text.Count(len(rows), noun))
+	if unknown > 0 {
+		words += fmt.Sprintf("; cannot tell for %d", unknown)
+	}
+	return words
 }
 
-func tally(rows []row) string {
-	return fmt.Sprintf("has reached %d of %s", reached(rows), text.Count(len(rows), "container"))
+func (p printer) headline(r report) {
+	p.Line(fmt.Sprintf("%s in %s (resourceVersion %s) has reached %s.",
+		r.Object.Object, r.Namespace, r.Object.ResourceVersion, tally(r.Rows, "container")))
 }
 
 func (p printer) evidence(r report) {
@@ -81,86 +83,6 @@ func (p printer) evidence(r report) {
 	p.findings(slices.DeleteFunc(slices.Clone(r.Findings), func(f nodeFinding) bool {
 		return slices.ContainsFunc(r.Rows, func(r row) bool { return r.leaving() && r.PodUID == f.PodUID })
 	}))
-}
-
-// outcome prints the end of a wait. verdict is nil if the release has arrived.
-func (p printer) outcome(r release, g gate, verdict error) {
-	unused, onlyAtStart := r.unused()
-	if len(onlyAtStart) > 0 {
-		p.Labelled(terminal.Cell{Words: "unused:", Colour: terminal.Yellow},
-			"only init containers, which have finished, use "+text.List(onlyAtStart))
-	}
-	if len(unused) > 0 {
-		p.Labelled(terminal.Cell{Words: "unused:", Colour: terminal.Yellow}, "no live pod uses "+text.List(unused))
-	}
-	if len(r.idle) > 0 {
-		p.Labelled(terminal.Cell{Words: "unused:", Colour: terminal.Yellow},
-			"no ConfigMap or Secret is used by "+text.List(r.idle))
-	}
-	p.unknownNodes(r.unknownNodes(), -1)
-	p.Break()
-	if verdict != nil {
-		word, rest, _ := strings.Cut(verdict.Error(), " ")
-		p.Labelled(terminal.Cell{Words: word, Colour: terminal.Red}, rest)
-	} else if len(r.reports) > 1 {
-		p.Labelled(terminal.Cell{Words: "ok:", Colour: terminal.Green}, g.describe(g.stand(r)))
-	}
-	var behind []report
-	for _, one := range r.reports {
-		if len(one.Rows) == 0 {
-			continue
-		} else if g.stand(release{reports: []report{one}}).state != api.OK {
-			behind = append(behind, one)
-			continue
-		}
-		p.reached(one, g.goal)
-	}
-	for _, one := range r.reports {
-		if !slices.ContainsFunc(behind, func(other report) bool { return other.Object == one.Object }) {
-			p.accepted(one)
-			p.copies(one.Rows)
-		}
-	}
-	for _, one := range behind {
-		p.Break()
-		p.Line(
-			fmt.Sprintf("%s (namespace %s, resourceVersion %s) %s.", one.Object.Object, one.Namespace,
-				one.Object.ResourceVersion, tally(one.Rows)),
-		)
-		p.evidence(one)
-	}
-}
-
-func (p printer) reached(r report, goal api.HopName) {
-	pods, unused, accepted := map[string]bool{}, 0, 0
-	for _, row := range r.Rows {
-		pods[row.PodUID] = true
-		if row.accepted() != "" {
-			accepted++
-		} else if row.hop(goal).State == api.Unused && !row.Env {
-			unused++
-		}
-	}
-	words := fmt.Sprintf("%s (resourceVersion %s) reached %s in %s", r.Object.Object, r.Object.ResourceVersion, goal,
-		text.Count(len(pods), "pod"))
-	if unused > 0 {
-		words += fmt.Sprintf("; it is unused in %d of %s", unused, text.Count(len(r.Rows), "container"))
-	}
-	if accepted > 0 {
-		words += fmt.Sprintf(", except in %s whose pod accepts that", text.Count(accepted, "container"))
-	}
-	p.Line(words)
-}
-
-// accepted shows what the pods' annotations have kept from failing the wait.
-func (p printer) accepted(r report) {
-	rows := slices.DeleteFunc(slices.Clone(r.Rows), func(r row) bool { return r.accepted() == "" })
-	for _, alike := range groupBy(rows, func(r row) [2]string { return [2]string{r.Workload, r.Container} }) {
-		hop := alike[0].hop(alike[0].accepted())
-		p.Heading(terminal.Cell{Words: "accepted", Colour: terminal.Yellow},
-			strings.TrimSpace(string(hop.Finding)+" by "+api.IgnoreAnnotation)+": "+list(alike, row.name))
-		p.Detail(hop.Reason)
-	}
 }
 
 // copies states the copies that no other container of their pod mounts, which the agent cannot follow.

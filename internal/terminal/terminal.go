@@ -70,6 +70,16 @@ func (p *Printer) paint(words string, colour Colour) string {
 	return "\x1b[" + string(colour) + "m" + words + "\x1b[0m"
 }
 
+// Fold makes words printable, and breaks them into lines of at most width. It cuts even a long path.
+func Fold(words string, width int) (lines []string) {
+	for _, line := range text.Wrap(text.Printable(words), width) {
+		for part := range slices.Chunk([]rune(line), width) {
+			lines = append(lines, string(part))
+		}
+	}
+	return lines
+}
+
 // Break leaves a blank line, unless nothing has been printed.
 func (p *Printer) Break() {
 	if p.started {
@@ -83,7 +93,7 @@ func (p *Printer) Line(words string) { p.Labelled(Cell{}, words) }
 // Labelled prints a sentence after a word in colour.
 func (p *Printer) Labelled(label Cell, words string) {
 	prefix := text.Printable(label.Words)
-	for i, line := range text.Wrap(prefix+" "+text.Printable(words), Width-2) {
+	for i, line := range Fold(prefix+" "+words, Width-2) {
 		if rest, labelled := strings.CutPrefix(line, prefix); i == 0 && labelled {
 			p.write(p.paint(prefix, label.Colour) + rest)
 		} else {
@@ -100,7 +110,7 @@ func (p *Printer) Heading(label Cell, words string) {
 
 // Detail continues a paragraph.
 func (p *Printer) Detail(words string) {
-	for _, line := range text.Wrap(text.Printable(words), Width-2) {
+	for _, line := range Fold(words, Width-2) {
 		p.write("  " + line)
 	}
 }

@@ -57,7 +57,7 @@ func TestEverythingFits(t *testing.T) {
 	p := New(&out)
 	p.Table([][]Cell{Cells("A", "B", "C", "STATE"), Cells(name, name, name, "failed")})
 	p.Heading(Cell{Words: "stale:"}, name+" in "+name)
-	p.Detail(strings.Repeat("word ", 60))
+	p.Detail(strings.Repeat("word ", 60) + strings.Repeat("/path", 30))
 	p.Run("kubectl -n " + name + " rollout restart deployment/" + name)
 	for line := range strings.Lines(out.String()) {
 		if utf8.RuneCountInString(line) > Width+1 {

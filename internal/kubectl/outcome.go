@@ -1,0 +1,88 @@
+package kubectl
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/mountsight/mountsight/internal/terminal"
+	"github.com/mountsight/mountsight/internal/text"
+	"github.com/mountsight/mountsight/pkg/api"
+)
+
+// outcome prints the end of a wait. verdict is nil if the release has arrived.
+func (p printer) outcome(r release, g gate, verdict error) {
+	unused, onlyAtStart := r.unused()
+	if len(onlyAtStart) > 0 {
+		p.Labelled(terminal.Cell{Words: "unused:", Colour: terminal.Yellow},
+			"only init containers, which have finished, use "+text.List(onlyAtStart))
+	}
+	if len(unused) > 0 {
+		p.Labelled(terminal.Cell{Words: "unused:", Colour: terminal.Yellow}, "no live pod uses "+text.List(unused))
+	}
+	if len(r.idle) > 0 {
+		p.Labelled(terminal.Cell{Words: "unused:", Colour: terminal.Yellow},
+			"no ConfigMap or Secret is used by "+text.List(r.idle))
+	}
+	p.unknownNodes(r.unknownNodes(), -1)
+	p.Break()
+	if verdict != nil {
+		word, rest, _ := strings.Cut(verdict.Error(), " ")
+		p.Labelled(terminal.Cell{Words: word, Colour: terminal.Red}, rest)
+	} else if len(r.reports) > 1 {
+		p.Labelled(terminal.Cell{Words: "ok:", Colour: terminal.Green}, g.describe(g.stand(r)))
+	}
+	var behind []report
+	for _, one := range r.reports {
+		if len(one.Rows) == 0 {
+			continue
+		} else if g.stand(release{reports: []report{one}}).state != api.OK {
+			behind = append(behind, one)
+			continue
+		}
+		p.reached(one, g.goal)
+	}
+	for _, one := range r.reports {
+		if !slices.ContainsFunc(behind, func(other report) bool { return other.Object == one.Object }) {
+			p.accepted(one)
+			p.copies(one.Rows)
+		}
+	}
+	for _, one := range behind {
+		p.Break()
+		p.headline(one)
+		p.evidence(one)
+	}
+}
+
+func (p printer) reached(r report, goal api.HopName) {
+	pods, unused, accepted := map[string]bool{}, 0, 0
+	for _, row := range r.Rows {
+		pods[row.PodUID] = true
+		if row.accepted() != "" {
+			accepted++
+		} else if row.hop(goal).State == api.Unused && !row.Env {
+			unused++
+		}
+	}
+	words := fmt.Sprintf("%s (resourceVersion %s) reached %s in %s", r.Object.Object, r.Object.ResourceVersion, goal,
+		text.Count(len(pods), "pod"))
+	if unused > 0 {
+		words += fmt.Sprintf("; it is unused in %d of %s", unused, text.Count(len(r.Rows), "container"))
+	}
+	if accepted > 0 {
+		words += fmt.Sprintf(", except in %s whose pod accepts that", text.Count(accepted, "container"))
+	}
+	p.Line(words)
+}
+
+// accepted shows what the pods' annotations have kept from failing the wait.
+func (p printer) accepted(r report) {
+	rows := slices.DeleteFunc(slices.Clone(r.Rows), func(r row) bool { return r.accepted() == "" })
+	for _, alike := range groupBy(rows, func(r row) [2]string { return [2]string{r.Workload, r.Container} }) {
+		hop := alike[0].hop(alike[0].accepted())
+		p.Heading(terminal.Cell{Words: "accepted", Colour: terminal.Yellow},
+			strings.TrimSpace(string(hop.Finding)+" by "+api.IgnoreAnnotation)+": "+list(alike, row.name))
+		p.Detail(hop.Reason)
+	}
+}
