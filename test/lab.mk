@@ -1,6 +1,7 @@
 # Tests on a real kubelet. They need root; see docs/testing.md.
 .PHONY: e2e e2e-programs e2e-churn e2e-quota lab-install
 
+# E2E_SKIP names further tests to leave out.
 # E2E_FLAGS go to go test, as in: make e2e E2E_FLAGS='-run TestAPIOutage'
 E2E := PATH="$$PATH:/usr/sbin:/sbin" $(GO_TEST) -tags e2e -count 1 -v -parallel 6 ./test/e2e
 
@@ -9,7 +10,7 @@ lab-install:
 	test/lab/minicluster install 1.25.3
 
 e2e: lab-install
-	$(E2E) -timeout 40m -skip 'TestChurn|TestProgramsOlder|TestKubeletRefusesQuota' $(E2E_FLAGS)
+	$(E2E) -timeout 40m -skip 'TestChurn|TestProgramsOlder|TestKubeletRefusesQuota$(E2E_SKIP:%=|%)' $(E2E_FLAGS)
 
 # make e2e runs only the quick rows of this test. See docs/programs.md.
 e2e-programs: lab-install deploy-tools

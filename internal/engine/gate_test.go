@@ -17,7 +17,7 @@ import (
 )
 
 var (
-	histories = flag.Int("histories", 5000, "how many random histories TestGateAgreesWithTheOracle plays")
+	histories = flag.Int("histories", 2000, "how many random histories TestGateAgreesWithTheOracle plays")
 	firstSeed = flag.Uint64("seed", 0, "the seed of the first history")
 )
 

@@ -27,13 +27,6 @@ type namedRollout struct {
 	rollout
 }
 
-func (r release) rows() (rows []row) {
-	for _, one := range r.reports {
-		rows = append(rows, one.Rows...)
-	}
-	return rows
-}
-
 // unused names the objects that no live pod uses, and apart from them those that only init containers did.
 func (r release) unused() (objects, onlyAtStart []string) {
 	for _, one := range r.reports {

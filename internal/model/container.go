@@ -272,8 +272,8 @@ func (c *Container) doubt(gap coverage.Gap) {
 }
 
 // drop owns up to an open that a full table could not take.
-func (c *Container) drop(streams fact.Streams, at time.Time) {
-	gap := coverage.Gap{From: at, To: at, Streams: streams, Cause: coverage.Lost}
+func (c *Container) drop(at time.Time) {
+	gap := coverage.Gap{From: at, To: at, Streams: fact.Opens, Cause: coverage.Lost}
 	c.pod.env.Observer.Dropped(DroppedByModel, 1)
 	c.pod.env.Coverage.Lose(c.ID, gap)
 }

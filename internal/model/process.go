@@ -71,7 +71,7 @@ func (c *Container) process(id fact.ProcessID, at time.Time) *Process {
 	case p != nil:
 		c.endUnseen(p)
 	case len(c.Processes) >= maxProcesses:
-		c.drop(fact.Opens, at)
+		c.drop(at)
 		return nil
 	}
 	p = &Process{Process: api.Process{PID: id.PID}, Start: id.Start, StartedAt: c.startOf(id)}

@@ -35,7 +35,7 @@ func (c *Container) record(v *Volume, p *Process, generation, key string, at tim
 	read := reader.Reads[key]
 	switch {
 	case read == nil && readers.count() >= maxReads && !readers.forgetRemoved(v):
-		c.drop(fact.Opens, at)
+		c.drop(at)
 		return nil
 	case read == nil:
 		read = &Read{}
@@ -76,7 +76,7 @@ func (c *Container) inherit(v *Volume, parent *Process, heir *Reader, key string
 	}
 	if read == nil {
 		if len(heir.Reads) >= maxReads {
-			c.drop(fact.Opens, child.At)
+			c.drop(child.At)
 			return
 		}
 		read = &Read{Habit: child.Habit}
@@ -127,7 +127,7 @@ func (c *Container) applyListing(v *Volume, listed fact.Listed) {
 	reader := c.use(v).Readers.of(p.PID)
 	old := reader.Listings[listed.Dir]
 	if old == nil && len(reader.Listings) >= maxListings {
-		c.drop(fact.Opens, listed.At)
+		c.drop(listed.At)
 	} else if old == nil || old.At.Before(listed.At) {
 		put(&reader.Listings, strings.Clone(listed.Dir), &Opening{At: listed.At, By: p.Process})
 		c.pod.env.Revision++

@@ -64,7 +64,7 @@ func TestWhatACopyComesFrom(t *testing.T) {
 		{name: "more files than are followed", play: func(s scene) {
 			copyAll(s, numbered(300, nil), "f290")
 			s.swap(numbered(300, enginetest.Files{"f290": "2"}))
-		}, verdict: api.Unknown},
+		}, wait: 10 * time.Second, verdict: api.Unknown},
 		{name: "more keys than are followed", play: func(s scene) {
 			s.initRuns(numbered(300, nil), func(init *enginetest.Container) {
 				for i := range 300 {
@@ -73,7 +73,7 @@ func TestWhatACopyComesFrom(t *testing.T) {
 				init.WriteFile("bundle")
 			}, "bundle")
 			s.swap(numbered(300, enginetest.Files{"f1": "2"}))
-		}, verdict: api.Unknown},
+		}, wait: 10 * time.Second, verdict: api.Unknown},
 		{name: "a sidecar that reads the change and writes nothing", play: func(s scene) {
 			sidecar := s.sidecar("app.conf")
 			s.c.ReadFile("app.conf")
@@ -94,12 +94,12 @@ func TestWhatACopyComesFrom(t *testing.T) {
 			s.c.ReadFile("k.conf")
 			for round := range 300 {
 				s.render(sidecar, fmt.Sprint("tmp.", round))
-				s.Wait(time.Second)
+				s.Node.Now = s.Node.Now.Add(time.Second)
 			}
 			s.swap(second)
 			s.render(sidecar, "k.conf")
 			s.c.ReadFile("k.conf")
-		}, verdict: api.OK},
+		}, wait: 10 * time.Second, verdict: api.OK},
 	})
 }
 

@@ -1,6 +1,7 @@
 package rules_test
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 	"testing"
@@ -31,6 +32,8 @@ type row struct {
 	says string
 	// verdict is the state that a gate would find, if the row is about that. Its reason can hold says too.
 	verdict api.State
+	// wait replaces the ten minutes, in a row with so many keys that they would be slow.
+	wait time.Duration
 }
 
 var (
@@ -64,7 +67,7 @@ func run(t *testing.T, rows []row, options ...func(*model.Config)) {
 		t.Run(row.name, func(t *testing.T) {
 			s := newScene(options...)
 			row.play(s)
-			s.Wait(10 * time.Minute)
+			s.Wait(cmp.Or(row.wait, 10*time.Minute))
 			if got := s.Findings(); got != row.want {
 				t.Fatalf("findings: got %q, want %q\n%+v", got, row.want, s.Engine.Findings.Open)
 			}

@@ -22,7 +22,7 @@ type T interface {
 
 // Patience bounds a wait. Only a failing test spends it, so it is generous
 // enough for a busy machine or an emulated one.
-const Patience = 60 * time.Second
+const Patience = slowdown * time.Minute
 
 // Unavailable ends a test that this machine cannot run. It is a skip, except
 // with CI=true, where a skip would hide breakage.

@@ -16,9 +16,9 @@ import (
 	"github.com/mountsight/mountsight/test/sim"
 )
 
-func (s *scene) onChange(want api.OnChange, because string) api.Delivery {
+func (s *scene) onChange(want api.OnChange, because string) {
 	s.Helper()
-	return s.agent.WaitDelivery(s, s.pod.Name, "config", "app", func(d api.Delivery) error {
+	s.agent.WaitDelivery(s, s.pod.Name, "config", "app", func(d api.Delivery) error {
 		if d.OnChange != want || !strings.Contains(d.OnChangeReason, because) {
 			return fmt.Errorf("want %s, because of %q", want, because)
 		}

@@ -2,9 +2,11 @@ package tracer
 
 import (
 	"fmt"
+	"os"
 	"path"
 	"slices"
 	"strings"
+	"syscall"
 	"testing"
 
 	"github.com/mountsight/mountsight/internal/fact"
@@ -75,4 +77,32 @@ func (r *rig) testRing(t *testing.T) {
 		agenttest.Unavailable(t, "needs io_uring on Linux 5.19 or later: %v", failed)
 	}
 	expectStory(t, r.take(t), "open k child:false")
+}
+
+func (r *rig) testStats(t *testing.T) {
+	pod := r.node.AddPod(t, "stats")
+	v := pod.AddVolume(t, sim.ConfigMap, "conf", sim.Files{"k": "1"})
+	var targets []fact.StatTarget
+	for keyLink, stat := range map[bool]func(string) (os.FileInfo, error){true: os.Lstat, false: os.Stat} {
+		info, err := stat(v.Dir + "/k")
+		agenttest.Must(t, err)
+		inode := info.Sys().(*syscall.Stat_t).Ino
+		targets = append(targets, fact.StatTarget{Inode: inode, ModTime: info.ModTime().Unix(), KeyLink: keyLink})
+	}
+	r.FollowStats(inodeOf(t, v.Dir), targets)
+	// The shell's test calls newfstatat, and coreutils' stat calls statx.
+	spec := sim.ContainerSpec{
+		Command: sim.Shell("test -e /mnt/k; stat /mnt/k; echo done; exec sleep 1000"),
+		Mounts:  []sim.Mount{v.At("/mnt")},
+	}
+	for _, on := range []bool{true, false} {
+		agenttest.Must(t, r.WatchStats(on))
+		spec.Name = fmt.Sprint("watched-", on)
+		r.take(t)
+		pod.Start(t, spec).WaitLine(t, "done")
+		got := only[fact.Statted](r.take(t))
+		if on && (len(got) != 2 || got[0].KeyLink || !got[1].KeyLink) || !on && len(got) > 0 {
+			t.Errorf("watching %v: got %+v", on, got)
+		}
+	}
 }

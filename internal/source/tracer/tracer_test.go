@@ -135,6 +135,7 @@ func TestTracers(t *testing.T) {
 			t.Run("repeats", r.testRepeats)
 			t.Run("readers", r.testReaders)
 			t.Run("copies", r.testCopies)
+			t.Run("stat", r.testStats)
 			t.Run("io_uring", r.testRing)
 			t.Run("stop signals", r.testStopSignals)
 			t.Run("flood", r.testFlood)

@@ -1,0 +1,5 @@
+//go:build !guest
+
+package agenttest
+
+const slowdown = 1
