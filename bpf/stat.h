@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 // Containers that poll a volume with stat. The call leaves no descriptor behind, so
-// a file is recognised by the inode and the time in the call's own result.
+// a file is recognised by the device, inode and time in the call's own result.
 #pragma once
 #include "container.h"
 
@@ -9,15 +9,17 @@
 #define AT_EMPTY_PATH 0x1000
 
 // Offsets in struct stat, which are the same on x86-64 and arm64, and in struct statx.
+#define STAT_DEV 0
 #define STAT_INODE 8
 #define STAT_MTIME 88
 #define STATX_INODE 32
 #define STATX_MTIME 112
+#define STATX_DEV 136
 
 struct stat_key {
 	u64 inode;
 	u64 mtime;
-	u64 container; // 0 in stat_targets
+	u64 owner; // the device in stat_targets, the container in stat_counts
 };
 
 struct stat_target {
@@ -48,21 +50,32 @@ struct {
 	__type(value, struct stat_count);
 } stat_counts SEC(".maps");
 
-__noinline int on_stat(u32 slot, u64 inode_at, u64 mtime_at)
+// Every tmpfs numbers its inodes from 1, so replicas' Secrets differ in nothing but the device.
+static __always_inline void read_stat(struct stat_key *key, void *result, bool is_statx)
+{
+	u32 dev[2] = {};
+
+	bpf_probe_read_user(&key->inode, sizeof(key->inode), result + (is_statx ? STATX_INODE : STAT_INODE));
+	bpf_probe_read_user(&key->mtime, sizeof(key->mtime), result + (is_statx ? STATX_MTIME : STAT_MTIME));
+	bpf_probe_read_user(dev, sizeof(dev), result + (is_statx ? STATX_DEV : STAT_DEV));
+	// statx has the major and the minor number apart.
+	key->owner = is_statx ? dev[0] << 8 | (dev[1] & 0xff) | (dev[1] & ~0xff) << 12 : dev[0];
+}
+
+__noinline int on_stat(u32 slot, u64 result, u32 is_statx)
 {
 	struct stat_count *before, count = { bpf_ktime_get_ns(), 1 };
 	struct stat_key key = {};
 	struct stat_target *target;
 	struct event *e;
 
-	bpf_probe_read_user(&key.inode, sizeof(key.inode), (void *)inode_at);
-	bpf_probe_read_user(&key.mtime, sizeof(key.mtime), (void *)mtime_at);
+	read_stat(&key, (void *)result, is_statx);
 	target = bpf_map_lookup_elem(&stat_targets, &key);
 	if (!target)
 		return 0;
-	key.container = container_cgroup((u64)current_task());
+	key.owner = container_cgroup((u64)current_task());
 	e = new_event(slot, OP_STAT, 0);
-	if (!e || !key.container || !identify_in(e))
+	if (!e || !key.owner || !identify_in(e))
 		return 0;
 	// The count is for the whole volume, so that a walk over it is one report of each kind.
 	key.inode = e->header.directory_inode = target->volume_inode;
@@ -75,5 +88,5 @@ __noinline int on_stat(u32 slot, u64 inode_at, u64 mtime_at)
 	if (before)
 		count.reported += before->reported;
 	bpf_map_update_elem(&stat_counts, &key, &count, BPF_ANY);
-	return send(slot, key.container, 0, 0, 0);
+	return send(slot, key.owner, 0, 0, 0);
 }

@@ -134,16 +134,16 @@ static __always_inline int handle(enum call call, struct pt_regs *regs, long res
 	case CALL_newstat:
 	case CALL_newlstat:
 		if (stats_wanted && result == 0)
-			on_stat(call, x.b + STAT_INODE, x.b + STAT_MTIME);
+			on_stat(call, x.b, false);
 		break;
 	// With AT_EMPTY_PATH these are fstat, which never sees a swap.
 	case CALL_newfstatat:
 		if (stats_wanted && result == 0 && !(x.d & AT_EMPTY_PATH))
-			on_stat(call, x.c + STAT_INODE, x.c + STAT_MTIME);
+			on_stat(call, x.c, false);
 		break;
 	case CALL_statx:
 		if (stats_wanted && result == 0 && !(x.c & AT_EMPTY_PATH))
-			on_stat(call, fifth_argument(regs) + STATX_INODE, fifth_argument(regs) + STATX_MTIME);
+			on_stat(call, fifth_argument(regs), true);
 		break;
 	case CALL_write:
 		if (is_storage_error(result))

@@ -187,8 +187,10 @@ type HeldFile struct {
 }
 
 // StatTarget is something in a volume that a program can poll with stat. The
-// call's result has the inode and the time, whichever path the program used.
+// call's result has these numbers, whichever path the program used.
 type StatTarget struct {
+	// Dev is as stat gives it.
+	Dev     uint64
 	Inode   uint64
 	ModTime int64
 	// KeyLink is set for a key's own link, which no swap touches.

@@ -4,6 +4,7 @@ import (
 	"io/fs"
 	"os"
 	"strings"
+	"syscall"
 
 	"github.com/mountsight/mountsight/internal/fact"
 	"github.com/mountsight/mountsight/internal/layout"
@@ -20,8 +21,7 @@ func (v *Volume) StatTargets() (targets []fact.StatTarget) {
 	add := func(name string, keyLink bool) {
 		// What has gone will be listed again by the scan that its swap causes.
 		if info, err := os.Lstat(v.dir + "/" + name); err == nil && (!keyLink || info.Mode().Type() == fs.ModeSymlink) {
-			targets = append(targets,
-				fact.StatTarget{Inode: InodeOf(info), ModTime: info.ModTime().Unix(), KeyLink: keyLink})
+			targets = append(targets, StatTargetOf(info, keyLink))
 		}
 	}
 	add(".", false)
@@ -36,4 +36,10 @@ func (v *Volume) StatTargets() (targets []fact.StatTarget) {
 		add(v.Content.Generation+"/"+key, false)
 	}
 	return targets
+}
+
+// StatTargetOf keeps what identifies a file in a result of stat.
+func StatTargetOf(info fs.FileInfo, keyLink bool) fact.StatTarget {
+	stat := info.Sys().(*syscall.Stat_t)
+	return fact.StatTarget{Dev: stat.Dev, Inode: stat.Ino, ModTime: stat.Mtim.Sec, KeyLink: keyLink}
 }

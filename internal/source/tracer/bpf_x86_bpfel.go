@@ -174,10 +174,10 @@ type bpfStatCount struct {
 }
 
 type bpfStatKey struct {
-	_         structs.HostLayout
-	Inode     uint64
-	Mtime     uint64
-	Container uint64
+	_     structs.HostLayout
+	Inode uint64
+	Mtime uint64
+	Owner uint64
 }
 
 type bpfStatTarget struct {

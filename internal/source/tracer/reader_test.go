@@ -6,10 +6,10 @@ import (
 	"path"
 	"slices"
 	"strings"
-	"syscall"
 	"testing"
 
 	"github.com/mountsight/mountsight/internal/fact"
+	"github.com/mountsight/mountsight/internal/source/disk"
 	"github.com/mountsight/mountsight/test/agenttest"
 	"github.com/mountsight/mountsight/test/sim"
 )
@@ -86,10 +86,14 @@ func (r *rig) testStats(t *testing.T) {
 	for keyLink, stat := range map[bool]func(string) (os.FileInfo, error){true: os.Lstat, false: os.Stat} {
 		info, err := stat(v.Dir + "/k")
 		agenttest.Must(t, err)
-		inode := info.Sys().(*syscall.Stat_t).Ino
-		targets = append(targets, fact.StatTarget{Inode: inode, ModTime: info.ModTime().Unix(), KeyLink: keyLink})
+		targets = append(targets, disk.StatTargetOf(info, keyLink))
 	}
 	r.FollowStats(inodeOf(t, v.Dir), targets)
+	// Another replica's Secret has the same inodes and times, on a tmpfs of its own.
+	for _, twin := range targets {
+		twin.Dev, twin.KeyLink = twin.Dev+1, !twin.KeyLink
+		r.FollowStats(fact.Inode{Number: 1}, []fact.StatTarget{twin})
+	}
 	// The shell's test calls newfstatat, and coreutils' stat calls statx.
 	spec := sim.ContainerSpec{
 		Command: sim.Shell("test -e /mnt/k; stat /mnt/k; echo done; exec sleep 1000"),

@@ -21,9 +21,8 @@ func (t *Tracer) FollowStats(root fact.Inode, targets []fact.StatTarget) {
 		if target.KeyLink {
 			value.KeyLink = 1
 		}
-		// An LRU map always has room.
-		_ = t.collection.Maps[bpfMapStatTargets].Put(bpfStatKey{Inode: target.Inode, Mtime: uint64(target.ModTime)},
-			value)
+		key := bpfStatKey{Inode: target.Inode, Mtime: uint64(target.ModTime), Owner: target.Dev}
+		_ = t.collection.Maps[bpfMapStatTargets].Put(key, value) // an LRU map always has room
 	}
 }
 
