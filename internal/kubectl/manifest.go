@@ -86,16 +86,23 @@ func (f manifestFlags) walk(root string, visit func(name string, content io.Read
 	})
 }
 
+// YAML also ends a line at a lone CR, but the decoder finds no further document after one.
+var lineEnds = strings.NewReplacer("\r\n", "\n", "\r", "\n")
+
 var errorLine = regexp.MustCompile(`yaml: (line \d+):`)
 
 func readManifests(content io.Reader) (refs []ref, err error) {
 	limited := &io.LimitedReader{R: content, N: maxManifestBytes}
-	decoder := yaml.NewYAMLOrJSONDecoder(transform.NewReader(limited, unicode.BOMOverride(transform.Nop)), 4096)
+	text, err := io.ReadAll(transform.NewReader(limited, unicode.BOMOverride(transform.Nop)))
+	if err != nil {
+		return nil, err
+	} else if limited.N == 0 {
+		return nil, fmt.Errorf("it is over %d MiB", maxManifestBytes>>20)
+	}
+	decoder := yaml.NewYAMLOrJSONDecoder(strings.NewReader(lineEnds.Replace(string(text))), 4096)
 	for document := 1; ; document++ {
 		var m *manifest
 		switch err := decoder.Decode(&m); {
-		case limited.N == 0:
-			return nil, fmt.Errorf("it is over %d MiB", maxManifestBytes>>20)
 		case errors.Is(err, io.EOF):
 			return refs, nil
 		case err != nil:

@@ -60,6 +60,7 @@ func TestManifestsAsPeopleSaveThem(t *testing.T) {
 	for name, content := range map[string]string{
 		"as rendered": rendered, "CRLF": strings.ReplaceAll(rendered, "\n", "\r\n"), "BOM": "\ufeff" + rendered,
 		"from PowerShell": utf16, "no last newline": strings.TrimSpace(rendered),
+		"CR": strings.ReplaceAll(rendered, "\n", "\r"),
 		"JSON": `{"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "app"}}
 			{"apiVersion": "apps/v1", "kind": "StatefulSet", "metadata": {"name": "db", "namespace": "bank"}}
 			{"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "tls"}}`,
