@@ -155,6 +155,15 @@ func (o *Own) Table() (*Table, error) {
 	return o.table, err
 }
 
+// Forget makes the next Table read afresh. The kernel announces no change when a mount moves with a renamed directory.
+func (o *Own) Forget() {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if o.fd >= 0 {
+		o.table = nil
+	}
+}
+
 // Device finds the filesystem mounted from a block device, or returns 0.
 func (o *Own) Device(source string) fact.Dev {
 	if table, err := o.Table(); err == nil {
