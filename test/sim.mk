@@ -1,5 +1,5 @@
 # The real agent on a simulated node.
-.PHONY: demo bench test-kernels guest-install
+.PHONY: demo bench test-kernels test-arm64 guest-install
 
 SBIN_PATH := PATH="$$PATH:/usr/sbin:/sbin"
 KERNELS ?= 6.1 6.12
@@ -17,8 +17,19 @@ bench: guest-install
 	$(SBIN_PATH) $(GO_TEST) -tags bench -timeout 1h -run '^$$' -bench '$(ROWS)' -benchtime 1x ./test/bench $(BENCH_FLAGS)
 
 # Emulation is slow, so everything is built on the host.
+define build_for_guest # MACHINE, GOARCH, 32-bit GOARCH
+	GOARCH=$2 go build -buildvcs=false -o bin/guest/$1/ ./cmd/mountsight ./test/app
+	GOARCH=$3 go build -buildvcs=false -o bin/guest/$1/app32 ./test/app
+	GOARCH=$2 $(GO_TEST) -tags guest -c -o bin/guest/$1/ ./internal/source/tracer ./test/cases
+endef
+
 test-kernels: guest-install
-	go build -buildvcs=false -o bin/guest/ ./cmd/mountsight ./test/app
-	GOARCH=386 go build -buildvcs=false -o bin/guest/app32 ./test/app
-	$(GO_TEST) -tags guest -c -o bin/guest/ ./internal/source/tracer ./test/cases
+	$(call build_for_guest,x86_64,amd64,386)
 	set -e; for kernel in $(KERNELS); do test/guest/vmrun $$kernel test/guest/run-tests; done
+
+# ARM64_CASES chooses among test/cases. The guest has no xfsprogs.
+ARM64_CASES ?= .
+test-arm64:
+	test/guest/install qemu-system-aarch64:qemu-system-arm
+	$(call build_for_guest,aarch64,arm64,arm)
+	VMRUN_TIMEOUT=10800 test/guest/vmrun arm64 test/guest/run-tests '$(ARM64_CASES)' 'Quota|Project'

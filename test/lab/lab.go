@@ -4,7 +4,7 @@ package lab
 
 import (
 	"bytes"
-	_ "embed"
+	"embed"
 	"errors"
 	"fmt"
 	"io"
@@ -24,7 +24,9 @@ import (
 
 // Facts about every lab.
 const (
-	NodeName     = "lab"
+	NodeName = "lab"
+	// SecondName is the node that Join or JoinGuest adds.
+	SecondName   = "second"
 	KubeletRoot  = "/var/lib/kubelet"
 	StaticPods   = "/var/lib/static-pods"
 	BusyboxImage = "localhost/busybox:lab"
@@ -46,8 +48,8 @@ const (
 	APIServer Service = "apiserver"
 )
 
-//go:embed minicluster
-var script []byte
+//go:embed minicluster configure.sh
+var scripts embed.FS
 
 // Config chooses a lab. The zero value is the default Kubernetes with the
 // kubelet root on the machine's disk.
@@ -111,7 +113,7 @@ func New(t testing.TB, config Config) *Node {
 // startJanitor starts the process that removes the lab once its input ends,
 // which also happens when the test panics, times out or is killed.
 func (n *Node) startJanitor() (err error) {
-	if err := os.WriteFile(filepath.Join(n.home, "minicluster"), script, 0o700); err != nil {
+	if err := os.CopyFS(n.home, scripts); err != nil {
 		return err
 	}
 	n.janitor = exec.Command("sh", "-c", `cat; bash "$0/minicluster" down && rm -rf "$0"`, n.home)
