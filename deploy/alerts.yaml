@@ -1,5 +1,6 @@
 # Code generated from deploy/rules by make generate. DO NOT EDIT.
 # Needs Prometheus 2.42 or later, and the scrape labels of docs/monitoring.md.
+# OpenShift overwrites namespace with the agent's, and keeps the pod's as exported_namespace.
 groups:
   - name: mountsight.findings
     rules:
@@ -21,13 +22,13 @@ groups:
       - record: workload:mountsight_finding_pods:count
         expr: |
           0 * (
-            bottomk by (cluster, namespace, workload, reason) (1, pod:mountsight_finding_since:timestamp_seconds{severity="critical"})
-            or on (cluster, namespace, workload, reason)
-            bottomk by (cluster, namespace, workload, reason) (1, pod:mountsight_finding_since:timestamp_seconds)
+            bottomk by (cluster, namespace, exported_namespace, workload, reason) (1, pod:mountsight_finding_since:timestamp_seconds{severity="critical"})
+            or on (cluster, namespace, exported_namespace, workload, reason)
+            bottomk by (cluster, namespace, exported_namespace, workload, reason) (1, pod:mountsight_finding_since:timestamp_seconds)
           )
-          + on (cluster, namespace, workload, reason) group_left ()
-          count by (cluster, namespace, workload, reason) (
-            group by (cluster, namespace, workload, reason, pod) (pod:mountsight_finding_since:timestamp_seconds)
+          + on (cluster, namespace, exported_namespace, workload, reason) group_left ()
+          count by (cluster, namespace, exported_namespace, workload, reason) (
+            group by (cluster, namespace, exported_namespace, workload, reason, pod) (pod:mountsight_finding_since:timestamp_seconds)
           )
 
       # Every other finding belongs to its node. One series for each node and
@@ -54,8 +55,8 @@ groups:
           summary: The kubelet failed to write a volume.
           description: >-
             WriteFailed/{{ $labels.cause }}
-            {{ if $labels.workload }}in {{ $value }} pod(s) of {{ $labels.namespace }}/{{ $labels.workload }}.
-            See: kubectl mountsight status pod/{{ $labels.pod }} -n {{ $labels.namespace }}
+            {{ if $labels.workload }}in {{ $value }} pod(s) of {{ or $labels.exported_namespace $labels.namespace }}/{{ $labels.workload }}.
+            See: kubectl mountsight status pod/{{ $labels.pod }} -n {{ or $labels.exported_namespace $labels.namespace }}
             {{- else }}on node {{ or $labels.node $labels.instance }}. See: kubectl mountsight status -A{{ end }}
           runbook_url: https://github.com/mountsight/mountsight/blob/main/docs/runbooks.md#writefailed
 
@@ -69,8 +70,8 @@ groups:
           summary: A volume was left half updated.
           description: >-
             SwapIncomplete/{{ $labels.cause }}
-            {{ if $labels.workload }}in {{ $value }} pod(s) of {{ $labels.namespace }}/{{ $labels.workload }}.
-            See: kubectl mountsight status pod/{{ $labels.pod }} -n {{ $labels.namespace }}
+            {{ if $labels.workload }}in {{ $value }} pod(s) of {{ or $labels.exported_namespace $labels.namespace }}/{{ $labels.workload }}.
+            See: kubectl mountsight status pod/{{ $labels.pod }} -n {{ or $labels.exported_namespace $labels.namespace }}
             {{- else }}on node {{ or $labels.node $labels.instance }}. See: kubectl mountsight status -A{{ end }}
           runbook_url: https://github.com/mountsight/mountsight/blob/main/docs/runbooks.md#swapincomplete
 
@@ -84,8 +85,8 @@ groups:
           summary: The kubelet has stopped checking a volume.
           description: >-
             SyncStalled/{{ $labels.cause }}
-            {{ if $labels.workload }}in {{ $value }} pod(s) of {{ $labels.namespace }}/{{ $labels.workload }}.
-            See: kubectl mountsight status pod/{{ $labels.pod }} -n {{ $labels.namespace }}
+            {{ if $labels.workload }}in {{ $value }} pod(s) of {{ or $labels.exported_namespace $labels.namespace }}/{{ $labels.workload }}.
+            See: kubectl mountsight status pod/{{ $labels.pod }} -n {{ or $labels.exported_namespace $labels.namespace }}
             {{- else }}on node {{ or $labels.node $labels.instance }}. See: kubectl mountsight status -A{{ end }}
           runbook_url: https://github.com/mountsight/mountsight/blob/main/docs/runbooks.md#syncstalled
 
@@ -99,8 +100,8 @@ groups:
           summary: A change to an API object has not reached the node's disk.
           description: >-
             VolumeStale/{{ $labels.cause }}
-            {{ if $labels.workload }}in {{ $value }} pod(s) of {{ $labels.namespace }}/{{ $labels.workload }}.
-            See: kubectl mountsight status pod/{{ $labels.pod }} -n {{ $labels.namespace }}
+            {{ if $labels.workload }}in {{ $value }} pod(s) of {{ or $labels.exported_namespace $labels.namespace }}/{{ $labels.workload }}.
+            See: kubectl mountsight status pod/{{ $labels.pod }} -n {{ or $labels.exported_namespace $labels.namespace }}
             {{- else }}on node {{ or $labels.node $labels.instance }}. See: kubectl mountsight status -A{{ end }}
           runbook_url: https://github.com/mountsight/mountsight/blob/main/docs/runbooks.md#volumestale
 
@@ -114,8 +115,8 @@ groups:
           summary: A mounted ConfigMap or Secret was deleted.
           description: >-
             SourceMissing/{{ $labels.cause }}
-            {{ if $labels.workload }}in {{ $value }} pod(s) of {{ $labels.namespace }}/{{ $labels.workload }}.
-            See: kubectl mountsight status pod/{{ $labels.pod }} -n {{ $labels.namespace }}
+            {{ if $labels.workload }}in {{ $value }} pod(s) of {{ or $labels.exported_namespace $labels.namespace }}/{{ $labels.workload }}.
+            See: kubectl mountsight status pod/{{ $labels.pod }} -n {{ or $labels.exported_namespace $labels.namespace }}
             {{- else }}on node {{ or $labels.node $labels.instance }}. See: kubectl mountsight status -A{{ end }}
           runbook_url: https://github.com/mountsight/mountsight/blob/main/docs/runbooks.md#sourcemissing
 
@@ -129,8 +130,8 @@ groups:
           summary: A container's mount is no longer the kubelet's directory.
           description: >-
             MountDetached/{{ $labels.cause }}
-            {{ if $labels.workload }}in {{ $value }} pod(s) of {{ $labels.namespace }}/{{ $labels.workload }}.
-            See: kubectl mountsight status pod/{{ $labels.pod }} -n {{ $labels.namespace }}
+            {{ if $labels.workload }}in {{ $value }} pod(s) of {{ or $labels.exported_namespace $labels.namespace }}/{{ $labels.workload }}.
+            See: kubectl mountsight status pod/{{ $labels.pod }} -n {{ or $labels.exported_namespace $labels.namespace }}
             {{- else }}on node {{ or $labels.node $labels.instance }}. See: kubectl mountsight status -A{{ end }}
           runbook_url: https://github.com/mountsight/mountsight/blob/main/docs/runbooks.md#mountdetached
 
@@ -144,8 +145,8 @@ groups:
           summary: A subPath mount differs from its volume.
           description: >-
             SubPathStale/{{ $labels.cause }}
-            {{ if $labels.workload }}in {{ $value }} pod(s) of {{ $labels.namespace }}/{{ $labels.workload }}.
-            See: kubectl mountsight status pod/{{ $labels.pod }} -n {{ $labels.namespace }}
+            {{ if $labels.workload }}in {{ $value }} pod(s) of {{ or $labels.exported_namespace $labels.namespace }}/{{ $labels.workload }}.
+            See: kubectl mountsight status pod/{{ $labels.pod }} -n {{ or $labels.exported_namespace $labels.namespace }}
             {{- else }}on node {{ or $labels.node $labels.instance }}. See: kubectl mountsight status -A{{ end }}
           runbook_url: https://github.com/mountsight/mountsight/blob/main/docs/runbooks.md#subpathstale
 
@@ -159,8 +160,8 @@ groups:
           summary: An update ended a process's inotify watch, and it set no new one.
           description: >-
             WatchLost/{{ $labels.cause }}
-            {{ if $labels.workload }}in {{ $value }} pod(s) of {{ $labels.namespace }}/{{ $labels.workload }}.
-            See: kubectl mountsight status pod/{{ $labels.pod }} -n {{ $labels.namespace }}
+            {{ if $labels.workload }}in {{ $value }} pod(s) of {{ or $labels.exported_namespace $labels.namespace }}/{{ $labels.workload }}.
+            See: kubectl mountsight status pod/{{ $labels.pod }} -n {{ or $labels.exported_namespace $labels.namespace }}
             {{- else }}on node {{ or $labels.node $labels.instance }}. See: kubectl mountsight status -A{{ end }}
           runbook_url: https://github.com/mountsight/mountsight/blob/main/docs/runbooks.md#watchlost
 
@@ -174,8 +175,8 @@ groups:
           summary: A process's only watches on a volume can never fire.
           description: >-
             WatchIneffective/{{ $labels.cause }}
-            {{ if $labels.workload }}in {{ $value }} pod(s) of {{ $labels.namespace }}/{{ $labels.workload }}.
-            See: kubectl mountsight status pod/{{ $labels.pod }} -n {{ $labels.namespace }}
+            {{ if $labels.workload }}in {{ $value }} pod(s) of {{ or $labels.exported_namespace $labels.namespace }}/{{ $labels.workload }}.
+            See: kubectl mountsight status pod/{{ $labels.pod }} -n {{ or $labels.exported_namespace $labels.namespace }}
             {{- else }}on node {{ or $labels.node $labels.instance }}. See: kubectl mountsight status -A{{ end }}
           runbook_url: https://github.com/mountsight/mountsight/blob/main/docs/runbooks.md#watchineffective
 
@@ -189,8 +190,8 @@ groups:
           summary: The kernel refused a process an inotify watch or instance.
           description: >-
             WatchFailed/{{ $labels.cause }}
-            {{ if $labels.workload }}in {{ $value }} pod(s) of {{ $labels.namespace }}/{{ $labels.workload }}.
-            See: kubectl mountsight status pod/{{ $labels.pod }} -n {{ $labels.namespace }}
+            {{ if $labels.workload }}in {{ $value }} pod(s) of {{ or $labels.exported_namespace $labels.namespace }}/{{ $labels.workload }}.
+            See: kubectl mountsight status pod/{{ $labels.pod }} -n {{ or $labels.exported_namespace $labels.namespace }}
             {{- else }}on node {{ or $labels.node $labels.instance }}. See: kubectl mountsight status -A{{ end }}
           runbook_url: https://github.com/mountsight/mountsight/blob/main/docs/runbooks.md#watchfailed
 
@@ -204,8 +205,8 @@ groups:
           summary: A container has not opened the new version of a key that it read.
           description: >-
             ReloadMissed/{{ $labels.cause }}
-            {{ if $labels.workload }}in {{ $value }} pod(s) of {{ $labels.namespace }}/{{ $labels.workload }}.
-            See: kubectl mountsight status pod/{{ $labels.pod }} -n {{ $labels.namespace }}
+            {{ if $labels.workload }}in {{ $value }} pod(s) of {{ or $labels.exported_namespace $labels.namespace }}/{{ $labels.workload }}.
+            See: kubectl mountsight status pod/{{ $labels.pod }} -n {{ or $labels.exported_namespace $labels.namespace }}
             {{- else }}on node {{ or $labels.node $labels.instance }}. See: kubectl mountsight status -A{{ end }}
           runbook_url: https://github.com/mountsight/mountsight/blob/main/docs/runbooks.md#reloadmissed
 
@@ -219,8 +220,8 @@ groups:
           summary: A container uses another container's copy of a key, and has an old one.
           description: >-
             CopyStale/{{ $labels.cause }}
-            {{ if $labels.workload }}in {{ $value }} pod(s) of {{ $labels.namespace }}/{{ $labels.workload }}.
-            See: kubectl mountsight status pod/{{ $labels.pod }} -n {{ $labels.namespace }}
+            {{ if $labels.workload }}in {{ $value }} pod(s) of {{ or $labels.exported_namespace $labels.namespace }}/{{ $labels.workload }}.
+            See: kubectl mountsight status pod/{{ $labels.pod }} -n {{ or $labels.exported_namespace $labels.namespace }}
             {{- else }}on node {{ or $labels.node $labels.instance }}. See: kubectl mountsight status -A{{ end }}
           runbook_url: https://github.com/mountsight/mountsight/blob/main/docs/runbooks.md#copystale
 
@@ -234,8 +235,8 @@ groups:
           summary: The certificate or token that a container last read is about to end.
           description: >-
             CredentialExpiring/{{ $labels.cause }}
-            {{ if $labels.workload }}in {{ $value }} pod(s) of {{ $labels.namespace }}/{{ $labels.workload }}.
-            See: kubectl mountsight status pod/{{ $labels.pod }} -n {{ $labels.namespace }}
+            {{ if $labels.workload }}in {{ $value }} pod(s) of {{ or $labels.exported_namespace $labels.namespace }}/{{ $labels.workload }}.
+            See: kubectl mountsight status pod/{{ $labels.pod }} -n {{ or $labels.exported_namespace $labels.namespace }}
             {{- else }}on node {{ or $labels.node $labels.instance }}. See: kubectl mountsight status -A{{ end }}
           runbook_url: https://github.com/mountsight/mountsight/blob/main/docs/runbooks.md#credentialexpiring
 
@@ -320,9 +321,9 @@ groups:
       # This comes before MountsightCredentialExpiring, and gives way to it.
       - alert: MountsightStaleCertificate
         expr: |
-          min by (cluster, namespace, workload, object) (
+          min by (cluster, namespace, exported_namespace, workload, object) (
             mountsight_certificate_in_use_expiry_timestamp_seconds{stale="true"}
-            unless on (cluster, namespace, pod) mountsight_finding_since_timestamp_seconds{reason=~"CredentialExpiring|SubPathStale|MountDetached"}
+            unless on (cluster, namespace, exported_namespace, pod) mountsight_finding_since_timestamp_seconds{reason=~"CredentialExpiring|SubPathStale|MountDetached"}
           ) - time() < 14 * 86400
         for: 1h
         labels:
@@ -330,8 +331,8 @@ groups:
         annotations:
           summary: A certificate was renewed, and a container still has the old one.
           description: >-
-            {{ $labels.namespace }}/{{ $labels.workload }} has an old certificate from {{ $labels.object }}, which ends in
-            {{ $value | humanizeDuration }}. See: kubectl mountsight certs --stale -n {{ $labels.namespace }}
+            {{ or $labels.exported_namespace $labels.namespace }}/{{ $labels.workload }} has an old certificate from {{ $labels.object }}, which ends in
+            {{ $value | humanizeDuration }}. See: kubectl mountsight certs --stale -n {{ or $labels.exported_namespace $labels.namespace }}
           runbook_url: https://github.com/mountsight/mountsight/blob/main/docs/runbooks.md#stalecertificate
 
   - name: mountsight.agents
@@ -357,14 +358,28 @@ groups:
           runbook_url: https://github.com/mountsight/mountsight/blob/main/docs/runbooks.md#agentsabsent
 
       - alert: MountsightTracerDegraded
-        expr: mountsight_tracer_degraded == 1
+        expr: mountsight_blind{what="reads"} or on (cluster, instance) mountsight_tracer_degraded == 1
         for: 15m
         labels:
           severity: warning
         annotations:
           summary: An agent is running without eBPF.
-          description: The agent on node {{ or $labels.node $labels.instance }} cannot see reads, errnos or the kubelet's heartbeat.
+          description: >-
+            The agent on node {{ or $labels.node $labels.instance }} cannot see reads, errnos or the kubelet's heartbeat.
+            {{- with $labels.cause }} Cause: {{ . }}. Fix: {{ $labels.fix }}.{{ end }}
           runbook_url: https://github.com/mountsight/mountsight/blob/main/docs/runbooks.md#tracerdegraded
+
+      - alert: MountsightAgentBlind
+        expr: mountsight_blind{what!="reads"}
+        for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: An agent cannot see its node.
+          description: >-
+            The agent on node {{ or $labels.node $labels.instance }} cannot see {{ $labels.what }}.
+            Cause: {{ $labels.cause }}. Fix: {{ $labels.fix }}.
+          runbook_url: https://github.com/mountsight/mountsight/blob/main/docs/runbooks.md#agentblind
 
       # One burst is repaired by a scan, and is over before "for" is. Lost spans
       # cost no detection.

@@ -60,7 +60,7 @@ func expect[Value any](t *testing.T, what string, got, want Value) {
 func TestDefaultsGrantTheLeast(t *testing.T) {
 	objects := render(t, withImage)
 	expect(t, "kinds", slices.Sorted(maps.Keys(objects)),
-		[]string{"ClusterRole", "ClusterRoleBinding", "DaemonSet", "ServiceAccount"})
+		[]string{"ClusterRole", "ClusterRoleBinding", "DaemonSet", "PriorityClass", "ServiceAccount"})
 	expect(t, "permissions", permissions(t, objects),
 		"pods:list,watch configmaps:list,watch csinodes:list,watch events:list")
 
@@ -70,7 +70,7 @@ func TestDefaultsGrantTheLeast(t *testing.T) {
 		Privileged: new(false), AllowPrivilegeEscalation: new(false), ReadOnlyRootFilesystem: new(true),
 		Capabilities: &corev1.Capabilities{
 			Drop: []corev1.Capability{"ALL"},
-			Add:  []corev1.Capability{"BPF", "PERFMON", "SYS_PTRACE", "DAC_READ_SEARCH"},
+			Add:  []corev1.Capability{"BPF", "PERFMON", "SYS_RESOURCE", "SYS_PTRACE", "DAC_READ_SEARCH"},
 		},
 	})
 	var hostPaths []string

@@ -43,8 +43,9 @@ deploy-tools: $(HELM)
 e2e: deploy-tools
 
 generate: manifest
+# For 1.29 the chart writes AppArmor's annotation, which later releases take too.
 manifest: $(HELM)
-	agent=$$($(HELM) template mountsight $(CHART) -n mountsight --set image.repository=localhost/mountsight) && \
+	agent=$$($(HELM) template mountsight $(CHART) -n mountsight --kube-version 1.29.0 --set image.repository=localhost/mountsight) && \
 	printf '%s\n' '# Code generated from $(CHART) by make generate. DO NOT EDIT.' \
 		'# The image is the default name of "make image". See docs/install.md.' \
 		"$$(cat deploy/namespace.yaml)" "$$agent" >deploy/mountsight.yaml
@@ -52,5 +53,7 @@ manifest: $(HELM)
 lint-deploy: deploy-tools
 	$(HELM) lint --strict $(CHART) --set image.repository=localhost/mountsight
 	$(HELM) lint --strict $(CHART) --values deploy/testdata/everything.yaml
+	set -e; for values in deploy/platforms/*.yaml; do \
+		$(HELM) lint --quiet --strict $(CHART) --values $$values --set image.repository=localhost/mountsight; done
 	promtool check rules --lint-fatal deploy/alerts.yaml
 	promtool test rules deploy/rules/*_test.yaml

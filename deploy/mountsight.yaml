@@ -8,6 +8,19 @@ metadata:
     # Pod Security allows hostPID and hostPath at no other level.
     pod-security.kubernetes.io/enforce: privileged
 ---
+# Source: mountsight/templates/priorityclass.yaml
+apiVersion: scheduling.k8s.io/v1
+kind: PriorityClass
+metadata:
+  name: mountsight
+  labels:
+    app.kubernetes.io/name: mountsight
+    app.kubernetes.io/instance: "mountsight"
+description: Keeps mountsight's agents on a node that is under pressure.
+value: 1000000
+preemptionPolicy: Never
+
+---
 # Source: mountsight/templates/rbac.yaml
 apiVersion: v1
 kind: ServiceAccount
@@ -81,6 +94,8 @@ spec:
       labels:
         app.kubernetes.io/instance: mountsight
         app.kubernetes.io/name: mountsight
+      annotations:
+        container.apparmor.security.beta.kubernetes.io/mountsight: unconfined
     spec:
       serviceAccountName: mountsight
       enableServiceLinks: false
@@ -90,8 +105,11 @@ spec:
         kubernetes.io/os: linux
       tolerations:
       - operator: Exists
+      priorityClassName: mountsight
       securityContext:
         runAsUser: 0
+        seLinuxOptions:
+          type: spc_t
         seccompProfile:
           type: RuntimeDefault
       containers:
@@ -156,6 +174,8 @@ spec:
                 - BPF
                 # Attach it, and let it read kernel structures.
                 - PERFMON
+                # Raise its own limit on locked memory, which BPF maps count against before Linux 5.11.
+                - SYS_RESOURCE
                 # Read other processes' watches, open files and mounted views in /proc.
                 - SYS_PTRACE
                 # Read volume files and /proc/PID/fd of other users.

@@ -63,11 +63,12 @@ func latencies(matchers string) []panel {
 			// rollouts are rare, so lines are short
 		for _, percentile := range []int{50, 99} {
 			name := fmt.Sprint("p", percentile)
+			// A Prometheus that scrapes native histograms has no _bucket series.
 			p.WithTarget(query(fmt.Sprintf(
-				`histogram_quantile(0.%d, sum by (le) (rate(mountsight_rollout_duration_seconds_bucket{hop=%q%s}[$__rate_interval])))`,
-				percentile,
-				hop.name,
-				matchers,
+				`histogram_quantile(0.%[1]d, sum(rate(%[2]s%[3]s))) or `+
+					`histogram_quantile(0.%[1]d, sum by (le) (rate(%[2]s_bucket%[3]s)))`,
+				percentile, "mountsight_rollout_duration_seconds",
+				fmt.Sprintf("{hop=%q%s}[$__rate_interval]", hop.name, matchers),
 			)).Range().RefId(name).LegendFormat(name).Exemplar(percentile == 99))
 		}
 		panels = append(panels, p)

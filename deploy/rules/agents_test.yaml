@@ -110,3 +110,33 @@ tests:
     alert_rule_test:
       - {alertname: MountsightAPIDisconnected, eval_time: 16m, exp_alerts: []}
       - {alertname: MountsightAPIDisconnected, eval_time: 25m, exp_alerts: []}
+
+  - name: MountsightAgentBlind fires
+    interval: 1m
+    input_series:
+      - {series: 'mountsight_blind{node="n1", what="pods", cause="KubeletRoot", fix="set kubeletRoot"}', values: 1x30}
+    alert_rule_test:
+      - alertname: MountsightAgentBlind
+        eval_time: 25m
+        exp_alerts:
+          - exp_labels: {severity: warning, node: n1, what: pods, cause: KubeletRoot, fix: set kubeletRoot}
+            exp_annotations:
+              summary: An agent cannot see its node.
+              description: "The agent on node n1 cannot see pods. Cause: KubeletRoot. Fix: set kubeletRoot."
+              runbook_url: https://github.com/mountsight/mountsight/blob/main/docs/runbooks.md#agentblind
+  - name: MountsightAgentBlind stays quiet
+    interval: 1m
+    input_series:
+      - {series: 'mountsight_blind{instance="n1", what="reads", cause="Memlock", fix="set raiseMemlock"}', values: 1x30}
+      - {series: 'mountsight_tracer_degraded{instance="n1"}', values: 1x30}
+    alert_rule_test:
+      - {alertname: MountsightAgentBlind, eval_time: 25m, exp_alerts: []}
+      - alertname: MountsightTracerDegraded
+        eval_time: 25m
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: n1, what: reads, cause: Memlock, fix: set raiseMemlock}
+            exp_annotations:
+              summary: An agent is running without eBPF.
+              description: >-
+                The agent on node n1 cannot see reads, errnos or the kubelet's heartbeat. Cause: Memlock. Fix: set raiseMemlock.
+              runbook_url: https://github.com/mountsight/mountsight/blob/main/docs/runbooks.md#tracerdegraded

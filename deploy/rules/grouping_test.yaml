@@ -181,3 +181,33 @@ tests:
       - expr: count by (pod) (ALERTS{alertstate="firing", reason!=""})
         eval_time: 1h
         exp_samples: []
+
+  - name: namespaces stay apart where OpenShift overwrites the label
+    interval: 1m
+    input_series:
+      - series: 'mountsight_finding_since_timestamp_seconds{reason="ReloadMissed", cause="Notified", severity="warning", namespace="mountsight", exported_namespace="shop", pod="db-0"}'
+        values: 100x20
+      - series: 'mountsight_finding_since_timestamp_seconds{reason="ReloadMissed", cause="Notified", severity="warning", namespace="mountsight", exported_namespace="bank", pod="db-0"}'
+        values: 100x20
+    alert_rule_test:
+      - alertname: MountsightReloadMissed
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels:
+              {reason: ReloadMissed, cause: Notified, severity: warning, namespace: mountsight, exported_namespace: shop,
+               workload: db, pod: db-0}
+            exp_annotations:
+              summary: A container has not opened the new version of a key that it read.
+              description: >-
+                ReloadMissed/Notified in 1 pod(s) of shop/db.
+                See: kubectl mountsight status pod/db-0 -n shop
+              runbook_url: https://github.com/mountsight/mountsight/blob/main/docs/runbooks.md#reloadmissed
+          - exp_labels:
+              {reason: ReloadMissed, cause: Notified, severity: warning, namespace: mountsight, exported_namespace: bank,
+               workload: db, pod: db-0}
+            exp_annotations:
+              summary: A container has not opened the new version of a key that it read.
+              description: >-
+                ReloadMissed/Notified in 1 pod(s) of bank/db.
+                See: kubectl mountsight status pod/db-0 -n bank
+              runbook_url: https://github.com/mountsight/mountsight/blob/main/docs/runbooks.md#reloadmissed

@@ -59,6 +59,7 @@ func write(paths []string) error {
 	// The usual delimiters belong to Prometheus's own templates.
 	rules, err := template.New("alerts").Delims("<<", ">>").Funcs(template.FuncMap{
 		"findingAlerts": findingAlerts, "nodeReasons": nodeReasons, "runbook": runbook,
+		"namespace": func() string { return "{{ or $labels.exported_namespace $labels.namespace }}" },
 	}).Parse(source)
 	if err != nil {
 		return err

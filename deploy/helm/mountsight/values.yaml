@@ -7,10 +7,8 @@ image:
   pullPolicy: IfNotPresent
 imagePullSecrets: []
 
-# The kubelet's --root-dir, spelled as the kubelet spells it.
-#   k3s       /var/lib/kubelet
-#   k0s       /var/lib/k0s/kubelet
-#   MicroK8s  /var/snap/microk8s/common/var/lib/kubelet
+# The kubelet's --root-dir, spelled as the kubelet spells it. deploy/platforms has
+# values for OpenShift, Bottlerocket, Talos, k3s, k0s and MicroK8s.
 kubeletRoot: /var/lib/kubelet
 
 # The node's directory for what the agent remembers across restarts. Empty
@@ -19,6 +17,8 @@ stateDir: /var/lib/mountsight
 
 # auto, fentry, tracepoint or none. With none, BPF and PERFMON are not granted.
 tracer: auto
+# Grants SYS_RESOURCE, without which the tracer does not load on Linux 5.10.
+raiseMemlock: true
 
 # How long something may be late before it is a finding.
 grace:
@@ -80,19 +80,33 @@ readinessProbe:
   periodSeconds: 5
   timeoutSeconds: 3
 
-# For the pod. Add appArmorProfile or seLinuxOptions here if a node needs them.
+# For the pod. Unless you set appArmorProfile, it is Unconfined: the runtime's profile
+# would hide the host's processes and privileged pods.
 podSecurityContext:
   # Kubernetes gives added capabilities to root only.
   runAsUser: 0
   seccompProfile:
     type: RuntimeDefault
+  # An ordinary container's type may neither load BPF nor read the kubelet's files.
+  seLinuxOptions:
+    type: spc_t
+
+openshift:
+  # Create a SecurityContextConstraints that admits the agents and nothing else.
+  scc: false
 
 tolerations:
   - operator: Exists
 nodeSelector:
   kubernetes.io/os: linux
 affinity: {}
+# An existing class, such as system-node-critical. It takes the place of priorityClass.
 priorityClassName: ""
+# The chart's own class keeps the agents from being evicted before ordinary pods.
+# It preempts none.
+priorityClass:
+  create: true
+  value: 1000000
 podAnnotations: {}
 podLabels: {}
 updateStrategy:

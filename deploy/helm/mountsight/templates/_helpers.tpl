@@ -19,3 +19,25 @@ labels:
 {{- define "mountsight.image" -}}
 {{ .repository }}{{ if .digest }}@{{ .digest }}{{ else }}:{{ .tag }}{{ end }}
 {{- end }}
+
+{{/* Not empty if the chart makes a priority class. An upgrade with --reuse-values lacks the value. */}}
+{{- define "mountsight.ownPriority" -}}
+{{ if and (not .Values.priorityClassName) (.Values.priorityClass).create }}true{{ end }}
+{{- end }}
+
+{{- define "mountsight.capabilities" -}}
+{{- if ne .Values.tracer "none" -}}
+# Load the tracer and make its maps.
+- BPF
+# Attach it, and let it read kernel structures.
+- PERFMON
+{{- if .Values.raiseMemlock }}
+# Raise its own limit on locked memory, which BPF maps count against before Linux 5.11.
+- SYS_RESOURCE
+{{- end }}
+{{ end -}}
+# Read other processes' watches, open files and mounted views in /proc.
+- SYS_PTRACE
+# Read volume files and /proc/PID/fd of other users.
+- DAC_READ_SEARCH
+{{- end }}

@@ -1,5 +1,14 @@
 {{- $_ := required "set image.repository: no image is published, so build one with 'make image-push IMAGE=REGISTRY/mountsight:TAG'" .Values.image.repository -}}
 {{- $kubeletRoot := clean .Values.kubeletRoot -}}
+{{- $security := deepCopy (.Values.podSecurityContext | default dict) -}}
+{{- $annotations := deepCopy (.Values.podAnnotations | default dict) -}}
+{{- $appArmor := "container.apparmor.security.beta.kubernetes.io/mountsight" -}}
+{{- if or $security.appArmorProfile (hasKey $annotations $appArmor) -}}
+{{- else if semverCompare ">=1.30-0" .Capabilities.KubeVersion.Version -}}
+{{- $_ := set $security "appArmorProfile" (dict "type" "Unconfined") -}}
+{{- else -}}
+{{- $_ := set $annotations $appArmor "unconfined" -}}
+{{- end -}}
 apiVersion: apps/v1
 kind: DaemonSet
 metadata:
@@ -16,7 +25,7 @@ spec:
     metadata:
       labels:
         {{- merge (include "mountsight.labels" . | fromYaml) .Values.podLabels | toYaml | nindent 8 }}
-      {{- with .Values.podAnnotations }}
+      {{- with $annotations }}
       annotations:
         {{- toYaml . | nindent 8 }}
       {{- end }}
@@ -34,8 +43,11 @@ spec:
       {{- dict $field . | toYaml | nindent 6 }}
       {{- end }}
       {{- end }}
+      {{- if include "mountsight.ownPriority" . }}
+      priorityClassName: {{ include "mountsight.name" . }}
+      {{- end }}
       securityContext:
-        {{- toYaml .Values.podSecurityContext | nindent 8 }}
+        {{- toYaml $security | nindent 8 }}
       containers:
         - name: mountsight
           image: {{ include "mountsight.image" .Values.image | quote }}
@@ -106,16 +118,7 @@ spec:
             capabilities:
               drop: [ALL]
               add:
-                {{- if ne .Values.tracer "none" }}
-                # Load the tracer and make its maps.
-                - BPF
-                # Attach it, and let it read kernel structures.
-                - PERFMON
-                {{- end }}
-                # Read other processes' watches, open files and mounted views in /proc.
-                - SYS_PTRACE
-                # Read volume files and /proc/PID/fd of other users.
-                - DAC_READ_SEARCH
+                {{- include "mountsight.capabilities" . | nindent 16 }}
           volumeMounts:
             # The same path as on the node, because the tracer sees the kubelet's paths.
             # Propagation brings in the tmpfs of each later Secret volume.
