@@ -125,7 +125,7 @@ static __always_inline void note_inode(struct event *e, struct inode *inode)
 __noinline int note_loss(u32 slot, u64 container, u32 class)
 {
 	struct event *e = bpf_map_lookup_elem(&scratch, &slot);
-	struct loss_key key = { container, class };
+	struct loss_key key = { serial_of(container), class };
 	struct cgroup *cgroup = (void *)container;
 
 	if (!e || class >= CLASS_COUNT)
@@ -143,11 +143,12 @@ __noinline int note_loss(u32 slot, u64 container, u32 class)
 
 __noinline int within_budget(u64 container, u32 class)
 {
-	struct budget *budget = bpf_map_lookup_elem(&budgets, &container);
+	u64 serial = serial_of(container);
+	struct budget *budget = bpf_map_lookup_elem(&budgets, &serial);
 	struct budget fresh = { .window_start = bpf_ktime_get_ns() };
 
 	if (!budget || fresh.window_start - budget->window_start > BUDGET_WINDOW) {
-		bpf_map_update_elem(&budgets, &container, &fresh, BPF_ANY);
+		bpf_map_update_elem(&budgets, &serial, &fresh, BPF_ANY);
 		return true;
 	}
 	return budget->spent[class & (CLASS_COUNT - 1)]++ < (class == CLASS_OPEN ? OPEN_BUDGET : OTHER_BUDGET);

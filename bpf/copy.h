@@ -82,19 +82,27 @@ static __always_inline void note_copy(struct event *e, struct copy_key *key, str
 	bpf_probe_read_kernel_str(key->name, sizeof(key->name), BPF_CORE_READ(dentry, d_name.name));
 }
 
+static __always_inline struct activity *known_activity(u64 container)
+{
+	u64 serial = serial_of(container);
+
+	return bpf_map_lookup_elem(&activities, &serial);
+}
+
 static __always_inline struct activity *activity_of(u64 container)
 {
-	struct activity *activity = bpf_map_lookup_elem(&activities, &container);
+	u64 serial = serial_of(container);
+	struct activity *activity = bpf_map_lookup_elem(&activities, &serial);
 
 	if (activity)
 		return activity;
-	bpf_map_update_elem(&activities, &container, &no_activity, BPF_ANY);
-	return bpf_map_lookup_elem(&activities, &container);
+	bpf_map_update_elem(&activities, &serial, &no_activity, BPF_ANY);
+	return bpf_map_lookup_elem(&activities, &serial);
 }
 
 __noinline int send_copy(u32 slot, u64 container, u64 dentry)
 {
-	struct copy copy = { container, bpf_ktime_get_ns() };
+	struct copy copy = { serial_of(container), bpf_ktime_get_ns() };
 	struct event *e = new_event(slot, OP_COPY, 0);
 	struct copy_key key = {};
 	u8 *marked;
@@ -137,7 +145,7 @@ __noinline int on_created(u32 slot, u32 fd)
 // recheck_write reports a recent write whose file has been renamed, or else is still being written.
 __noinline int recheck_write(u32 slot, u64 container, u32 index, bool renamed)
 {
-	struct activity *activity = bpf_map_lookup_elem(&activities, &container);
+	struct activity *activity = known_activity(container);
 	struct dentry *dentry;
 	struct inode *inode;
 	struct write *write;
@@ -173,7 +181,7 @@ __noinline int after_first_open(u32 slot, u64 container)
 __noinline int on_renamed(u32 slot)
 {
 	u64 container = container_cgroup((u64)current_task());
-	struct activity *activity = bpf_map_lookup_elem(&activities, &container);
+	struct activity *activity = known_activity(container);
 
 	if (!activity || !activity->first_open || bpf_ktime_get_ns() - activity->first_open > JUST_AFTER)
 		return 0;
@@ -198,7 +206,7 @@ __noinline int on_copy_open(u32 slot, u64 leaf)
 	if (!copy)
 		return 0;
 	container = container_cgroup((u64)current_task());
-	if (!container || container == copy->writer || !identify_in(e))
+	if (!container || serial_of(container) == copy->writer || !identify_in(e))
 		return 0;
 	e->header.file.version = copy->written;
 	return send_first(slot, container, leaf, leaf);

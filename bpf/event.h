@@ -89,7 +89,7 @@ struct {
 
 // One slot for each system call, since fexit programs can preempt each other,
 // and one for each of the other hooks.
-enum { SLOT_SIGNAL, SLOT_EXEC = 33, SLOT_EXIT, SLOT_RING, SLOT_COUNT };
+enum { SLOT_SIGNAL, SLOT_EXEC = 33, SLOT_EXIT, SLOT_RING, SLOT_SPARE, SLOT_COUNT = SLOT_SPARE + 3 };
 
 struct {
 	__uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);

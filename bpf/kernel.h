@@ -41,6 +41,8 @@ enum { false, true };
 
 #define SIGHUP 1
 #define SIGKILL 9
+#define SIGCONT 18
+#define SIGSTOP 19
 #define SI_USER 0
 
 #define AT_FDCWD -100
@@ -161,6 +163,7 @@ struct fsnotify_group {
 	struct list_head marks_list;
 };
 struct kernfs_node {
+	u64 id;
 	const char *name;
 };
 struct cgroup_subsys_state {

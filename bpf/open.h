@@ -22,7 +22,7 @@ struct {
 __noinline u64 path_hash(u64 container, u64 path)
 {
 	u64 words[24] = {};
-	u64 hash = container;
+	u64 hash = serial_of(container);
 
 	bpf_probe_read_user_str(words, sizeof(words), (void *)path);
 	for (int i = 0; i < sizeof(words) / sizeof(*words); i++) {

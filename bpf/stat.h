@@ -68,14 +68,16 @@ __noinline int on_stat(u32 slot, u64 result, u32 is_statx)
 	struct stat_key key = {};
 	struct stat_target *target;
 	struct event *e;
+	u64 container;
 
 	read_stat(&key, (void *)result, is_statx);
 	target = bpf_map_lookup_elem(&stat_targets, &key);
 	if (!target)
 		return 0;
-	key.owner = container_cgroup((u64)current_task());
+	container = container_cgroup((u64)current_task());
+	key.owner = serial_of(container);
 	e = new_event(slot, OP_STAT, 0);
-	if (!e || !key.owner || !identify_in(e))
+	if (!e || !container || !identify_in(e))
 		return 0;
 	// The count is for the whole volume, so that a walk over it is one report of each kind.
 	key.inode = e->header.directory_inode = target->volume_inode;
@@ -88,5 +90,5 @@ __noinline int on_stat(u32 slot, u64 result, u32 is_statx)
 	if (before)
 		count.reported += before->reported;
 	bpf_map_update_elem(&stat_counts, &key, &count, BPF_ANY);
-	return send(slot, key.owner, 0, 0, 0);
+	return send(slot, container, 0, 0, 0);
 }

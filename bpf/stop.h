@@ -4,22 +4,21 @@
 #pragma once
 #include "container.h"
 
-static __always_inline bool is_runtime(struct task_struct *task)
+static __always_inline struct cgroup_subsys_state *pod_of(u64 container)
 {
-	char name[8] = {};
-
-	BPF_CORE_READ_STR_INTO(&name, task, group_leader, comm);
-	return !__builtin_memcmp(name, "runc", 5) || !__builtin_memcmp(name, "crun", 5);
+	return BPF_CORE_READ((struct cgroup *)container, self.parent);
 }
 
 // An image can choose any stop signal, so only those that cannot be one are left out.
+// The runtime has no name to know it by: crun runs as a number, and CRI-O can signal
+// by itself. So any sender outside the pod counts, and the kubelet's next sync corrects it.
 static __always_inline void on_signal(u32 slot, int signal, struct kernel_siginfo *info, struct task_struct *target)
 {
 	struct event *e;
 	u64 container;
 	int code;
 
-	if (signal == SIGHUP || signal == SIGKILL || !is_runtime(current_task()))
+	if (signal == SIGHUP || signal == SIGKILL || signal == SIGSTOP || signal == SIGCONT)
 		return;
 	// A timer's signal is sent from whichever task it interrupted. That of kill
 	// has SI_USER, or on newer kernels no info at all.
@@ -27,7 +26,7 @@ static __always_inline void on_signal(u32 slot, int signal, struct kernel_siginf
 		return;
 	container = container_cgroup((u64)target);
 	e = new_event(slot, OP_STOP, 0);
-	if (!container || !e)
+	if (!container || !e || pod_of(container_cgroup((u64)current_task())) == pod_of(container))
 		return;
 	e->header.top_pid = visible_pid((u64)target);
 	e->header.top_start = BPF_CORE_READ(target, group_leader, start_boottime);

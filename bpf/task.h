@@ -108,6 +108,13 @@ __noinline u64 container_cgroup(u64 task)
 	return found;
 }
 
+// serial_of is what maps know a container by. The cgroup's address alone would not do: a
+// pod's next container often gets that of the init container which has just ended.
+static __always_inline u64 serial_of(u64 container)
+{
+	return container ^ BPF_CORE_READ((struct cgroup *)container, kn, id) << 44;
+}
+
 // append_cgroup ends the text with "POD/CONTAINER", the names of a container's
 // cgroup and of its parent, or with nothing for a host process.
 static __always_inline void append_cgroup(struct event *e, u64 container)

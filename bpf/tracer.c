@@ -10,22 +10,22 @@
 
 char LICENSE[] SEC("license") = "Dual BSD/GPL";
 
-static __always_inline int path_call(enum call call, enum op op, int dirfd, u64 path, long result)
+static __always_inline int path_call(u32 slot, enum op op, int dirfd, u64 path, long result)
 {
-	return on_path(call << 8 | op, dirfd, path, 0, result);
+	return on_path(slot << 8 | op, dirfd, path, 0, result);
 }
 
-static __always_inline void open_call(enum call call, int dirfd, u64 path, u64 flags, long result)
+static __always_inline void open_call(u32 slot, int dirfd, u64 path, u64 flags, long result)
 {
 	if (result >= 0) {
 		if (!(flags & (O_WRONLY | O_TRUNC | O_PATH)))
-			on_opened(call, result, path);
+			on_opened(slot, result, path);
 		if (flags & O_ACCMODE && flags & (O_CREAT | O_TRUNC) && !(flags & O_APPEND))
-			on_created(call, result);
+			on_created(slot, result);
 	} else if (flags & O_CREAT) {
-		path_call(call, OP_CREATE, dirfd, path, result);
+		path_call(slot, OP_CREATE, dirfd, path, result);
 	} else if (result == -EACCES) {
-		on_open_denied(call, path);
+		on_open_denied(slot, path);
 	}
 }
 
@@ -45,7 +45,7 @@ static __always_inline bool is_storage_error(long result)
 	       result != -EBADF;
 }
 
-static __always_inline int handle(enum call call, struct pt_regs *regs, long result)
+static __always_inline int handle(enum call call, u32 open_slot, struct pt_regs *regs, long result)
 {
 	struct arguments x = arguments_of(regs);
 	u64 flags = 0;
@@ -54,14 +54,14 @@ static __always_inline int handle(enum call call, struct pt_regs *regs, long res
 	case CALL_none:
 		break;
 	case CALL_open:
-		open_call(call, AT_FDCWD, x.a, x.b, result);
+		open_call(open_slot, AT_FDCWD, x.a, x.b, result);
 		break;
 	case CALL_openat:
-		open_call(call, x.a, x.b, x.c, result);
+		open_call(open_slot, x.a, x.b, x.c, result);
 		break;
 	case CALL_openat2:
 		bpf_probe_read_user(&flags, sizeof(flags), (void *)x.c); // open_how.flags
-		open_call(call, x.a, x.b, flags, result);
+		open_call(open_slot, x.a, x.b, flags, result);
 		break;
 	case CALL_inotify_init:
 	case CALL_inotify_init1:
@@ -171,7 +171,7 @@ int sys_exit(u64 *context)
 	struct pt_regs *regs = (void *)context[0];
 	enum call call = call_of(regs);
 
-	return call == CALL_none ? 0 : handle(call, regs, (int)context[1]);
+	return call == CALL_none ? 0 : handle(call, call, regs, (int)context[1]);
 }
 
 SEC("tp_btf/signal_generate")
@@ -224,13 +224,46 @@ int ring_complete(u64 *context)
 	return 0;
 }
 
+// A preemptible kernel skips a program while another task is stopped inside it on the
+// same CPU. Every process opens files, so those skips would keep the whole node in
+// doubt. The program marks each open that it takes, and a spare takes the others.
+u32 marks[1024];
+u64 spared;
+
+static __always_inline u32 thread_id(void)
+{
+	return bpf_get_current_pid_tgid();
+}
+
+static __always_inline u32 *mark_of(u32 thread)
+{
+	return &marks[thread % (sizeof(marks) / sizeof(*marks))];
+}
+
+#define SPARE(name) \
+	SEC("fexit/" WRAPPER #name) \
+	int exit_##name##_spare(u64 *context) \
+	{ \
+		u32 thread = thread_id(), *mark = mark_of(thread); \
+		if (*mark == thread) \
+			return *mark = 0; \
+		__sync_fetch_and_add(&spared, 1); \
+		return handle(CALL_##name, SLOT_SPARE + CALL_##name - CALL_open, (void *)context[0], (int)context[1]); \
+	}
+
+SPARE(open)
+SPARE(openat)
+SPARE(openat2)
+
 // The loader leaves out write, which is too hot to hook, and the calls that
 // the architecture lacks.
 #define ON_RETURN(name, ...) \
 	SEC("fexit/" WRAPPER #name) \
 	int exit_##name(u64 *context) \
 	{ \
-		return handle(CALL_##name, (void *)context[0], (int)context[1]); \
+		if (CALL_##name <= CALL_openat2) \
+			*mark_of(thread_id()) = thread_id(); \
+		return handle(CALL_##name, CALL_##name, (void *)context[0], (int)context[1]); \
 	}
 
 CALLS(ON_RETURN)

@@ -115,14 +115,14 @@ __noinline int on_watch_set(u32 slot, u64 container, int fd, u32 mask, int wd)
 }
 
 // note_refusal says whether this one is worth an event.
-static __always_inline bool note_refusal(u64 container, u32 pid)
+static __always_inline bool note_refusal(u64 serial, u32 pid)
 {
-	struct refusal *last = bpf_map_lookup_elem(&refused, &container);
+	struct refusal *last = bpf_map_lookup_elem(&refused, &serial);
 	struct refusal first = { .window_start = bpf_ktime_get_ns(), .count = 1, .pid = pid };
 
 	if (last && last->pid == pid && first.window_start - last->window_start < SECOND)
 		return last->count++ < REFUSALS_PER_SECOND;
-	bpf_map_update_elem(&refused, &container, &first, BPF_ANY);
+	bpf_map_update_elem(&refused, &serial, &first, BPF_ANY);
 	return true;
 }
 
@@ -140,7 +140,7 @@ __noinline int on_watch_failed(u32 slot, u32 op, u64 path, long result)
 	key.pid = e->header.pid;
 	if (!bpf_map_lookup_elem(&watches, &key))
 		path = 0;
-	if (at_limit ? note_refusal(container, key.pid) : path != 0)
+	if (at_limit ? note_refusal(serial_of(container), key.pid) : path != 0)
 		send(slot, container, path, 0, 0);
 	return 0;
 }
@@ -148,6 +148,7 @@ __noinline int on_watch_failed(u32 slot, u32 op, u64 path, long result)
 __noinline int on_watch_added(u32 slot, int fd, u32 mask, int wd)
 {
 	u64 container = container_cgroup((u64)current_task());
+	u64 serial = serial_of(container);
 	struct refusal *last;
 	struct event *e;
 
@@ -155,10 +156,10 @@ __noinline int on_watch_added(u32 slot, int fd, u32 mask, int wd)
 		return 0;
 	on_watch_set(slot, container, fd, mask, wd);
 
-	last = bpf_map_lookup_elem(&refused, &container);
+	last = bpf_map_lookup_elem(&refused, &serial);
 	e = new_event(slot, OP_WATCH_GRANTED, 0);
 	if (last && e && identify_in(e) && send(slot, container, 0, 0, 0) && last->pid == e->header.pid)
-		bpf_map_delete_elem(&refused, &container);
+		bpf_map_delete_elem(&refused, &serial);
 	return 0;
 }
 

@@ -4,7 +4,6 @@ package agent
 import (
 	"context"
 	"errors"
-	"fmt"
 	"log/slog"
 	"runtime/debug"
 	"sync"
@@ -13,6 +12,7 @@ import (
 
 	"k8s.io/client-go/rest"
 
+	"github.com/mountsight/mountsight/internal/blind"
 	"github.com/mountsight/mountsight/internal/clock"
 	"github.com/mountsight/mountsight/internal/digest"
 	"github.com/mountsight/mountsight/internal/engine"
@@ -29,6 +29,7 @@ import (
 	"github.com/mountsight/mountsight/internal/source/plugin"
 	"github.com/mountsight/mountsight/internal/source/proc"
 	"github.com/mountsight/mountsight/internal/source/tracer"
+	"github.com/mountsight/mountsight/pkg/api"
 )
 
 const (
@@ -73,6 +74,8 @@ type Agent struct {
 	traces    *traces.Traces
 	poster    *events.Poster
 	saver     *saver
+	// blind is what is known at the start not to work.
+	blind []api.BlindSpot
 
 	// These belong to the loop's goroutine.
 	engine *engine.Engine
@@ -133,6 +136,7 @@ func New(ctx context.Context, config Config) (_ *Agent, err error) {
 		Graces: a.Graces, PodsDir: inspect.PodsDir(a.KubeletRoot), Once: a.Once, Observer: observer{a},
 		Traced: a.tracer != nil, SeesWrites: a.tracer != nil && a.tracer.Kind() == tracer.Tracepoint,
 		API: a.kube != nil, CompareSecrets: a.CompareSecrets, TakesDigests: a.TakeDigests, Key: a.key,
+		Blind: a.blind, WhenDenied: procfs.WhyDenied(),
 	}, a.clock.Now())
 	a.node = a.engine.Model
 	restore()
@@ -176,6 +180,9 @@ func (a *Agent) openSources(procfs proc.FS) (err error) {
 		Key:         a.key,
 		Log:         a.Log,
 	}
+	if procfs.IsContainersOwn() {
+		a.blind = append(a.blind, blind.NoHostPID)
+	}
 	watch := func(string) {}
 	if !a.Once {
 		if err := a.openTracer(procfs); err != nil {
@@ -196,43 +203,6 @@ func (a *Agent) openSources(procfs proc.FS) (err error) {
 		Watch:       watch,
 		Probe:       a.ProbeCSI,
 	})
-	return nil
-}
-
-// openTracer takes the first tracer that works. Only auto may end with none.
-func (a *Agent) openTracer(procfs proc.FS) error {
-	kinds := map[tracer.Kind][]tracer.Kind{
-		tracer.Auto: {tracer.Fentry, tracer.Tracepoint}, tracer.Fentry: {tracer.Fentry}, tracer.Tracepoint: {tracer.Tracepoint},
-	}[a.Tracer]
-	chosen := tracer.None
-	for _, kind := range kinds {
-		pid, namespace, err := procfs.Self()
-		if err == nil {
-			a.tracer, err = tracer.Open(kind, tracer.Config{
-				Clock: a.clock, PID: pid, PIDNamespace: namespace, Device: a.mounts.Device,
-				SpeaksFor: inspect.NewWriters(a.KubeletRoot, procfs, a.mounts).SpeaksFor,
-			})
-		}
-		if err == nil {
-			chosen = kind
-			break
-		} else if a.Tracer != tracer.Auto {
-			return fmt.Errorf("cannot use --tracer=%s: %w", kind, err)
-		}
-		a.Log.Info("tracer not available", "tracer", kind, "why", err)
-	}
-	degraded := chosen == tracer.None && a.Tracer != tracer.None
-	a.Metrics.SetTracer(string(chosen), degraded)
-	if degraded {
-		a.Log.Warn(
-			"running without BPF, so errnos, kubelet syncs and reads cannot be seen: "+
-				"mountsight doctor says how to mend that",
-			"tracer",
-			chosen,
-		)
-	} else {
-		a.Log.Info("tracer chosen", "tracer", chosen)
-	}
 	return nil
 }
 

@@ -34,6 +34,7 @@ type loop struct {
 	nextTick, rulesAt, rulesNotBefore time.Time
 	askedEvents                       map[string]time.Time
 	problem                           string
+	blindSpots                        []api.BlindSpot
 	startedAt, settledAt              time.Time
 }
 
@@ -178,6 +179,7 @@ func (l *loop) finishJob(r result) error {
 	case r.err.Error() != l.problem:
 		// The kubelet may simply not have started yet.
 		l.problem = r.err.Error()
+		l.apply(fact.NodeScan{At: l.node.Now, WrongRoot: errors.Is(r.err, inspect.ErrNoRoot)})
 		if starting {
 			l.notReady.Store(new(l.problem))
 		}
@@ -197,6 +199,7 @@ func (l *loop) runRules() {
 	n.Skew = l.clock.Skew()
 	changes := l.engine.Update()
 	l.announce(changes)
+	l.announceBlindSpots()
 	for uid, at := range changes.Looks {
 		l.plan.look(uid, at)
 	}

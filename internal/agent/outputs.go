@@ -5,6 +5,7 @@ import (
 	"encoding/hex"
 	"log/slog"
 	"maps"
+	"slices"
 	"time"
 
 	"github.com/mountsight/mountsight/internal/fact"
@@ -93,6 +94,20 @@ func (l *loop) announce(changes finding.Changes) {
 			l.poster.Offer(f.Finding, pod.Spec, l.node.Now)
 		}
 	}
+}
+
+func (l *loop) announceBlindSpots() {
+	for _, spot := range l.node.BlindSpots {
+		if !l.Once && !slices.Contains(l.blindSpots, spot) {
+			l.Log.Warn("cannot see "+spot.What+": "+spot.Message, "cause", spot.Cause, "fix", spot.Fix)
+		}
+	}
+	for _, spot := range l.blindSpots {
+		if !slices.Contains(l.node.BlindSpots, spot) {
+			l.Log.Info("sees "+spot.What+" again", "cause", spot.Cause)
+		}
+	}
+	l.blindSpots = l.node.BlindSpots
 }
 
 const (

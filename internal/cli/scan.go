@@ -13,6 +13,7 @@ import (
 
 	"github.com/mountsight/mountsight/internal/agent"
 	"github.com/mountsight/mountsight/internal/audit"
+	"github.com/mountsight/mountsight/internal/blind"
 	"github.com/mountsight/mountsight/internal/output/table"
 	"github.com/mountsight/mountsight/internal/report"
 	"github.com/mountsight/mountsight/internal/terminal"
@@ -67,6 +68,8 @@ func scan(cmd *cobra.Command, o *options, asJSON bool) error {
 		return errFaults
 	case a.Denied():
 		return errors.New("permission was denied on some pods, so this is no clean bill: run as root")
+	case len(snapshot.Blind) > 0:
+		return blind.Error{BlindSpot: snapshot.Blind[0]}
 	case unseen && inPod:
 		return errors.New("this pod cannot see the node's processes")
 	default:
@@ -92,7 +95,7 @@ func printScan(out io.Writer, node string, snapshot *report.Snapshot, asJSON boo
 	if asJSON {
 		encoder := json.NewEncoder(out)
 		encoder.SetIndent("", "  ")
-		return encoder.Encode(scanResult{api.FindingList{Node: node, Items: findings}, items})
+		return encoder.Encode(scanResult{api.FindingList{Node: node, Items: findings, Blind: snapshot.Blind}, items})
 	}
 	if len(findings) > 0 {
 		if err := table.Findings(out, findings, time.Now()); err != nil {
@@ -100,6 +103,9 @@ func printScan(out io.Writer, node string, snapshot *report.Snapshot, asJSON boo
 		}
 	}
 	p := terminal.New(out)
+	for _, spot := range snapshot.Blind {
+		p.Line("Cannot see " + spot.What + ": " + spot.Message + ".")
+	}
 	p.Line(fmt.Sprintf("Found %s in %s with %s.", count(len(findings), "finding"), count(snapshot.Sizes["pods"], "pod"),
 		count(len(snapshot.Volumes), "volume")))
 	p.Line("One pass cannot see failed writes, lost watches or missed reloads: mountsight run does.")

@@ -165,6 +165,8 @@ func (u *Use) idle(d *Delivery) Outlook {
 		return Outlook{OnChange: api.NeedsRestart, Why: ReadAtStart, Process: d.Readers[0].Process.Process}
 	case idle >= 0 && u.Volume.SteadySince.After(u.byAge()[idle].StartedAt):
 		return Outlook{OnChange: api.Broken, Why: WatchHasGone, Process: u.byAge()[idle].Process}
+	case u.Container.Unread != "":
+		return Outlook{OnChange: api.OnChangeUnknown, Why: ContainerUnread, Detail: u.Container.Unread}
 	case gap.Cause == coverage.NoBPF:
 		return Outlook{OnChange: api.OnChangeUnknown, Gap: gap.Cause}
 	case listened < listening:

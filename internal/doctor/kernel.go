@@ -3,10 +3,13 @@ package doctor
 import (
 	"os"
 	"runtime"
+	"slices"
+	"strings"
 	"time"
 
 	"golang.org/x/sys/unix"
 
+	"github.com/mountsight/mountsight/internal/blind"
 	"github.com/mountsight/mountsight/internal/capability"
 	"github.com/mountsight/mountsight/internal/clock"
 	"github.com/mountsight/mountsight/internal/fact"
@@ -61,20 +64,16 @@ func tracers(procfs proc.FS) []Check {
 		{OK, "tracer fentry", "passed its self-test; unrelated system calls cost nothing", ""},
 		{OK, "tracer tracepoint", "passed its self-test; every system call pays a little", ""},
 	}
+	var err error
 	for i, kind := range []tracer.Kind{tracer.Fentry, tracer.Tracepoint} {
-		pid, namespace, err := procfs.Self()
-		var t *tracer.Tracer
-		if err == nil {
-			t, err = tracer.Open(
-				kind,
-				tracer.Config{
-					Clock:        clock.New(time.Now),
-					PID:          pid,
-					PIDNamespace: namespace,
-					Device:       func(string) fact.Dev { return 0 },
-				},
-			)
+		if !slices.Contains(tracer.Auto.Candidates(), kind) {
+			checks[i].Status, checks[i].Detail = Note, "not tried: before Linux 6.9, detaching it can hang a pod "+
+				"that is ending"
+			continue
 		}
+		var t *tracer.Tracer
+		t, err = tracer.Open(kind,
+			tracer.Config{Clock: clock.New(time.Now), Proc: procfs, Device: func(string) fact.Dev { return 0 }})
 		if err != nil {
 			checks[i].Status, checks[i].Detail = Note, err.Error()
 		} else {
@@ -82,8 +81,10 @@ func tracers(procfs proc.FS) []Check {
 		}
 	}
 	if checks[0].Status != OK && checks[1].Status != OK {
-		checks[1].Status, checks[1].Fix = Fail, "see above; without a tracer the agent sees no errno, kubelet sync "+
-			"or read"
+		spot := blind.OfTracer(err)
+		checks[1].Status, checks[1].Fix = Fail, spot.Fix
+		checks[1].Detail = strings.TrimSuffix(err.Error(),
+			": "+spot.Fix) + ", so it sees no errno, kubelet sync or read"
 	}
 	return checks
 }

@@ -1,6 +1,7 @@
 package doctor
 
 import (
+	"errors"
 	"fmt"
 	"log/slog"
 	"os"
@@ -12,6 +13,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/mountsight/mountsight/internal/agent"
+	"github.com/mountsight/mountsight/internal/blind"
 	"github.com/mountsight/mountsight/internal/clock"
 	"github.com/mountsight/mountsight/internal/digest"
 	"github.com/mountsight/mountsight/internal/fact"
@@ -19,6 +21,7 @@ import (
 	"github.com/mountsight/mountsight/internal/source/inspect"
 	"github.com/mountsight/mountsight/internal/source/mounts"
 	"github.com/mountsight/mountsight/internal/source/proc"
+	"github.com/mountsight/mountsight/pkg/api"
 )
 
 func node(config agent.Config) []Check {
@@ -28,14 +31,16 @@ func node(config agent.Config) []Check {
 	}
 	checks := append(tracers(procfs), inotify())
 	scans, err := lookAtPods(config, procfs)
-	if err != nil {
+	if known, ok := errors.AsType[blind.Error](err); ok {
+		return append(checks, Check{Fail, "kubelet root", known.Message, known.Fix})
+	} else if err != nil {
 		return append(checks,
 			Check{Fail, "kubelet root", err.Error(), "in a pod, mount it from the host at the same path"})
 	}
 	checks = append(checks,
 		Check{OK, "kubelet root", fmt.Sprintf("%d pods in %s", len(scans), inspect.PodsDir(config.KubeletRoot)), ""})
-	checks = append(checks, propagation(config, procfs), volumes(scans), processes(scans), logs(config, scans),
-		projectFiles(config))
+	checks = append(checks, propagation(config, procfs), volumes(procfs, scans), processes(procfs, scans),
+		logs(config, scans), projectFiles(config))
 	if config.StateDir != "" {
 		checks = append(checks, stateDir(config.StateDir))
 	}
@@ -56,6 +61,9 @@ func lookAtPods(config agent.Config, procfs proc.FS) ([]*fact.PodScan, error) {
 	facts, err := inspector.Do(inspect.Job{Node: true})
 	if err != nil {
 		return nil, err
+	}
+	if facts[0].(fact.NodeScan).WrongRoot {
+		return nil, blind.Error{BlindSpot: blind.WrongRoot}
 	}
 	job := inspect.Job{CensusAge: time.Minute}
 	for _, uid := range facts[0].(fact.NodeScan).Pods {
@@ -104,8 +112,8 @@ func propagation(config agent.Config, procfs proc.FS) Check {
 	return check
 }
 
-func volumes(scans []*fact.PodScan) Check {
-	check, count := Check{OK, "volumes", "", "run as root, with CAP_DAC_READ_SEARCH; with SELinux, as spc_t"}, 0
+func volumes(procfs proc.FS, scans []*fact.PodScan) Check {
+	check, count := Check{OK, "volumes", "", procfs.WhyDenied().Fix}, 0
 	for _, scan := range scans {
 		if scan == nil {
 			return Check{Fail, check.Name, "a pod's directory cannot be listed", check.Fix}
@@ -125,27 +133,23 @@ func volumes(scans []*fact.PodScan) Check {
 	return check
 }
 
-func processes(scans []*fact.PodScan) Check {
+func processes(procfs proc.FS, scans []*fact.PodScan) Check {
+	failed := func(spot api.BlindSpot) Check { return Check{Fail, "processes", spot.Message, spot.Fix} }
+	if procfs.IsContainersOwn() {
+		return failed(blind.NoHostPID)
+	}
 	count := 0
 	for _, scan := range slices.DeleteFunc(slices.Clone(scans), func(s *fact.PodScan) bool { return s == nil }) {
 		for _, c := range scan.Containers {
-			if count++; c.Unread != "" {
-				return Check{
-					Fail,
-					"processes",
-					c.Unread,
-					"add CAP_SYS_PTRACE and CAP_DAC_READ_SEARCH; with AppArmor, run unconfined",
-				}
+			if count++; fact.IsDenial(c.Unread) {
+				return failed(procfs.WhyDenied())
+			} else if c.Unread != "" {
+				return Check{Fail, "processes", c.Unread, ""}
 			}
 		}
 	}
 	if count == 0 && len(scans) > 0 {
-		return Check{
-			Fail,
-			"processes",
-			"no pod has a visible process",
-			"set hostPID: true, or point --path.procfs at the node's /proc",
-		}
+		return failed(blind.UnknownCgroups)
 	}
 	return Check{OK, "processes", fmt.Sprintf("%d containers read", count), ""}
 }

@@ -1,6 +1,8 @@
 package fact
 
 import (
+	"io/fs"
+	"strings"
 	"time"
 
 	"github.com/mountsight/mountsight/internal/credential"
@@ -241,7 +243,12 @@ type Blocker struct {
 type NodeScan struct {
 	At   time.Time
 	Pods []string
+	// WrongRoot is set if the node's running pods have their directories somewhere else.
+	WrongRoot bool
 }
+
+// IsDenial says whether the reason why something is Unread is a lack of permission.
+func IsDenial(unread string) bool { return strings.Contains(unread, fs.ErrPermission.Error()) }
 
 // Touched names pods whose processes or mounts have changed.
 type Touched struct{ Pods []string }

@@ -50,6 +50,7 @@ type answer struct {
 	deliveries   []api.Delivery
 	volumes      []api.Volume
 	certificates []api.Certificate
+	blind        []api.BlindSpot
 	agent        agent
 	// old is set if the agent serves no deliveries.
 	old bool
@@ -163,7 +164,7 @@ func (c *cluster) ask(ctx context.Context, a agent, q question, digests api.Dige
 		} else {
 			list, err = agentAPI.Deliveries(ctx, q.filter, q.object)
 		}
-		said.deliveries, said.old = list.Items, errors.Is(err, client.ErrNoRoute)
+		said.deliveries, said.blind, said.old = list.Items, list.Blind, errors.Is(err, client.ErrNoRoute)
 	}
 	if said.old || err == nil && q.volumes {
 		var list api.VolumeList
@@ -173,13 +174,13 @@ func (c *cluster) ask(ctx context.Context, a agent, q question, digests api.Dige
 	if err == nil && q.certificates {
 		var list api.CertificateList
 		list, err = agentAPI.Certificates(ctx, q.filter)
-		said.certificates = list.Items
+		said.certificates, said.blind = list.Items, list.Blind
 	}
 	// Findings come last, so that they include the one behind a failed hop.
 	if err == nil && q.findings {
 		var list api.FindingList
 		list, err = agentAPI.Findings(ctx, client.Filter{})
-		said.findings = list.Items
+		said.findings, said.blind = list.Items, list.Blind
 	}
 	if errors.Is(err, client.ErrNoRoute) {
 		err = errOldAgent

@@ -77,7 +77,7 @@ CURRENT is yes, no or unknown. ON CHANGE is what would become of the next edit:
 				return writeJSON(command.OutOrStdout(), result)
 			}
 			p := newPrinter(command.OutOrStdout())
-			p.unknownNodes(result.UnknownNodes, result.NodesAnswered)
+			p.coverage(result.coverage)
 			if len(result.Items) == 0 {
 				p.Line("No running pod in " + describeNamespace(namespace) + " uses a ConfigMap or Secret.")
 			} else {

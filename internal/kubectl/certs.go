@@ -100,8 +100,8 @@ func firstEnd(c api.Certificate) time.Time {
 
 // certificates sums up all, and lists those of the result.
 func (p printer) certificates(result certsResult, all []api.Certificate, namespace string) {
-	p.unknownNodes(result.UnknownNodes, result.NodesAnswered)
-	if result.NodesAnswered == 0 && len(result.UnknownNodes) > 0 {
+	p.coverage(result.coverage)
+	if result.isEmpty() {
 		return
 	}
 	p.Break()

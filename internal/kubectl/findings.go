@@ -20,7 +20,7 @@ func replicasOf(findings []nodeFinding) [][]nodeFinding {
 }
 
 func (p printer) findingsTable(r report) {
-	if r.NodesAnswered == 0 && len(r.UnknownNodes) > 0 {
+	if r.isEmpty() && len(r.Findings) == 0 {
 		return
 	}
 	from := text.Count(r.NodesAnswered, "node")

@@ -24,7 +24,7 @@ func (p printer) outcome(r release, g gate, verdict error) {
 		p.Labelled(terminal.Cell{Words: "unused:", Colour: terminal.Yellow},
 			"no ConfigMap or Secret is used by "+text.List(r.idle))
 	}
-	p.unknownNodes(r.unknownNodes(), -1)
+	p.gaps(r.gaps())
 	p.Break()
 	if verdict != nil {
 		word, rest, _ := strings.Cut(verdict.Error(), " ")

@@ -36,7 +36,7 @@ func stateCell(state api.State) terminal.Cell {
 
 // status prints a report about t, or a list of findings if t is zero.
 func (p printer) status(r report, t target) {
-	p.unknownNodes(r.UnknownNodes, r.NodesAnswered)
+	p.coverage(r.coverage)
 	p.Break()
 	switch {
 	case t == target{}:
@@ -174,20 +174,3 @@ func (p printer) stops(r report) {
 
 // processIDs are all that tells the reasons of replicas apart.
 var processIDs = regexp.MustCompile(`pid \d+`)
-
-// unknownNodes comes first in every command. answered is -1 where it is not known.
-func (p printer) unknownNodes(nodes []unknownNode, answered int) {
-	if answered == 0 && len(nodes) > 0 {
-		p.Line("Nothing is known: no agent answered.")
-	}
-	for _, alike := range groupBy(nodes, func(n unknownNode) string { return agentNames.ReplaceAllString(n.Reason, "") }) {
-		p.Heading(stateCell(api.Unknown),
-			"on node "+list(alike, func(n unknownNode) string { return n.Node })+": no answer from its agent")
-		p.Detail(alike[0].Reason)
-	}
-	if len(nodes) > 0 {
-		p.Run("kubectl get pods -A -o wide -l " + agentLabel)
-	}
-}
-
-var agentNames = regexp.MustCompile(`^agent \S+`)

@@ -151,13 +151,19 @@ func (f *follower) settle(r release) {
 	}
 }
 
-func (r release) unknownNodes() (nodes []unknownNode) {
+// gaps joins the reports' silent and blind nodes.
+func (r release) gaps() (c coverage) {
 	for _, one := range r.reports {
-		for _, node := range one.UnknownNodes {
-			if !slices.Contains(nodes, node) {
-				nodes = append(nodes, node)
-			}
+		c.UnknownNodes, c.BlindNodes = union(c.UnknownNodes, one.UnknownNodes), union(c.BlindNodes, one.BlindNodes)
+	}
+	return c
+}
+
+func union[Item comparable](items, more []Item) []Item {
+	for _, item := range more {
+		if !slices.Contains(items, item) {
+			items = append(items, item)
 		}
 	}
-	return nodes
+	return items
 }

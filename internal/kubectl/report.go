@@ -23,24 +23,6 @@ type report struct {
 	coverage
 }
 
-// coverage says which nodes an answer speaks for.
-type coverage struct {
-	UnknownNodes []unknownNode `json:"unknownNodes,omitempty"`
-	// NodesAnswered gives an empty list its weight.
-	NodesAnswered int `json:"nodesAnswered"`
-}
-
-func coverageOf(answers map[string]answer) (c coverage) {
-	for _, node := range slices.Sorted(maps.Keys(answers)) {
-		if err := answers[node].err; err != nil {
-			c.UnknownNodes = append(c.UnknownNodes, unknownNode{node, err.Error()})
-		} else {
-			c.NodesAnswered++
-		}
-	}
-	return c
-}
-
 // row is one container's use of one volume, or of its environment.
 type row struct {
 	Pod       string `json:"pod"`
@@ -61,11 +43,6 @@ type row struct {
 type nodeFinding struct {
 	Node string `json:"node"`
 	api.Finding
-}
-
-type unknownNode struct {
-	Node   string `json:"node"`
-	Reason string `json:"reason"`
 }
 
 func (r row) hop(name api.HopName) api.Hop {

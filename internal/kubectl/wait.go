@@ -131,6 +131,7 @@ type waitResult struct {
 	Reason       string        `json:"reason"`
 	Items        []waitItem    `json:"items"`
 	UnknownNodes []unknownNode `json:"unknownNodes,omitempty"`
+	BlindNodes   []blindNode   `json:"blindNodes,omitempty"`
 }
 
 type waitItem struct {
@@ -148,7 +149,8 @@ func (g gate) result(r release, verdict error) waitResult {
 		State:        whole.state,
 		Reason:       g.describe(whole),
 		Items:        []waitItem{},
-		UnknownNodes: r.unknownNodes(),
+		UnknownNodes: r.gaps().UnknownNodes,
+		BlindNodes:   r.gaps().BlindNodes,
 	}
 	if verdict != nil {
 		result.Reason = verdict.Error()

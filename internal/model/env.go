@@ -8,6 +8,7 @@ import (
 	"github.com/mountsight/mountsight/internal/coverage"
 	"github.com/mountsight/mountsight/internal/digest"
 	"github.com/mountsight/mountsight/internal/fact"
+	"github.com/mountsight/mountsight/pkg/api"
 )
 
 // Graces are how long each kind of wait may last before it is a finding.
@@ -27,6 +28,9 @@ type Config struct {
 	API, CompareSecrets bool
 	// TakesDigests lets a caller's digests stand in for an object that is not watched.
 	TakesDigests bool
+	// Blind is what the agent knew at its start that it cannot see. WhenDenied is the reason for any refusal later.
+	Blind      []api.BlindSpot
+	WhenDenied api.BlindSpot
 	// Key made every digest.
 	Key digest.Key
 	// Once is set for a single pass, which cannot wait out a grace.

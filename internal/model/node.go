@@ -13,6 +13,7 @@ import (
 	"github.com/mountsight/mountsight/internal/clock"
 	"github.com/mountsight/mountsight/internal/coverage"
 	"github.com/mountsight/mountsight/internal/fact"
+	"github.com/mountsight/mountsight/pkg/api"
 )
 
 // maxPods bounds the pod directories that are followed.
@@ -23,8 +24,12 @@ type Node struct {
 	*Env
 	Pods map[string]*Pod
 
-	containers map[string]*Container
-	early      earlyCalls
+	// BlindSpots are as of the last Expire.
+	BlindSpots []api.BlindSpot
+
+	listed, wrongRoot bool
+	containers        map[string]*Container
+	early             earlyCalls
 }
 
 // New returns an empty model. BPF events are complete from now on.
@@ -82,6 +87,7 @@ func (n *Node) Apply(f fact.Fact) {
 func (n *Node) Expire() {
 	n.rollouts.announceDue(n.Now)
 	n.Guesses.expire(n.Now)
+	n.BlindSpots = n.blindSpots()
 	for _, lost := range n.early.expire(n.Now) {
 		n.applyLoss(lost)
 	}
@@ -146,6 +152,7 @@ func (n *Node) applyPathCall(call fact.PathCall) {
 }
 
 func (n *Node) applyNodeScan(scan fact.NodeScan) {
+	n.listed, n.wrongRoot = true, scan.WrongRoot
 	for _, uid := range scan.Pods {
 		n.Follow(uid)
 	}

@@ -44,6 +44,7 @@ type Snapshot struct {
 	Deliveries   []api.Delivery
 	Certificates []api.Certificate
 	Sizes        map[string]int
+	Blind        []api.BlindSpot
 	// API is set if the agent uses the Kubernetes API, and Connected if that works.
 	API, Connected bool
 }
@@ -61,7 +62,7 @@ func (s *Snapshot) Items() []api.Finding {
 func Take(n *model.Node, open []finding.Finding, request Request) *Snapshot {
 	s := &Snapshot{
 		Volumes: []api.Volume{}, Deliveries: []api.Delivery{}, Certificates: []api.Certificate{}, Sizes: n.Sizes(),
-		API: n.API, Connected: n.Cluster.Connected(),
+		API: n.API, Connected: n.Cluster.Connected(), Blind: n.BlindSpots,
 	}
 	b := builder{delivery.Judge{Node: n, Stops: finding.StopsOf(open), Offered: offered(n.Key, request.Digests)}}
 	for _, f := range open {

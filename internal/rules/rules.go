@@ -51,6 +51,9 @@ func Suspicions(node Node) []finding.Finding {
 	if kubeletDown {
 		findings = slices.DeleteFunc(findings, awaitsKubelet)
 	}
+	if !n.SeesPods() {
+		findings = slices.DeleteFunc(findings, restsOnAbsence)
+	}
 	for i := range findings {
 		grade(n, &findings[i])
 	}
@@ -60,6 +63,11 @@ func Suspicions(node Node) []finding.Finding {
 // awaitsKubelet lists what a stopped kubelet hides: it is one finding, whatever else it fails to do.
 func awaitsKubelet(f finding.Finding) bool {
 	return f.Reason == api.OrphanedPod || f.Cause == api.NoHandshake || f.Cause == api.MissingFromCSINode
+}
+
+// restsOnAbsence lists what an agent would report only because it cannot see the node's processes.
+func restsOnAbsence(f finding.Finding) bool {
+	return f.Reason == api.OrphanedPod || f.Reason == api.SyncStalled || f.Reason == api.PluginNotRegistered
 }
 
 func appendPod(findings []finding.Finding, judge delivery.Judge, pod *model.Pod) []finding.Finding {

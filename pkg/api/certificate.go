@@ -31,4 +31,5 @@ type Certificate struct {
 type CertificateList struct {
 	Node  string        `json:"node,omitempty"`
 	Items []Certificate `json:"items"`
+	Blind []BlindSpot   `json:"blind,omitempty"`
 }

@@ -87,6 +87,7 @@ type Copy struct {
 
 // DeliveryList is the answer at DeliveriesPath.
 type DeliveryList struct {
-	Node  string     `json:"node,omitempty"`
-	Items []Delivery `json:"items"`
+	Node  string      `json:"node,omitempty"`
+	Items []Delivery  `json:"items"`
+	Blind []BlindSpot `json:"blind,omitempty"`
 }

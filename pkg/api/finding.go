@@ -79,6 +79,7 @@ type Process struct {
 
 // FindingList is the answer at FindingsPath, worst first.
 type FindingList struct {
-	Node  string    `json:"node,omitempty"`
-	Items []Finding `json:"items"`
+	Node  string      `json:"node,omitempty"`
+	Items []Finding   `json:"items"`
+	Blind []BlindSpot `json:"blind,omitempty"`
 }

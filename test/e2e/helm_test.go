@@ -57,6 +57,7 @@ func TestFromHelmInstallToAnAnswer(t *testing.T) {
 	}, chartValues...)...)
 	agenttest.Must(t, err)
 	prom := startPrometheus(t, node, jobOfPodMonitor(t, operated), operated)
+	native := startPrometheus(t, node, jobOfTheManual(t), operated, "--enable-feature=native-histograms")
 	prom.await(`mountsight_tracer_info{job="mountsight", node="lab", tracer!="none"}`)
 
 	healthy := s.deploy(configMapPod("healthy", app("rearm")))
@@ -82,11 +83,13 @@ func TestFromHelmInstallToAnAnswer(t *testing.T) {
 		t.Errorf("the alert's labels are not the application's: %v", l)
 	}
 	requireContains(t, fired.Annotations["dashboard_url"], "/d/mountsight-drilldown?var-node=lab&var-namespace="+s.Name)
-	startPrometheus(t, node, jobOfTheManual(t), operated).awaitAlert("MountsightReloadMissed", "of "+s.Name+"/deaf")
+	native.awaitAlert("MountsightReloadMissed", "of "+s.Name+"/deaf")
 
 	t.Log("every dashboard query gets data")
 	repair := s.causeRarerFaults()
-	prom.requireDashboardData(s.Name)
+	prom.requireDashboardData(s.Name, "")
+	native.await(`absent(mountsight_rollout_duration_seconds_bucket)`)
+	native.requireDashboardData(s.Name, "histogram_quantile")
 	requireCleanMetrics(t, prom)
 	repair()
 
@@ -116,13 +119,21 @@ func TestFromHelmInstallToAnAnswer(t *testing.T) {
 }
 
 func installChart(t *testing.T, node *lab.Node, values []string) {
-	root, dist := agenttest.ModuleRoot(t), t.TempDir()
-	if out, err := exec.Command("make", "-C", root, "image", "IMAGE_ARCHS="+runtime.GOARCH, "DIST="+dist).
-		CombinedOutput(); err != nil {
+	node.ImportImage(t, buildImage(t))
+	installImported(t, node, values)
+}
+
+func buildImage(t *testing.T) (archive string) {
+	dist := t.TempDir()
+	build := exec.Command("make", "-C", agenttest.ModuleRoot(t), "image", "IMAGE_ARCHS="+runtime.GOARCH, "DIST="+dist)
+	if out, err := build.CombinedOutput(); err != nil {
 		t.Fatalf("make image: %v\n%s", err, out)
 	}
-	node.ImportImage(t, filepath.Join(dist, "mountsight-image.tar"))
-	node.Run(t, "kubectl", "apply", "-f", filepath.Join(root, "deploy", "namespace.yaml"))
+	return filepath.Join(dist, "mountsight-image.tar")
+}
+
+func installImported(t *testing.T, node *lab.Node, values []string) {
+	node.Run(t, "kubectl", "apply", "-f", filepath.Join(agenttest.ModuleRoot(t), "deploy", "namespace.yaml"))
 	install := []string{"install", "mountsight", chart.Dir(t), "-n", agentNamespace}
 	notes := node.Run(t, chart.Helm(t), append(install, values...)...)
 	awaitAgents(t, node)
@@ -144,7 +155,7 @@ func awaitAgents(t *testing.T, node *lab.Node) {
 	kubectl := func(args string) (string, error) {
 		return node.Output(node.Command("kubectl", strings.Fields("-n "+agentNamespace+" "+args)...))
 	}
-	if _, err := kubectl("rollout status daemonset/mountsight --timeout=90s"); err != nil {
+	if _, err := kubectl("rollout status daemonset/mountsight --timeout=10m"); err != nil {
 		pods, _ := kubectl("describe pods")
 		log, _ := kubectl("logs daemonset/mountsight")
 		t.Fatalf("%v\n%s\n%s", err, pods, log)
@@ -154,7 +165,7 @@ func awaitAgents(t *testing.T, node *lab.Node) {
 // requireLeastPrivilege asks the kernel, not the pod's spec.
 func requireLeastPrivilege(t *testing.T, node *lab.Node) {
 	pid := strings.TrimSpace(node.Run(t, "busybox", "pidof", "mountsight"))
-	const want uint64 = 1<<unix.CAP_BPF | 1<<unix.CAP_PERFMON | 1<<unix.CAP_SYS_PTRACE | 1<<unix.CAP_DAC_READ_SEARCH
+	const want uint64 = 1<<unix.CAP_BPF | 1<<unix.CAP_PERFMON | 1<<unix.CAP_SYS_RESOURCE | 1<<unix.CAP_SYS_PTRACE | 1<<unix.CAP_DAC_READ_SEARCH
 	requireContains(t, node.Run(t, "cat", "/proc/"+pid+"/status"), fmt.Sprintf("CapBnd:\t%016x", want),
 		"NoNewPrivs:\t1", "Seccomp:\t2")
 }

@@ -124,7 +124,7 @@ type prometheus struct {
 
 var prometheusesStarted atomic.Int32
 
-func startPrometheus(t *testing.T, node *lab.Node, job scrapeJob, objects chart.Objects) *prometheus {
+func startPrometheus(t *testing.T, node *lab.Node, job scrapeJob, objects chart.Objects, flags ...string) *prometheus {
 	dir := t.TempDir()
 	job.Discovery, job.Targets = nil, discoverAgents(t, node)
 	jobJSON, err := json.Marshal(job)
@@ -145,7 +145,7 @@ func startPrometheus(t *testing.T, node *lab.Node, job scrapeJob, objects chart.
 		"--enable-feature=exemplar-storage",
 		"--log.level=warn",
 	)
-	cmd.Stderr = t.Output()
+	cmd.Args, cmd.Stderr = append(cmd.Args, flags...), t.Output()
 	agenttest.Must(t, node.Launch(cmd))
 	t.Cleanup(func() {
 		agenttest.Must(t, cmd.Process.Kill())
@@ -240,8 +240,9 @@ type dashboardQuery struct {
 }
 
 // requireDashboardData runs each variable's and each panel's query as Grafana
-// would, both with "All" and with one namespace and node chosen.
-func (p *prometheus) requireDashboardData(namespace string) {
+// would, both with "All" and with one namespace and node chosen. It leaves out
+// those that lack the text only.
+func (p *prometheus) requireDashboardData(namespace, only string) {
 	files, err := filepath.Glob(filepath.Join(agenttest.ModuleRoot(p.t), "dashboards", "*.json"))
 	agenttest.Must(p.t, err)
 	var queries []dashboardQuery
@@ -267,6 +268,11 @@ func (p *prometheus) requireDashboardData(namespace string) {
 		for _, panel := range dashboard.Panels {
 			queries = append(queries, panel.Targets...)
 		}
+	}
+	queries = slices.DeleteFunc(queries, func(q dashboardQuery) bool { return !strings.Contains(q.Expr, only) })
+	for i := range queries {
+		// Prometheus 2.42 keeps no exemplars of a native histogram.
+		queries[i].Exemplar = queries[i].Exemplar && only == ""
 	}
 	if len(queries) == 0 {
 		p.t.Fatal("found no dashboard query")

@@ -93,3 +93,6 @@ func removeCgroups(path string) error {
 	}
 	return errors.Join(errs...)
 }
+
+// CgroupDir is the directory of the container's cgroup, unless its pod has CgroupV1.
+func (c *Container) CgroupDir() string { return filepath.Join(hierarchies()[0], sandbox, c.cgroup()) }

@@ -186,7 +186,6 @@ func (c *Container) Stop(t agenttest.T) {
 }
 
 // SignalAs sends a signal to the first process from a host process of this name.
-// A runtime stops a container from one called runc or crun.
 func (c *Container) SignalAs(t agenttest.T, sender string, signal unix.Signal) {
 	t.Helper()
 	shell := filepath.Join(TempDir(t), sender)

@@ -33,7 +33,7 @@ type state struct {
 	all      []*prometheus.Desc
 
 	findings, since, omitted, hops, expiry, pods, volumes, connected, tracked *prometheus.Desc
-	certificates, inUse                                                       *prometheus.Desc
+	certificates, inUse, blind                                                *prometheus.Desc
 }
 
 func newState(m *Metrics, snapshot Snapshotter) *state {
@@ -69,6 +69,8 @@ func newState(m *Metrics, snapshot Snapshotter) *state {
 		"The end of the certificate that a container has read, where that is known. At most 100: stale ones first, "+
 			"then the soonest.",
 		"namespace", "workload", "pod", "container", "object", "key", "stale")
+	s.blind = gauge("blind", "1 while the agent cannot see the node's reads, processes or pods.", "what", "cause",
+		"fix")
 	s.pods = gauge("pods", "Pod directories on the node.")
 	s.volumes = gauge("volumes", "Volumes that are followed.", "volume_type")
 	s.connected = gauge("api_connected", "1 while the watch on the node's pods is current. Absent without the API.")
@@ -100,6 +102,9 @@ func (s *state) Collect(out chan<- prometheus.Metric) {
 	emit(s.pods, float64(snapshot.Sizes["pods"]))
 	for kind, size := range snapshot.Sizes {
 		emit(s.tracked, float64(size), kind)
+	}
+	for _, spot := range snapshot.Blind {
+		emit(s.blind, 1, spot.What, spot.Cause, spot.Fix)
 	}
 	if snapshot.API {
 		emit(s.connected, one(snapshot.Connected))

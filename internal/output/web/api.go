@@ -18,16 +18,16 @@ const maxBodyBytes = 4 << 20
 func (s *Servers) apiRoutes(agent Agent) http.Handler {
 	node := s.config.Node
 	findings := func(snapshot *report.Snapshot) api.FindingList {
-		return api.FindingList{Node: node, Items: snapshot.Items()}
+		return api.FindingList{Node: node, Items: snapshot.Items(), Blind: snapshot.Blind}
 	}
 	volumes := func(snapshot *report.Snapshot) api.VolumeList {
-		return api.VolumeList{Node: node, Items: snapshot.Volumes}
+		return api.VolumeList{Node: node, Items: snapshot.Volumes, Blind: snapshot.Blind}
 	}
 	deliveries := func(snapshot *report.Snapshot) api.DeliveryList {
-		return api.DeliveryList{Node: node, Items: snapshot.Deliveries}
+		return api.DeliveryList{Node: node, Items: snapshot.Deliveries, Blind: snapshot.Blind}
 	}
 	certificates := func(snapshot *report.Snapshot) api.CertificateList {
-		return api.CertificateList{Node: node, Items: snapshot.Certificates}
+		return api.CertificateList{Node: node, Items: snapshot.Certificates, Blind: snapshot.Blind}
 	}
 	mux := http.NewServeMux()
 	mux.Handle("GET "+api.FindingsPath, answer(agent, report.Request{}, findings))

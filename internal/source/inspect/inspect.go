@@ -13,6 +13,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/mountsight/mountsight/internal/blind"
 	"github.com/mountsight/mountsight/internal/clock"
 	"github.com/mountsight/mountsight/internal/digest"
 	"github.com/mountsight/mountsight/internal/fact"
@@ -111,6 +112,10 @@ func (in *Inspector) Do(job Job) ([]fact.Fact, error) {
 		}
 	}
 	in.logs = &disk.Logs{Dir: in.Logs}
+	isNew := func(pod fact.PodQuery) bool { return in.memory[pod.UID] == nil }
+	if !job.Hurry && slices.ContainsFunc(job.Pods, isNew) {
+		in.Mounts.Forget()
+	}
 	table, err := in.Mounts.Table()
 	if err != nil {
 		return nil, fmt.Errorf("read the mount table: %w", err)
@@ -118,6 +123,12 @@ func (in *Inspector) Do(job Job) ([]fact.Fact, error) {
 	touched := in.remounted(table)
 	in.pods.Mounts = table
 
+	if now := in.Clock.Now(); now.Sub(in.censusAt) >= job.CensusAge {
+		if err := in.census.Refresh(); err != nil {
+			return nil, fmt.Errorf("list processes: %w: set --path.procfs to the node's /proc", err)
+		}
+		in.censusAt = now
+	}
 	var facts []fact.Fact
 	if job.Node || in.pods.Dir == "" {
 		node, err := in.node()
@@ -126,12 +137,6 @@ func (in *Inspector) Do(job Job) ([]fact.Fact, error) {
 			return nil, err
 		}
 		facts = append(facts, node)
-	}
-	if now := in.Clock.Now(); now.Sub(in.censusAt) >= job.CensusAge {
-		if err := in.census.Refresh(); err != nil {
-			return nil, fmt.Errorf("list processes: %w: set --path.procfs to the node's /proc", err)
-		}
-		in.censusAt = now
 	}
 	facts = append(facts, fact.ProjectFiles{At: in.Clock.Now(), ProjectRecords: in.projects.Read(in.root.paths)})
 	for _, pid := range job.Place {
@@ -165,12 +170,13 @@ func (in *Inspector) node() (fact.NodeScan, error) {
 	dir := PodsDir(in.KubeletRoot)
 	switch {
 	case errors.Is(err, fs.ErrNotExist):
-		return scan, fmt.Errorf("%w at %s: set --kubelet.root to the kubelet's --root-dir", ErrNoRoot, dir)
+		return scan, fmt.Errorf("%w at %s: %s", ErrNoRoot, dir, blind.WrongRoot.Fix)
 	case errors.Is(err, fs.ErrPermission):
-		return scan, fmt.Errorf("permission denied on %s: run as root, with CAP_DAC_READ_SEARCH", dir)
+		return scan, fmt.Errorf("permission denied on %s: %s", dir, in.Proc.WhyDenied().Fix)
 	case err != nil:
-		return scan, fmt.Errorf("cannot list %s (%w): set --kubelet.root to the kubelet's --root-dir", dir, err)
+		return scan, fmt.Errorf("cannot list %s (%w): %s", dir, err, blind.WrongRoot.Fix)
 	}
+	scan.WrongRoot = in.podsAreElsewhere(scan.Pods)
 	maps.DeleteFunc(in.memory, func(uid string, _ *podMemory) bool {
 		_, listed := slices.BinarySearch(scan.Pods, uid)
 		return !listed
@@ -243,13 +249,9 @@ func (in *Inspector) holdersFor(pid int) *fact.Holders {
 }
 
 func (in *Inspector) warnUnread(problem string) {
-	if strings.Contains(problem, fs.ErrPermission.Error()) && !in.warnedUnread.Swap(true) {
-		in.Log.Warn(
-			"some pods cannot be read, so their hops are unknown: "+
-				"run as root, with CAP_SYS_PTRACE and CAP_DAC_READ_SEARCH",
-			"error",
-			problem,
-		)
+	if fact.IsDenial(problem) && !in.warnedUnread.Swap(true) {
+		in.Log.Warn("some pods cannot be read, so their hops are unknown", "error", problem, "fix",
+			in.Proc.WhyDenied().Fix)
 	}
 }
 

@@ -70,3 +70,22 @@ func (in *Inspector) findRoot() error {
 	}
 	return nil
 }
+
+// podsAreElsewhere says whether the node's pods are running, and none is among those listed.
+// A log directory tells them from the pods of a cluster that is nested in this node.
+func (in *Inspector) podsAreElsewhere(listed []string) bool {
+	running := in.census.Pods()
+	isListed := func(uid string) bool { _, found := slices.BinarySearch(listed, uid); return found }
+	return !slices.ContainsFunc(running, isListed) && slices.ContainsFunc(running, func(uid string) bool {
+		if _, _, hasLogs := in.logs.Pod(uid); !hasLogs {
+			return false
+		}
+		// The census may be older than the end of the node's last pod.
+		for _, pids := range in.census.Containers(uid) {
+			if pod, _ := in.census.Place(pids[0]); pod == uid {
+				return true
+			}
+		}
+		return false
+	})
+}

@@ -17,12 +17,13 @@ const recheckShare = 64
 // when it is new, and once more in case the runtime had not yet placed it.
 // Place and Containers may be called concurrently, but not beside other methods.
 type Census struct {
-	fs        FS
-	mu        sync.Mutex
-	round     int
-	processes map[int]entry
-	pods      map[string]map[int]string // container IDs by PID
-	touched   map[string]bool
+	fs         FS
+	cgroupBase string
+	mu         sync.Mutex
+	round      int
+	processes  map[int]entry
+	pods       map[string]map[int]string // container IDs by PID
+	touched    map[string]bool
 	// last spares the parsing, as neighbouring PIDs tend to share a container.
 	last struct{ cgroups, pod, container string }
 }
@@ -36,7 +37,13 @@ type entry struct {
 
 // NewCensus returns an empty census.
 func NewCensus(fs FS) *Census {
-	return &Census{fs: fs, processes: map[int]entry{}, pods: map[string]map[int]string{}, touched: map[string]bool{}}
+	return &Census{
+		fs:         fs,
+		cgroupBase: fs.cgroupBase(),
+		processes:  map[int]entry{},
+		pods:       map[string]map[int]string{},
+		touched:    map[string]bool{},
+	}
 }
 
 // Refresh takes the census.
@@ -73,7 +80,7 @@ func (c *Census) Place(pid int) (pod, container string) {
 	last := &c.last
 	if last.cgroups != string(cgroups) {
 		last.cgroups = string(cgroups)
-		last.pod, last.container, _ = layout.ParseCgroups(last.cgroups)
+		last.pod, last.container, _ = layout.ParseCgroups(withBase(last.cgroups, c.cgroupBase))
 	}
 	c.move(pid, last.pod, last.container)
 	return last.pod, last.container
@@ -131,6 +138,9 @@ func (c *Census) Containers(pod string) map[string][]int {
 	}
 	return containers
 }
+
+// Pods lists the pods that had a process at the last look.
+func (c *Census) Pods() []string { return slices.Collect(maps.Keys(c.pods)) }
 
 // PodOf returns the pod that a process was last seen in, or "".
 func (c *Census) PodOf(pid int) string { return c.processes[pid].pod }

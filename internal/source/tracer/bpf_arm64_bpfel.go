@@ -239,8 +239,11 @@ const (
 	bpfProgExitNewlstat        = "exit_newlstat"
 	bpfProgExitNewstat         = "exit_newstat"
 	bpfProgExitOpen            = "exit_open"
+	bpfProgExitOpenSpare       = "exit_open_spare"
 	bpfProgExitOpenat          = "exit_openat"
 	bpfProgExitOpenat2         = "exit_openat2"
+	bpfProgExitOpenat2Spare    = "exit_openat2_spare"
+	bpfProgExitOpenatSpare     = "exit_openat_spare"
 	bpfProgExitQuotactl        = "exit_quotactl"
 	bpfProgExitQuotactlFd      = "exit_quotactl_fd"
 	bpfProgExitReadlink        = "exit_readlink"
@@ -264,10 +267,12 @@ const (
 	bpfVarDropped              = "dropped"
 	bpfVarDroppedInContainers  = "dropped_in_containers"
 	bpfVarLayoutChanges        = "layout_changes"
+	bpfVarMarks                = "marks"
 	bpfVarNoActivity           = "no_activity"
 	bpfVarPidNamespace         = "pid_namespace"
 	bpfVarPodsDev              = "pods_dev"
 	bpfVarPodsInode            = "pods_inode"
+	bpfVarSpared               = "spared"
 	bpfVarStatsWanted          = "stats_wanted"
 	bpfVarUnusedClass          = "unused_class"
 	bpfVarUnusedHeader         = "unused_header"
@@ -330,8 +335,11 @@ type bpfProgramSpecs struct {
 	ExitNewlstat        *ebpf.ProgramSpec `ebpf:"exit_newlstat"`
 	ExitNewstat         *ebpf.ProgramSpec `ebpf:"exit_newstat"`
 	ExitOpen            *ebpf.ProgramSpec `ebpf:"exit_open"`
+	ExitOpenSpare       *ebpf.ProgramSpec `ebpf:"exit_open_spare"`
 	ExitOpenat          *ebpf.ProgramSpec `ebpf:"exit_openat"`
 	ExitOpenat2         *ebpf.ProgramSpec `ebpf:"exit_openat2"`
+	ExitOpenat2Spare    *ebpf.ProgramSpec `ebpf:"exit_openat2_spare"`
+	ExitOpenatSpare     *ebpf.ProgramSpec `ebpf:"exit_openat_spare"`
 	ExitQuotactl        *ebpf.ProgramSpec `ebpf:"exit_quotactl"`
 	ExitQuotactlFd      *ebpf.ProgramSpec `ebpf:"exit_quotactl_fd"`
 	ExitReadlink        *ebpf.ProgramSpec `ebpf:"exit_readlink"`
@@ -384,10 +392,12 @@ type bpfVariableSpecs struct {
 	Dropped             *ebpf.VariableSpec `ebpf:"dropped"`
 	DroppedInContainers *ebpf.VariableSpec `ebpf:"dropped_in_containers"`
 	LayoutChanges       *ebpf.VariableSpec `ebpf:"layout_changes"`
+	Marks               *ebpf.VariableSpec `ebpf:"marks"`
 	NoActivity          *ebpf.VariableSpec `ebpf:"no_activity"`
 	PidNamespace        *ebpf.VariableSpec `ebpf:"pid_namespace"`
 	PodsDev             *ebpf.VariableSpec `ebpf:"pods_dev"`
 	PodsInode           *ebpf.VariableSpec `ebpf:"pods_inode"`
+	Spared              *ebpf.VariableSpec `ebpf:"spared"`
 	StatsWanted         *ebpf.VariableSpec `ebpf:"stats_wanted"`
 	UnusedClass         *ebpf.VariableSpec `ebpf:"unused_class"`
 	UnusedHeader        *ebpf.VariableSpec `ebpf:"unused_header"`
@@ -462,10 +472,12 @@ type bpfVariables struct {
 	Dropped             *ebpf.Variable `ebpf:"dropped"`
 	DroppedInContainers *ebpf.Variable `ebpf:"dropped_in_containers"`
 	LayoutChanges       *ebpf.Variable `ebpf:"layout_changes"`
+	Marks               *ebpf.Variable `ebpf:"marks"`
 	NoActivity          *ebpf.Variable `ebpf:"no_activity"`
 	PidNamespace        *ebpf.Variable `ebpf:"pid_namespace"`
 	PodsDev             *ebpf.Variable `ebpf:"pods_dev"`
 	PodsInode           *ebpf.Variable `ebpf:"pods_inode"`
+	Spared              *ebpf.Variable `ebpf:"spared"`
 	StatsWanted         *ebpf.Variable `ebpf:"stats_wanted"`
 	UnusedClass         *ebpf.Variable `ebpf:"unused_class"`
 	UnusedHeader        *ebpf.Variable `ebpf:"unused_header"`
@@ -490,8 +502,11 @@ type bpfPrograms struct {
 	ExitNewlstat        *ebpf.Program `ebpf:"exit_newlstat"`
 	ExitNewstat         *ebpf.Program `ebpf:"exit_newstat"`
 	ExitOpen            *ebpf.Program `ebpf:"exit_open"`
+	ExitOpenSpare       *ebpf.Program `ebpf:"exit_open_spare"`
 	ExitOpenat          *ebpf.Program `ebpf:"exit_openat"`
 	ExitOpenat2         *ebpf.Program `ebpf:"exit_openat2"`
+	ExitOpenat2Spare    *ebpf.Program `ebpf:"exit_openat2_spare"`
+	ExitOpenatSpare     *ebpf.Program `ebpf:"exit_openat_spare"`
 	ExitQuotactl        *ebpf.Program `ebpf:"exit_quotactl"`
 	ExitQuotactlFd      *ebpf.Program `ebpf:"exit_quotactl_fd"`
 	ExitReadlink        *ebpf.Program `ebpf:"exit_readlink"`
@@ -530,8 +545,11 @@ func (p *bpfPrograms) Close() error {
 		p.ExitNewlstat,
 		p.ExitNewstat,
 		p.ExitOpen,
+		p.ExitOpenSpare,
 		p.ExitOpenat,
 		p.ExitOpenat2,
+		p.ExitOpenat2Spare,
+		p.ExitOpenatSpare,
 		p.ExitQuotactl,
 		p.ExitQuotactlFd,
 		p.ExitReadlink,

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"maps"
 	"runtime"
 	"slices"
 	"strings"
@@ -13,24 +14,29 @@ import (
 	"github.com/cilium/ebpf/link"
 	"github.com/cilium/ebpf/rlimit"
 
-	"github.com/mountsight/mountsight/internal/capability"
+	"github.com/mountsight/mountsight/internal/blind"
 )
 
 // load puts the programs for t.kind into the kernel and attaches them.
 func (t *Tracer) load() error {
-	if !capability.CanTrace() {
-		return errors.New("the process lacks CAP_BPF or CAP_PERFMON: run as root with both, or pass --tracer=none")
+	pid, namespace, err := t.config.Proc.Self()
+	if err != nil {
+		return err
+	}
+	t.pid = pid
+	if spot, barred := t.barrier(); barred {
+		return blind.Error{BlindSpot: spot}
 	}
 	// The cache is dropped on return: kernel BTF is large.
 	cache := btf.NewCache()
 	kernel, err := cache.Kernel()
 	if errors.Is(err, ebpf.ErrNotSupported) || errors.Is(err, fs.ErrNotExist) {
-		return errors.New("the kernel has no BTF: use one built with CONFIG_DEBUG_INFO_BTF, or pass --tracer=none")
+		return blind.Error{BlindSpot: blind.NoBTF}
 	} else if err != nil {
 		return fmt.Errorf("read the kernel's BTF: %w", err)
 	}
-	// Needed before Linux 5.11 only, and there a failure shows when loading.
-	_ = rlimit.RemoveMemlock()
+	// This fails only before Linux 5.11, where the limit may still be high enough.
+	memlockErr := rlimit.RemoveMemlock()
 
 	spec, err := loadBpf()
 	if err != nil {
@@ -41,25 +47,20 @@ func (t *Tracer) load() error {
 		return err
 	}
 	if err := errors.Join(
-		spec.Variables[bpfVarPidNamespace].Set(uint32(t.config.PIDNamespace)),
-		spec.Variables[bpfVarAgentPid].Set(uint32(t.config.PID)),
+		spec.Variables[bpfVarPidNamespace].Set(uint32(namespace)), spec.Variables[bpfVarAgentPid].Set(uint32(pid)),
 	); err != nil {
 		return err
 	}
 	t.collection, err = ebpf.NewCollectionWithOptions(spec, ebpf.CollectionOptions{Cache: cache})
-	if errors.Is(err, fs.ErrPermission) && !errors.As(err, new(*ebpf.VerifierError)) || isBareRefusal(err) {
-		return errors.New(
-			"the kernel refuses programs of this type (lockdown, an LSM or seccomp): " +
-				"allow them, or choose another --tracer",
-		)
-	} else if err != nil {
-		return fmt.Errorf("load programs: %w", err)
+	if err != nil {
+		return t.explain(err, memlockErr != nil)
 	}
-	for name, program := range t.collection.Programs {
+	// On one function the last program to be attached runs first, and a spare must run second.
+	for _, name := range slices.Backward(slices.Sorted(maps.Keys(t.collection.Programs))) {
 		if isStatProgram(name) {
 			continue
 		}
-		attached, err := link.AttachTracing(link.TracingOptions{Program: program})
+		attached, err := link.AttachTracing(link.TracingOptions{Program: t.collection.Programs[name]})
 		if err != nil {
 			return fmt.Errorf("attach %s: %w", name, err)
 		}
@@ -94,12 +95,6 @@ func describesRingRequests(kernel *btf.Spec) bool {
 		slices.ContainsFunc(request.Members, func(member btf.Member) bool { return member.Name == "cqe" })
 }
 
-// isBareRefusal tells a policy's refusal from the verifier's, which has a log.
-func isBareRefusal(err error) bool {
-	var verifier *ebpf.VerifierError
-	return errors.Is(err, fs.ErrPermission) && errors.As(err, &verifier) && len(verifier.Log) <= 1
-}
-
 // fexitPrograms picks the wrappers that this kernel has.
 func fexitPrograms(spec *ebpf.CollectionSpec, kernel *btf.Spec) (map[string]*ebpf.ProgramSpec, error) {
 	has := func(function string) bool {
@@ -115,7 +110,7 @@ func fexitPrograms(spec *ebpf.CollectionSpec, kernel *btf.Spec) (map[string]*ebp
 	}
 	chosen := map[string]*ebpf.ProgramSpec{}
 	for name, program := range spec.Programs {
-		call, ok := strings.CutPrefix(name, "exit_")
+		call, ok := strings.CutPrefix(strings.TrimSuffix(name, spareSuffix), "exit_")
 		if !ok || call == "write" {
 			continue
 		}
@@ -134,7 +129,7 @@ func fexitPrograms(spec *ebpf.CollectionSpec, kernel *btf.Spec) (map[string]*ebp
 		ofKubelet := !slices.ContainsFunc([]string{"open", "inotify", "getdents", "rename"}, func(prefix string) bool {
 			return strings.HasPrefix(call, prefix)
 		})
-		if !ofKubelet && call != "inotify_init" {
+		if !ofKubelet && call != "inotify_init" && !strings.HasSuffix(name, spareSuffix) {
 			for _, prefix := range compatPrefixes() {
 				if has(prefix + call) {
 					compat := program.Copy()

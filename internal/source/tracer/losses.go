@@ -13,6 +13,9 @@ var streams = map[bpfClass]fact.Streams{
 	bpfClassCLASS_WATCH: fact.Watches, bpfClassCLASS_COPY: fact.Copies,
 }
 
+// spareSuffix ends the name of a program that takes the calls which the kernel skips in another.
+const spareSuffix = "_spare"
+
 // lossCounts are the kernel's counts as they were when last read.
 type lossCounts struct {
 	at           time.Time
@@ -77,18 +80,40 @@ func (t *Tracer) nodeLoss() (lost fact.Lost) {
 			lost.Streams |= stream
 		}
 	}
-	// The kernel skips a program that is already running on the CPU. Whether
-	// that call was one of ours cannot be known.
-	for name, program := range t.collection.Programs {
-		stats, err := program.Stats()
-		if err != nil || stats.RecursionMisses == t.counts.skipped[name] {
-			continue
+	// Whose calls these were cannot be known.
+	for name, skipped := range t.unhandled() {
+		if skipped > t.counts.skipped[name] {
+			lost.Count += skipped - t.counts.skipped[name]
+			lost.Streams |= streamsOf(name)
+			t.counts.skipped[name] = skipped
 		}
-		lost.Count += stats.RecursionMisses - t.counts.skipped[name]
-		lost.Streams |= streamsOf(name)
-		t.counts.skipped[name] = stats.RecursionMisses
 	}
 	return lost
+}
+
+// unhandled counts, by program, the calls that the kernel skipped because the program
+// was already running on the CPU, less those that a spare took. Opens count together.
+func (t *Tracer) unhandled() map[string]uint64 {
+	skipped := t.skipped()
+	var spared uint64
+	if err := t.collection.Variables[bpfVarSpared].Get(&spared); err == nil {
+		skipped[bpfProgExitOpenat] -= min(spared, skipped[bpfProgExitOpenat])
+	}
+	return skipped
+}
+
+func (t *Tracer) skipped() map[string]uint64 {
+	skipped := map[string]uint64{}
+	for name, program := range t.collection.Programs {
+		stats, err := program.Stats()
+		if err != nil || stats.RecursionMisses == 0 || strings.HasSuffix(name, spareSuffix) {
+			continue
+		} else if strings.HasPrefix(name, "exit_open") {
+			name = bpfProgExitOpenat
+		}
+		skipped[name] += stats.RecursionMisses
+	}
+	return skipped
 }
 
 // streamsOf says which of a container's events a program reports.

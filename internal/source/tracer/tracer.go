@@ -11,12 +11,14 @@ import (
 	"time"
 
 	"github.com/cilium/ebpf"
+	"github.com/cilium/ebpf/features"
 	"github.com/cilium/ebpf/link"
 	"github.com/cilium/ebpf/ringbuf"
 
 	"github.com/mountsight/mountsight/internal/clock"
 	"github.com/mountsight/mountsight/internal/fact"
 	"github.com/mountsight/mountsight/internal/layout"
+	"github.com/mountsight/mountsight/internal/source/proc"
 )
 
 // Kind is a way to attach, as --tracer names it.
@@ -30,13 +32,32 @@ const (
 	None       Kind = "none"
 )
 
+// Candidates lists the ways to try for a choice, in order.
+func (k Kind) Candidates() []Kind {
+	switch {
+	case k == None:
+		return nil
+	case k != Auto:
+		return []Kind{k}
+	case DetachesSafely():
+		return []Kind{Fentry, Tracepoint}
+	default:
+		return []Kind{Tracepoint}
+	}
+}
+
+// DetachesSafely is false before Linux 6.9, where detaching a fentry program can
+// deadlock with a PID namespace that is ending, and so hang the node's pods.
+func DetachesSafely() bool {
+	version, err := features.LinuxVersionCode()
+	return err == nil && version >= 6<<16|9<<8
+}
+
 // Config says where the agent stands.
 type Config struct {
 	Clock *clock.Clock
-	// PIDNamespace is the inode number of the namespace whose processes are
-	// reported, and PID the agent's own number in it.
-	PIDNamespace uint64
-	PID          int
+	// Proc shows the processes that are reported.
+	Proc proc.FS
 	// Device finds the filesystem on a block device, or returns 0.
 	Device func(path string) fact.Dev
 	// SpeaksFor says whether a caller's calls on a volume of this type are its real writer's.
@@ -57,8 +78,10 @@ type Caller struct {
 // Tracer is a set of attached programs. Run may be called once. It, Repeats
 // and the Follow methods may run beside any other.
 type Tracer struct {
-	kind       Kind
-	config     Config
+	kind   Kind
+	config Config
+	// pid is the agent's own, as Proc shows it.
+	pid        int
 	collection *ebpf.Collection
 	links      []link.Link
 	reader     *ringbuf.Reader
@@ -134,7 +157,7 @@ func (t *Tracer) selfTest() error {
 			return errors.New("the programs attached, but the self-test event did not arrive: " +
 				"check that --path.procfs is a /proc that shows this process")
 		}
-		if e, ok := parseEvent(record.RawSample); ok && e.Op == bpfOpOP_READLINK && int(e.Pid) == t.config.PID {
+		if e, ok := parseEvent(record.RawSample); ok && e.Op == bpfOpOP_READLINK && int(e.Pid) == t.pid {
 			return nil
 		}
 	}

@@ -64,16 +64,13 @@ func newRig(t *testing.T, kind Kind) *rig {
 	r := &rig{node: sim.NewNode(t, sim.Options{SyncPeriod: time.Hour})}
 	procfs, err := proc.Open("/proc")
 	agenttest.Must(t, err)
-	pid, namespace, err := procfs.Self()
-	agenttest.Must(t, err)
 	r.Tracer, err = Open(
 		kind,
 		Config{
-			Clock:        clock.New(time.Now),
-			PID:          pid,
-			PIDNamespace: namespace,
-			Device:       func(string) fact.Dev { return 42 },
-			SpeaksFor:    anyone,
+			Clock:     clock.New(time.Now),
+			Proc:      procfs,
+			Device:    func(string) fact.Dev { return 42 },
+			SpeaksFor: anyone,
 		},
 	)
 	if err != nil && kind == Fentry && os.Getenv("MOUNTSIGHT_REQUIRE_FENTRY") == "" {
@@ -138,6 +135,7 @@ func TestTracers(t *testing.T) {
 			t.Run("stat", r.testStats)
 			t.Run("io_uring", r.testRing)
 			t.Run("stop signals", r.testStopSignals)
+			t.Run("preempted", r.testPreempted)
 			t.Run("flood", r.testFlood)
 		})
 	}
@@ -239,12 +237,16 @@ func (r *rig) testStopSignals(t *testing.T) {
 	c := r.node.AddPod(t, "stopping").
 		Start(t, sim.ContainerSpec{Command: sim.Shell("trap '' HUP TERM QUIT; echo ready; exec sleep 1000")})
 	c.WaitLine(t, "ready")
+	c.Exec(t, sim.Shell("kill -TERM 1; echo sent")...).WaitLine(t, "sent")
+	if got := only[fact.StopSignal](r.take(t)); len(got) > 0 {
+		t.Errorf("a signal from inside the pod was taken for the runtime's: %+v", got)
+	}
 	for _, sent := range []struct {
 		by     string
 		signal unix.Signal
 		want   int
 	}{
-		{"runc", unix.SIGTERM, 1}, {"crun", unix.SIGQUIT, 1}, {"runc", unix.SIGHUP, 0}, {"runcible", unix.SIGTERM, 0}, {"runc", unix.SIGKILL, 0},
+		{"runc", unix.SIGTERM, 1}, {"crun", unix.SIGQUIT, 1}, {"runc", unix.SIGHUP, 0}, {"3", unix.SIGTERM, 1}, {"sh", unix.SIGCONT, 0}, {"runc", unix.SIGKILL, 0},
 	} {
 		c.SignalAs(t, sent.by, sent.signal)
 		got := only[fact.StopSignal](r.take(t))

@@ -1,0 +1,35 @@
+package agent
+
+import (
+	"fmt"
+
+	"github.com/mountsight/mountsight/internal/blind"
+	"github.com/mountsight/mountsight/internal/source/inspect"
+	"github.com/mountsight/mountsight/internal/source/proc"
+	"github.com/mountsight/mountsight/internal/source/tracer"
+)
+
+// openTracer takes the first tracer that works. Only auto may end with none.
+func (a *Agent) openTracer(procfs proc.FS) (err error) {
+	config := tracer.Config{
+		Clock: a.clock, Proc: procfs, Device: a.mounts.Device,
+		SpeaksFor: inspect.NewWriters(a.KubeletRoot, procfs, a.mounts).SpeaksFor,
+	}
+	chosen := tracer.None
+	for _, kind := range a.Tracer.Candidates() {
+		a.tracer, err = tracer.Open(kind, config)
+		if err == nil {
+			chosen = kind
+			break
+		} else if a.Tracer != tracer.Auto {
+			return fmt.Errorf("cannot use --tracer=%s: %w", kind, err)
+		}
+		a.Log.Info("tracer not available", "tracer", kind, "why", err)
+	}
+	if err != nil {
+		a.blind = append(a.blind, blind.OfTracer(err))
+	}
+	a.Metrics.SetTracer(string(chosen), err != nil)
+	a.Log.Info("tracer chosen", "tracer", chosen)
+	return nil
+}
