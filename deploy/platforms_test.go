@@ -29,6 +29,11 @@ func TestDefaultsSuitSecurityModules(t *testing.T) {
 	expect(t, "AppArmor beside the user's annotation", pod.Spec.SecurityContext.AppArmorProfile, nil)
 }
 
+func TestRaiseMemlock(t *testing.T) {
+	agent := agentPod(t, render(t, withImage, "--set=raiseMemlock=true")).Spec.Containers[0]
+	expect(t, "SYS_RESOURCE", slices.Contains(agent.SecurityContext.Capabilities.Add, "SYS_RESOURCE"), true)
+}
+
 func TestPriority(t *testing.T) {
 	objects := render(t, withImage)
 	class := chart.Decode[schedulingv1.PriorityClass](t, objects, "PriorityClass")

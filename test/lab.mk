@@ -1,5 +1,5 @@
 # Tests on a real kubelet. They need root; see docs/testing.md.
-.PHONY: e2e e2e-programs e2e-churn e2e-quota lab-install
+.PHONY: e2e e2e-programs e2e-nodes e2e-churn e2e-quota lab-install
 
 # E2E_SKIP names further tests to leave out.
 # E2E_FLAGS go to go test, as in: make e2e E2E_FLAGS='-run TestAPIOutage'
@@ -10,12 +10,22 @@ lab-install:
 	test/lab/minicluster install 1.25.3
 
 e2e: lab-install
-	$(E2E) -timeout 40m -skip 'TestChurn|TestProgramsOlder|TestKubeletRefusesQuota$(E2E_SKIP:%=|%)' $(E2E_FLAGS)
+	$(E2E) -timeout 40m -skip 'TestNodes|TestChurn|TestProgramsOlder|TestKubeletRefusesQuota$(E2E_SKIP:%=|%)' $(E2E_FLAGS)
 
 # make e2e runs only the quick rows of this test. See docs/programs.md.
 e2e-programs: lab-install deploy-tools
 	test/lab/minicluster install-programs
 	$(E2E) -timeout 20m -run TestPrograms -programs.all $(E2E_FLAGS)
+
+# NODES chooses environments by name, as in: make e2e-nodes NODES='usual|gvisor'. See docs/testing.md.
+NODES ?= .
+NEW_RUNC := $(HOME)/.cache/mountsight/runtimes/bin
+$(NEW_RUNC)/runc:
+	micromamba create -qy -p $(dir $(NEW_RUNC)) -c conda-forge runc=1.4
+
+e2e-nodes: lab-install guest-install deploy-tools $(NEW_RUNC)/runc
+	LAB_NEW_RUNC=$(NEW_RUNC) $(E2E) -timeout 3h -run 'TestNodes/$(subst |,|TestNodes/,$(NODES))' $(E2E_FLAGS)
+	$(if $(shell echo arm64 | grep -E '$(NODES)'),$(MAKE) test-arm64)
 
 e2e-churn: lab-install
 	$(E2E) -timeout 40m -run TestChurn -churn 20m $(E2E_FLAGS)

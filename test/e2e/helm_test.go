@@ -165,7 +165,7 @@ func awaitAgents(t *testing.T, node *lab.Node) {
 // requireLeastPrivilege asks the kernel, not the pod's spec.
 func requireLeastPrivilege(t *testing.T, node *lab.Node) {
 	pid := strings.TrimSpace(node.Run(t, "busybox", "pidof", "mountsight"))
-	const want uint64 = 1<<unix.CAP_BPF | 1<<unix.CAP_PERFMON | 1<<unix.CAP_SYS_RESOURCE | 1<<unix.CAP_SYS_PTRACE | 1<<unix.CAP_DAC_READ_SEARCH
+	const want uint64 = 1<<unix.CAP_BPF | 1<<unix.CAP_PERFMON | 1<<unix.CAP_SYS_PTRACE | 1<<unix.CAP_DAC_READ_SEARCH
 	requireContains(t, node.Run(t, "cat", "/proc/"+pid+"/status"), fmt.Sprintf("CapBnd:\t%016x", want),
 		"NoNewPrivs:\t1", "Seccomp:\t2")
 }

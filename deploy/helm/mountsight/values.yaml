@@ -17,8 +17,9 @@ stateDir: /var/lib/mountsight
 
 # auto, fentry, tracepoint or none. With none, BPF and PERFMON are not granted.
 tracer: auto
-# Grants SYS_RESOURCE, without which the tracer does not load on Linux 5.10.
-raiseMemlock: true
+# Grants SYS_RESOURCE, without which the tracer does not load on Linux 5.10. With auto,
+# helm install and upgrade look for such a node; helm template and Argo CD cannot.
+raiseMemlock: auto
 
 # How long something may be late before it is a finding.
 grace:

@@ -25,13 +25,22 @@ labels:
 {{ if and (not .Values.priorityClassName) (.Values.priorityClass).create }}true{{ end }}
 {{- end }}
 
+{{/* Not empty if a node needs SYS_RESOURCE. A node that is itself a container may not have it to give. */}}
+{{- define "mountsight.raiseMemlock" -}}
+{{- if eq (toString .Values.raiseMemlock) "auto" -}}
+{{- range (lookup "v1" "Node" "" "").items -}}
+{{- if regexMatch `^(4|5\.([0-9]|10))\.` .status.nodeInfo.kernelVersion }}true{{ end -}}
+{{- end -}}
+{{- else if .Values.raiseMemlock }}true{{ end -}}
+{{- end }}
+
 {{- define "mountsight.capabilities" -}}
 {{- if ne .Values.tracer "none" -}}
 # Load the tracer and make its maps.
 - BPF
 # Attach it, and let it read kernel structures.
 - PERFMON
-{{- if .Values.raiseMemlock }}
+{{- if include "mountsight.raiseMemlock" . }}
 # Raise its own limit on locked memory, which BPF maps count against before Linux 5.11.
 - SYS_RESOURCE
 {{- end }}
