@@ -1,49 +1,15 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 // What all of a container's events share: recognising a volume file, naming the
-// caller, rationing the events, and owning up to those that are lost.
+// caller, and sending.
 #pragma once
-#include "task.h"
+#include "budget.h"
 
 // A key more deeply nested than this is not recognised. Every open on the node
 // pays for each level.
 #define KEY_DEPTH 6
 
-#define BUDGET_WINDOW (4 * SECOND)
-#define OPEN_BUDGET 8192
-#define OTHER_BUDGET 1024
-
 // The most names that lead from the root of a filesystem to a copy.
 #define MOST_NAMES 20
-
-struct budget {
-	u64 window_start;
-	u32 spent[CLASS_COUNT];
-};
-
-struct {
-	__uint(type, BPF_MAP_TYPE_LRU_HASH);
-	__uint(max_entries, 4096);
-	__type(key, u64); // container
-	__type(value, struct budget);
-} budgets SEC(".maps");
-
-struct loss_key {
-	u64 container;
-	u64 class;
-};
-
-// Containers that have lost events, with the name of their cgroup. User space
-// takes the entries out.
-struct {
-	__uint(type, BPF_MAP_TYPE_HASH);
-	__uint(map_flags, BPF_F_NO_PREALLOC);
-	__uint(max_entries, 2048);
-	__type(key, struct loss_key);
-	__uint(value_size, NAME_BYTES);
-} losses SEC(".maps");
-
-// Lost events that losses accounts for.
-u64 dropped_in_containers;
 
 struct inode_key {
 	u64 inode;
@@ -51,12 +17,7 @@ struct inode_key {
 };
 
 // The volume directories that user space knows.
-struct {
-	__uint(type, BPF_MAP_TYPE_LRU_HASH);
-	__uint(max_entries, 8192);
-	__type(key, struct inode_key);
-	__type(value, u8);
-} volumes SEC(".maps");
+LRU_MAP(volumes, 8192, struct inode_key, u8);
 
 static __always_inline bool is_volume(struct dentry *dentry)
 {
@@ -121,39 +82,6 @@ static __always_inline void note_inode(struct event *e, struct inode *inode)
 	e->header.file.inode_generation = BPF_CORE_READ(inode, i_generation);
 }
 
-// note_loss spends the event in slot on saying that the container has lost one.
-__noinline int note_loss(u32 slot, u64 container, u32 class)
-{
-	struct event *e = bpf_map_lookup_elem(&scratch, &slot);
-	struct loss_key key = { serial_of(container), class };
-	struct cgroup *cgroup = (void *)container;
-
-	if (!e || class >= CLASS_COUNT)
-		return 0;
-	if (!bpf_map_lookup_elem(&losses, &key)) {
-		bpf_probe_read_kernel_str(e->text, NAME_BYTES, BPF_CORE_READ(cgroup, kn, name));
-		if (bpf_map_update_elem(&losses, &key, e->text, BPF_ANY)) {
-			__sync_fetch_and_add(&dropped[class], 1);
-			return 0;
-		}
-	}
-	__sync_fetch_and_add(&dropped_in_containers, 1);
-	return 0;
-}
-
-__noinline int within_budget(u64 container, u32 class)
-{
-	u64 serial = serial_of(container);
-	struct budget *budget = bpf_map_lookup_elem(&budgets, &serial);
-	struct budget fresh = { .window_start = bpf_ktime_get_ns() };
-
-	if (!budget || fresh.window_start - budget->window_start > BUDGET_WINDOW) {
-		bpf_map_update_elem(&budgets, &serial, &fresh, BPF_ANY);
-		return true;
-	}
-	return budget->spent[class & (CLASS_COUNT - 1)]++ < (class == CLASS_OPEN ? OPEN_BUDGET : OTHER_BUDGET);
-}
-
 static __always_inline enum class class_of(enum op op)
 {
 	if (op == OP_COPY)
@@ -183,7 +111,7 @@ __noinline int send(u32 slot, u64 container, u64 path, u64 leaf, u64 last)
 	if (!e)
 		return false;
 	class = class_of(e->header.op);
-	if (!within_budget(container, class)) {
+	if (!within_budget(slot, container, class)) {
 		note_loss(slot, container, class);
 		return false;
 	}

@@ -24,12 +24,7 @@ struct activity {
 
 const struct activity no_activity = {};
 
-struct {
-	__uint(type, BPF_MAP_TYPE_LRU_HASH);
-	__uint(max_entries, 1024);
-	__type(key, u64); // container
-	__type(value, struct activity);
-} activities SEC(".maps");
+LRU_MAP(activities, 1024, u64, struct activity);
 
 // A copy is known by its place, because a rewrite can give it a new inode.
 struct copy_key {
@@ -44,12 +39,7 @@ struct copy {
 };
 
 // User space adds the copies that it knows from a checkpoint.
-struct {
-	__uint(type, BPF_MAP_TYPE_LRU_HASH);
-	__uint(max_entries, 8192);
-	__type(key, struct copy_key);
-	__type(value, struct copy);
-} copies SEC(".maps");
+TWIN_MAPS(copies, 8192, 8192, struct copy_key, struct copy);
 
 // Every open on the node asks this, so it is an array and not a hash: one entry
 // for each remainder of a directory's inode number.
@@ -112,7 +102,7 @@ __noinline int send_copy(u32 slot, u64 container, u64 dentry)
 	note_copy(e, &key, (void *)dentry);
 	if (!send(slot, container, 0, dentry, 0))
 		return 0;
-	bpf_map_update_elem(&copies, &key, &copy, BPF_ANY);
+	twin_put(copies, e->header.heavy, &key, &copy);
 	marked = copy_directory(key.directory);
 	if (marked)
 		*marked = 1;
@@ -202,7 +192,7 @@ __noinline int on_copy_open(u32 slot, u64 leaf)
 	if (!e || !BPF_CORE_READ(dentry, d_inode, i_nlink))
 		return 0;
 	note_copy(e, &key, dentry);
-	copy = bpf_map_lookup_elem(&copies, &key);
+	copy = twin_find(copies, &key);
 	if (!copy)
 		return 0;
 	container = container_cgroup((u64)current_task());

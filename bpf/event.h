@@ -66,11 +66,13 @@ struct header {
 	u8 comm[16];
 	enum op op;
 	enum target target;
-	u8 padding[6];
+	bool heavy; // its container is making more than its share of events
+	u8 padding[5];
 	// Must come last: with the text it forms a key of the roots trie.
 	u32 prefix_bits;
 };
 
+#define RING_BYTES (2 << 20)
 #define PATH_BYTES 1024
 #define NAME_BYTES 256
 #define TEXT_BYTES 2048
@@ -84,8 +86,36 @@ struct event {
 
 struct {
 	__uint(type, BPF_MAP_TYPE_RINGBUF);
-	__uint(max_entries, 2 << 20);
+	__uint(max_entries, RING_BYTES);
 } events SEC(".maps");
+
+// An LRU map forgets whoever is quietest, so a flood would cost the others their
+// entries. Each such map has a twin, which takes those of heavy containers.
+#define TWIN_MAPS(name, entries, heavy_entries, key_type, value_type) \
+	LRU_MAP(name, entries, key_type, value_type); \
+	LRU_MAP(name##_heavy, heavy_entries, key_type, value_type)
+
+#define LRU_MAP(name, entries, key_type, value_type) \
+	struct { \
+		__uint(type, BPF_MAP_TYPE_LRU_HASH); \
+		__uint(max_entries, entries); \
+		__type(key, key_type); \
+		__type(value, value_type); \
+	} name SEC(".maps")
+
+#define twin_find(name, key) (bpf_map_lookup_elem(&name, key) ?: bpf_map_lookup_elem(&name##_heavy, key))
+
+#define twin_put(name, heavy, key, value) \
+	do { \
+		if ((heavy) && !bpf_map_lookup_elem(&name, key)) \
+			bpf_map_update_elem(&name##_heavy, key, value, BPF_ANY); \
+		else \
+			bpf_map_update_elem(&name, key, value, BPF_ANY); \
+	} while (0)
+
+// twin_take says whether the key was there. The lookup spares an absent key the lock.
+#define twin_take(name, key) \
+	(twin_find(name, key) && (!bpf_map_delete_elem(&name, key) + !bpf_map_delete_elem(&name##_heavy, key)))
 
 // One slot for each system call, since fexit programs can preempt each other,
 // and one for each of the other hooks.

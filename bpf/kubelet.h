@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 // The kubelet's side: changes under its pods directory, and project quotas.
 #pragma once
-#include "task.h"
+#include "budget.h"
 
 // Every absolute path by which the pods directory is known, with a final slash.
 struct root {
@@ -31,17 +31,33 @@ static __always_inline bool is_dot_dot(const char *name)
 	return name[0] == '.' && name[1] == '.';
 }
 
+// A kubelet can run in a container, as under kind, but its parent is then no pod's
+// cgroup, whose name has at least "pod" and 32 digits.
+static __always_inline bool is_in_pod(u64 container)
+{
+	u32 first = 0, size = sizeof("pod") + 32;
+	char *name = bpf_map_lookup_elem(&ruler, &first);
+	struct cgroup *cgroup = (void *)container;
+
+	return cgroup && name &&
+	       bpf_probe_read_kernel_str(name, size, BPF_CORE_READ(cgroup, self.parent, cgroup, kn, name)) == size;
+}
+
 // submit_call adds what user space needs to tell the kubelet from a process
 // that only uses the same paths.
 __noinline int submit_call(u32 slot, bool urgent)
 {
 	struct event *e = bpf_map_lookup_elem(&scratch, &slot);
 	struct task_struct *task = current_task();
+	u64 container = container_cgroup((u64)task);
 
 	if (!e)
 		return 0;
+	// Any pod can make the kubelet's paths in its own filesystem.
+	if (is_in_pod(container) && !within_budget(slot, container, CLASS_KUBELET))
+		return note_loss(slot, container, CLASS_KUBELET);
 	e->header.mount_namespace = BPF_CORE_READ(task, nsproxy, mnt_ns, ns.inum);
-	append_cgroup(e, container_cgroup((u64)task));
+	append_cgroup(e, container);
 	if (!submit(e, urgent))
 		__sync_fetch_and_add(&dropped[CLASS_KUBELET], 1);
 	return 0;

@@ -12,12 +12,7 @@ struct known_path {
 	u32 dev;
 };
 
-struct {
-	__uint(type, BPF_MAP_TYPE_LRU_HASH);
-	__uint(max_entries, 8192);
-	__type(key, u64); // path_hash
-	__type(value, struct known_path);
-} known_paths SEC(".maps");
+LRU_MAP(known_paths, 8192, u64, struct known_path); // by path_hash
 
 __noinline u64 path_hash(u64 container, u64 path)
 {
@@ -51,6 +46,8 @@ __noinline int on_volume_open(u32 slot, u64 leaf, u64 generation, u64 path)
 	known.dev = e->header.file.dev;
 	if (!send_first(slot, container, leaf, generation))
 		return 0;
+	if (e->header.heavy)
+		return true;
 	hash = path_hash(container, path);
 	bpf_map_update_elem(&known_paths, &hash, &known, BPF_ANY);
 	return true;

@@ -20,31 +20,21 @@ struct open_count {
 	u32 zero;
 };
 
-struct {
-	__uint(type, BPF_MAP_TYPE_LRU_HASH);
-	__uint(max_entries, 16384);
-	__type(key, struct open_key);
-	__type(value, struct open_count);
-} open_counts SEC(".maps");
+TWIN_MAPS(open_counts, 16384, 32768, struct open_key, struct open_count);
 
 // By PID. User space adds the readers that it knows from a checkpoint.
-struct {
-	__uint(type, BPF_MAP_TYPE_LRU_HASH);
-	__uint(max_entries, 16384);
-	__type(key, u32);
-	__type(value, u8);
-} readers SEC(".maps");
+TWIN_MAPS(readers, 16384, 16384, u32, u8);
 
 static __always_inline bool is_regular(struct inode *inode)
 {
 	return (BPF_CORE_READ(inode, i_mode) & S_IFMT) == S_IFREG;
 }
 
-static __always_inline void follow(u32 pid)
+static __always_inline void follow(struct event *e, u32 pid)
 {
 	u8 present = 1;
 
-	bpf_map_update_elem(&readers, &pid, &present, BPF_ANY);
+	twin_put(readers, e->header.heavy, &pid, &present);
 }
 
 // fact.Repeats.Add does the same for the opens of short-lived children.
@@ -73,11 +63,11 @@ __noinline int send_first(u32 slot, u64 container, u64 leaf, u64 last)
 {
 	struct event *e = bpf_map_lookup_elem(&scratch, &slot);
 	u64 now = bpf_ktime_get_ns();
-	struct open_count *count;
+	struct open_count *count, first = { .first = now, .last = now, .last_spaced = now, .opens = 1, .spaced = 1 };
 
 	if (!e)
 		return false;
-	count = bpf_map_lookup_elem(&open_counts, &e->header.file);
+	count = twin_find(open_counts, &e->header.file);
 	if (count) {
 		count_repeat(count, now);
 		return false;
@@ -85,10 +75,8 @@ __noinline int send_first(u32 slot, u64 container, u64 leaf, u64 last)
 	// If the event is lost, the next open is the first again.
 	if (!send(slot, container, 0, leaf, last))
 		return false;
-	bpf_map_update_elem(&open_counts, &e->header.file,
-			    &(struct open_count){ .first = now, .last = now, .last_spaced = now, .opens = 1, .spaced = 1 },
-			    BPF_ANY);
-	follow(e->header.pid);
+	twin_put(open_counts, e->header.heavy, &e->header.file, &first);
+	follow(e, e->header.pid);
 	return true;
 }
 
@@ -99,7 +87,7 @@ static __always_inline int on_exec(u32 slot)
 	struct event *e;
 	u64 container;
 
-	if (!bpf_map_lookup_elem(&readers, &pid))
+	if (!twin_find(readers, &pid))
 		return 0;
 	e = new_event(slot, OP_EXEC, 0);
 	container = container_cgroup((u64)task);
@@ -121,7 +109,7 @@ static __always_inline int on_exit(u32 slot)
 	if (BPF_CORE_READ(task, signal, live.counter))
 		return 0;
 	pid = visible_pid((u64)task);
-	if (!bpf_map_lookup_elem(&readers, &pid) || bpf_map_delete_elem(&readers, &pid))
+	if (!twin_take(readers, &pid))
 		return 0;
 	e = new_event(slot, OP_EXIT, 0);
 	container = container_cgroup((u64)task);
@@ -129,6 +117,6 @@ static __always_inline int on_exit(u32 slot)
 		return 0;
 	e->header.argument = pointer_at(children) != children;
 	if (send(slot, container, 0, 0, 0) && e->header.top_pid != pid)
-		follow(e->header.parent_pid);
+		follow(e, e->header.parent_pid);
 	return 0;
 }

@@ -29,12 +29,7 @@ struct stat_target {
 };
 
 // User space fills this, and sets stats_wanted, while some container is new to it.
-struct {
-	__uint(type, BPF_MAP_TYPE_LRU_HASH);
-	__uint(max_entries, 16384);
-	__type(key, struct stat_key);
-	__type(value, struct stat_target);
-} stat_targets SEC(".maps");
+LRU_MAP(stat_targets, 16384, struct stat_key, struct stat_target);
 
 u8 stats_wanted;
 
@@ -43,12 +38,7 @@ struct stat_count {
 	u64 reported;
 };
 
-struct {
-	__uint(type, BPF_MAP_TYPE_LRU_HASH);
-	__uint(max_entries, 4096);
-	__type(key, struct stat_key);
-	__type(value, struct stat_count);
-} stat_counts SEC(".maps");
+LRU_MAP(stat_counts, 4096, struct stat_key, struct stat_count);
 
 // Every tmpfs numbers its inodes from 1, so replicas' Secrets differ in nothing but the device.
 static __always_inline void read_stat(struct stat_key *key, void *result, bool is_statx)

@@ -11,12 +11,7 @@ struct watch_key {
 	s32 wd;
 };
 
-struct {
-	__uint(type, BPF_MAP_TYPE_LRU_HASH);
-	__uint(max_entries, 8192);
-	__type(key, struct watch_key);
-	__type(value, u8);
-} watches SEC(".maps");
+TWIN_MAPS(watches, 8192, 8192, struct watch_key, u8);
 
 // A recursive watcher is refused once for each directory. Reporting them all
 // would spend its budget, and the loss would hide the refusal itself.
@@ -29,12 +24,7 @@ struct refusal {
 };
 
 // Containers in which a process was refused, and the last such process.
-struct {
-	__uint(type, BPF_MAP_TYPE_LRU_HASH);
-	__uint(max_entries, 1024);
-	__type(key, u64);
-	__type(value, struct refusal);
-} refused SEC(".maps");
+LRU_MAP(refused, 1024, u64, struct refusal);
 
 #define RECENT_MARKS 4
 
@@ -107,10 +97,10 @@ __noinline int on_watch_set(u32 slot, u64 container, int fd, u32 mask, int wd)
 	if (!send(slot, container, 0, (u64)leaf, (u64)last))
 		return 0;
 	key.pid = e->header.pid;
-	bpf_map_update_elem(&watches, &key, &present, BPF_ANY);
+	twin_put(watches, e->header.heavy, &key, &present);
 	key.fd = fd;
 	key.wd = wd;
-	bpf_map_update_elem(&watches, &key, &present, BPF_ANY);
+	twin_put(watches, e->header.heavy, &key, &present);
 	return 0;
 }
 
@@ -138,7 +128,7 @@ __noinline int on_watch_failed(u32 slot, u32 op, u64 path, long result)
 	if (!e || !container || !identify_in(e))
 		return 0;
 	key.pid = e->header.pid;
-	if (!bpf_map_lookup_elem(&watches, &key))
+	if (!twin_find(watches, &key))
 		path = 0;
 	if (at_limit ? note_refusal(serial_of(container), key.pid) : path != 0)
 		send(slot, container, path, 0, 0);
@@ -169,7 +159,7 @@ __noinline int on_watch_removed(u32 slot, int fd, int wd)
 	struct event *e = new_event(slot, OP_WATCH_REMOVE, wd);
 	u64 container;
 
-	if (!e || bpf_map_delete_elem(&watches, &key))
+	if (!e || !twin_take(watches, &key))
 		return 0;
 	e->header.fd = fd;
 	container = container_cgroup((u64)current_task());

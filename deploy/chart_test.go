@@ -90,6 +90,11 @@ func TestNoTracerNeedsNoBPF(t *testing.T) {
 	expect(t, "volumes", len(pod.Volumes), 3)
 }
 
+func TestNoWatchNeedsNoRightToConfigMaps(t *testing.T) {
+	expect(t, "permissions", permissions(t, render(t, withImage, "--set=configMaps.watch=false")),
+		"pods:list,watch csinodes:list,watch events:list")
+}
+
 func TestValuesReachTheAgent(t *testing.T) {
 	digest := "sha256:" + strings.Repeat("a", 64)
 	objects := render(t, everything, "--set=image.digest="+digest)

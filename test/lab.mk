@@ -27,8 +27,9 @@ e2e-nodes: lab-install guest-install deploy-tools $(NEW_RUNC)/runc
 	LAB_NEW_RUNC=$(NEW_RUNC) $(E2E) -timeout 3h -run 'TestNodes/$(subst |,|TestNodes/,$(NODES))' $(E2E_FLAGS)
 	$(if $(shell echo arm64 | grep -E '$(NODES)'),$(MAKE) test-arm64)
 
+CHURN ?= 20m
 e2e-churn: lab-install
-	$(E2E) -timeout 40m -run TestChurn -churn 20m $(E2E_FLAGS)
+	$(E2E) -timeout 0 -run TestChurn -churn $(CHURN) $(E2E_FLAGS)
 
 # The guest is too slow to compile in, so everything is built here first.
 e2e-quota: lab-install guest-install

@@ -27,9 +27,9 @@ test-kernels: guest-install
 	$(call build_for_guest,x86_64,amd64,386)
 	set -e; for kernel in $(KERNELS); do test/guest/vmrun $$kernel test/guest/run-tests; done
 
-# ARM64_CASES chooses among test/cases. The guest has no xfsprogs.
+# ARM64_CASES chooses among test/cases. The guest has no xfsprogs, and emulation cannot carry the tests of load.
 ARM64_CASES ?= .
 test-arm64:
 	test/guest/install qemu-system-aarch64:qemu-system-arm
 	$(call build_for_guest,aarch64,arm64,arm)
-	VMRUN_TIMEOUT=10800 test/guest/vmrun arm64 test/guest/run-tests '$(ARM64_CASES)' 'Quota|Project'
+	VMRUN_TIMEOUT=10800 test/guest/vmrun arm64 test/guest/run-tests '$(ARM64_CASES)' 'Quota|Project|Overflow|Flood|Load|StayInThe|Vanish|Stuck|Memory|Burst|Random'

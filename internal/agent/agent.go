@@ -49,8 +49,10 @@ type Config struct {
 	Tracer                           tracer.Kind
 	Graces                           model.Graces
 	CompareSecrets, ProbeCSI, Events bool
-	TakeDigests                      bool
+	TakeDigests, SkipConfigMaps      bool
 	StateDir                         string
+	// MemoryLimit is in bytes, and 0 for none.
+	MemoryLimit int64
 	// Once makes a single pass, without BPF or inotify.
 	Once bool
 	Log  *slog.Logger
@@ -136,7 +138,7 @@ func New(ctx context.Context, config Config) (_ *Agent, err error) {
 		Graces: a.Graces, PodsDir: inspect.PodsDir(a.KubeletRoot), Once: a.Once, Observer: observer{a},
 		Traced: a.tracer != nil, SeesWrites: a.tracer != nil && a.tracer.Kind() == tracer.Tracepoint,
 		API: a.kube != nil, CompareSecrets: a.CompareSecrets, TakesDigests: a.TakeDigests, Key: a.key,
-		Blind: a.blind, WhenDenied: procfs.WhyDenied(),
+		SkipConfigMaps: a.SkipConfigMaps, Blind: a.blind, WhenDenied: procfs.WhyDenied(),
 	}, a.clock.Now())
 	a.node = a.engine.Model
 	restore()
@@ -160,7 +162,7 @@ func (a *Agent) openSources(procfs proc.FS) (err error) {
 		a.kube, err = kube.New(kube.Config{
 			REST:      a.REST,
 			Node:      a.Node,
-			Secrets:   a.CompareSecrets,
+			Watching:  fact.Watching{ConfigMaps: !a.SkipConfigMaps, Secrets: a.CompareSecrets},
 			Key:       a.key,
 			Clock:     a.clock,
 			Log:       a.Log,
@@ -253,7 +255,7 @@ func (a *Agent) Run(ctx context.Context) (*report.Snapshot, error) {
 	}
 	a.close()
 	sources.Wait()
-	return a.engine.Snapshot(report.Request{Volumes: true, Deliveries: a.Once}), err
+	return a.engine.Snapshot(report.Request{Volumes: a.Once, Deliveries: a.Once}), err
 }
 
 func (a *Agent) close() {

@@ -29,6 +29,8 @@ type loop struct {
 	jobs    chan inspect.Job
 	results chan result
 	plan    plan
+	// memory is nil without a limit.
+	memory *memory
 
 	// rulesAt is when the rules must run next, and rulesNotBefore rations that.
 	nextTick, rulesAt, rulesNotBefore time.Time
@@ -44,10 +46,14 @@ type result struct {
 }
 
 func newLoop(a *Agent) *loop {
-	return &loop{
+	l := &loop{
 		Agent: a, jobs: make(chan inspect.Job, 1), results: make(chan result, 1),
 		plan: newPlan(), askedEvents: map[string]time.Time{}, startedAt: a.clock.Now(),
 	}
+	if a.MemoryLimit > 0 {
+		l.memory = newMemory(a.MemoryLimit)
+	}
+	return l
 }
 
 // inspect does the loop's file I/O, one job at a time.
@@ -89,6 +95,7 @@ func (l *loop) run(ctx context.Context) error {
 		}
 
 		now := l.node.Now
+		l.keepBudget()
 		if !now.Before(l.nextTick) {
 			pace := paceOf(l.node, l.tick)
 			l.nextTick, l.rulesAt = now.Add(pace.tick), now
@@ -123,7 +130,9 @@ func (l *loop) snapshot(request report.Request) *report.Snapshot {
 	if l.plan.busy && l.node.Now.Sub(l.plan.busySince) > longestJob {
 		return nil
 	}
-	l.runRules()
+	if request.Rest == nil {
+		l.runRules()
+	}
 	snapshot := l.engine.Snapshot(request)
 	// A process that never read makes no event when it exits, and it may be all that holds up a gate.
 	for _, d := range snapshot.Deliveries {

@@ -25,6 +25,11 @@ const (
 	// re-arm without BPF, a log directory, a container's command.
 	followUp = 400 * time.Millisecond
 
+	// A pod that costs more than lightPod waits for those that cost less, and is looked at alone.
+	lightPod = 128 << 10
+	// longestWait keeps the light ones from starving it, and bounds its rest between two looks.
+	longestWait = 10 * time.Second
+
 	maxPodsPerJob = 32
 	maxPlaced     = 1024
 )
@@ -39,6 +44,8 @@ type plan struct {
 	// notBefore keeps a pod that is costly to read from taking all the time.
 	notBefore map[string]time.Time
 	followUps map[string]bool
+	// heavyAt is when a costly pod was last looked at.
+	heavyAt time.Time
 
 	// job collects everything but the pods that were asked for.
 	job               inspect.Job
@@ -119,14 +126,7 @@ func (p *plan) next(n *model.Node) (inspect.Job, bool) {
 	job := p.job
 	job.Hurry = !p.listedAll()
 
-	var due []string
-	for uid, at := range p.looks {
-		if !at.After(n.Now) {
-			due = append(due, uid)
-		}
-	}
-	slices.SortFunc(due, func(a, b string) int { return p.looks[a].Compare(p.looks[b]) })
-	due = due[:min(len(due), maxPodsPerJob)]
+	due := p.due(n)
 	for _, uid := range due {
 		delete(p.looks, uid)
 	}
@@ -154,6 +154,28 @@ func (p *plan) next(n *model.Node) (inspect.Job, bool) {
 	return job, true
 }
 
+// due picks the pods for the next job, longest waiting first.
+func (p *plan) due(n *model.Node) []string {
+	var light, heavy []string
+	for uid, at := range p.looks {
+		if pod := n.Pods[uid]; at.After(n.Now) {
+			continue
+		} else if pod != nil && pod.Cost() > lightPod {
+			heavy = append(heavy, uid)
+		} else {
+			light = append(light, uid)
+		}
+	}
+	byTime := func(a, b string) int { return p.looks[a].Compare(p.looks[b]) }
+	slices.SortFunc(light, byTime)
+	light = light[:min(len(light), maxPodsPerJob)]
+	if len(heavy) > 0 && (len(light) == 0 || n.Now.Sub(p.heavyAt) > longestWait) {
+		p.heavyAt = n.Now
+		return append(light, slices.MinFunc(heavy, byTime))
+	}
+	return light
+}
+
 // finish says whether the job was only routine.
 func (p *plan) finish(n *model.Node, r result) bool {
 	p.busy = false
@@ -167,7 +189,11 @@ func (p *plan) finish(n *model.Node, r result) bool {
 				}
 			}
 		case *fact.PodScan:
-			p.notBefore[f.UID] = n.Now.Add(min(dutyCycle*f.Took, time.Second))
+			rest := min(dutyCycle*f.Took, time.Second)
+			if pod := n.Pods[f.UID]; pod != nil && pod.Cost() > lightPod {
+				rest = min(5*dutyCycle*f.Took, longestWait)
+			}
+			p.notBefore[f.UID] = n.Now.Add(rest)
 			if p.followUps[f.UID] && !f.Gone {
 				p.look(f.UID, n.Now.Add(followUp))
 			}

@@ -21,6 +21,8 @@ type saver struct {
 	revision uint64
 	forced   bool
 	savedAt  time.Time
+	// took is how long the last encoding held up the model.
+	took time.Duration
 	// writing has a token in it while a write is under way, which owns failing.
 	writing chan struct{}
 	failing bool
@@ -81,7 +83,7 @@ func (s *saver) force() { s.forced = true }
 func (s *saver) offer() {
 	n := s.node
 	age := n.Now.Sub(s.savedAt)
-	if age < saveGap || age < saveAnyway && n.Revision == s.revision && !s.forced {
+	if age < max(saveGap, 5*dutyCycle*s.took) || age < saveAnyway && n.Revision == s.revision && !s.forced {
 		return
 	}
 	select {
@@ -95,12 +97,14 @@ func (s *saver) offer() {
 func (s *saver) start() {
 	n := s.node
 	s.revision, s.forced, s.savedAt = n.Revision, s.failing, n.Now
+	began := time.Now()
 	data, err := checkpoint.Checkpoint{
 		BootID: s.bootID,
 		Epoch:  s.clock.Epoch(),
 		Key:    s.key,
 		State:  s.engine.State(),
 	}.Encode()
+	s.took = time.Since(began)
 	go func() {
 		defer func() { <-s.writing }()
 		if err == nil {

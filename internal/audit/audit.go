@@ -43,7 +43,7 @@ type Item struct {
 	onDisk     bool
 	nextReason string
 	worstPod   string
-	pods       map[string]bool
+	lastPod    string
 }
 
 // Best first.
@@ -56,30 +56,47 @@ var (
 
 // Items returns one for each workload, container and object, worst first.
 func Items(deliveries []api.Delivery) []Item {
-	items, index := []Item{}, map[[4]string]int{}
+	var tally Tally
 	for _, d := range deliveries {
-		// With the API, files of no known object are tokens and labels, or a Secret's that was not compared.
-		current, _, _ := currentOf(d)
-		if d.Container == "" || layout.IsServiceAccountVolume(d.Volume) ||
-			d.Object == "" && d.Workload != "" && current != No {
-			continue
-		}
-		id := [4]string{
-			d.Namespace,
-			cmp.Or(d.Workload, "pod/"+cmp.Or(d.Pod, d.PodUID)),
-			d.Container,
-			cmp.Or(d.Object, "volume/"+d.Volume),
-		}
-		if _, known := index[id]; !known {
-			index[id] = len(items)
-			items = append(items, Item{
-				Namespace: id[0], Workload: id[1], Container: id[2], Object: id[3], pods: map[string]bool{},
-			})
-		}
-		items[index[id]].add(d)
+		tally.Add(d)
 	}
-	for i := range items {
-		items[i].finish()
+	return tally.Items()
+}
+
+// Tally adds up deliveries as they come. Those of one pod must come together.
+type Tally struct {
+	items map[[4]string]*Item
+}
+
+// Add takes in one delivery.
+func (t *Tally) Add(d api.Delivery) {
+	// With the API, files of no known object are tokens and labels, or a Secret's that was not compared.
+	current, _, _ := currentOf(d)
+	if d.Container == "" || layout.IsServiceAccountVolume(d.Volume) ||
+		d.Object == "" && d.Workload != "" && current != No {
+		return
+	}
+	id := [4]string{
+		d.Namespace,
+		cmp.Or(d.Workload, "pod/"+cmp.Or(d.Pod, d.PodUID)),
+		d.Container,
+		cmp.Or(d.Object, "volume/"+d.Volume),
+	}
+	if t.items == nil {
+		t.items = map[[4]string]*Item{}
+	}
+	if t.items[id] == nil {
+		t.items[id] = &Item{Namespace: id[0], Workload: id[1], Container: id[2], Object: id[3]}
+	}
+	t.items[id].add(d)
+}
+
+// Items is as the function of that name.
+func (t *Tally) Items() []Item {
+	items := make([]Item, 0, len(t.items))
+	for _, item := range t.items {
+		item.finish()
+		items = append(items, *item)
 	}
 	slices.SortFunc(items, func(a, b Item) int {
 		return cmp.Or(b.rank()-a.rank(), cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Workload, b.Workload),
@@ -109,13 +126,17 @@ func currentOf(d api.Delivery) (current Current, stop api.Hop, onDisk bool) {
 
 func (item *Item) add(d api.Delivery) {
 	pod := cmp.Or(d.Pod, d.PodUID)
-	item.pods[pod] = true
+	if item.lastPod != pod {
+		item.Pods, item.lastPod = item.Pods+1, pod
+	}
 	current, stop, onDisk := currentOf(d)
-	if current == No && !slices.Contains(item.StalePods, pod) {
+	if current == No && (len(item.StalePods) == 0 || item.StalePods[len(item.StalePods)-1] != pod) {
 		item.StalePods = append(item.StalePods, pod)
 	}
 	worse := slices.Index(currentOrder, current) > slices.Index(currentOrder, item.Current)
-	if worse || current == No && item.stop.Accepted && !stop.Accepted {
+	// Nodes answer in any order, and the output should not show it.
+	first := current == item.Current && stop.Accepted == item.stop.Accepted && pod < item.worstPod
+	if worse || first || current == No && item.stop.Accepted && !stop.Accepted {
 		item.Current, item.stop, item.onDisk, item.worstPod = current, stop, onDisk, pod
 	}
 	onChange := d.OnChange
@@ -128,7 +149,7 @@ func (item *Item) add(d api.Delivery) {
 }
 
 func (item *Item) finish() {
-	item.Pods, item.Accepted = len(item.pods), item.stop.Accepted
+	item.Accepted = item.stop.Accepted
 	item.Reason = cmp.Or(item.stop.Reason, item.nextReason)
 	slices.Sort(item.StalePods)
 	switch {

@@ -7,6 +7,7 @@ import (
 )
 
 func doctorCommand(o *options) *cobra.Command {
+	var watchConfigMaps bool
 	cmd := &cobra.Command{
 		Use: "doctor", Short: "Say what works on this node, what does not, and how to mend it", Args: cobra.NoArgs,
 		Long: "Say what works on this node, what does not, and how to mend it. Give it the flags that run gets.\n\n" +
@@ -17,6 +18,7 @@ func doctorCommand(o *options) *cobra.Command {
 			if err := o.complete(cmd.ErrOrStderr()); err != nil {
 				return err
 			}
+			o.SkipConfigMaps = !watchConfigMaps
 			if !doctor.Print(cmd.OutOrStdout(), doctor.Examine(cmd.Context(), o.Config)) {
 				return errFaults
 			}
@@ -24,6 +26,7 @@ func doctorCommand(o *options) *cobra.Command {
 		},
 	}
 	cmd.Flags().BoolVar(&o.Events, "events", false, "Check the permission to create Events too")
+	cmd.Flags().BoolVar(&watchConfigMaps, "configmaps.watch", true, "Check the permission to watch ConfigMaps")
 	cmd.Flags().StringVar(&o.StateDir, "state.dir", "", "Check that this directory is writable")
 	return cmd
 }

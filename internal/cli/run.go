@@ -1,11 +1,14 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"os"
 	"runtime/debug"
 
+	"github.com/KimMachineGun/automemlimit/memlimit"
 	"github.com/spf13/cobra"
+	"k8s.io/apimachinery/pkg/api/resource"
 
 	"github.com/mountsight/mountsight/internal/agent"
 	"github.com/mountsight/mountsight/internal/output/web"
@@ -22,9 +25,21 @@ func defaultGCPercent(percent int) {
 	}
 }
 
+// cgroupMemoryLimit has a ceiling, so that no tenant can make an agent without a limit fill the node.
+func cgroupMemoryLimit() int64 {
+	const ceiling = 1 << 30
+	limit, err := memlimit.FromCgroup()
+	if err != nil || limit == 0 {
+		return ceiling
+	}
+	return int64(min(limit, ceiling))
+}
+
 func runCommand(o *options) *cobra.Command {
 	var ports web.Config
 	var kind choice
+	var watchConfigMaps bool
+	var memoryLimit resource.QuantityValue
 	cmd := &cobra.Command{
 		Use: "run", Short: "Run the node agent", Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
@@ -32,6 +47,7 @@ func runCommand(o *options) *cobra.Command {
 				return err
 			}
 			o.Tracer, ports.Node = tracer.Kind(kind.value), o.Node
+			o.SkipConfigMaps, o.MemoryLimit = !watchConfigMaps, cmp.Or(memoryLimit.Value(), cgroupMemoryLimit())
 			return run(cmd.Context(), o.Config, ports)
 		},
 	}
@@ -46,6 +62,10 @@ func runCommand(o *options) *cobra.Command {
 		"Post findings above info as Events on their pods; needs permission to create Events")
 	flags.BoolVar(&o.TakeDigests, "secrets.digests", true,
 		"Compare Secret volumes with digests that a caller of the API sends, where --secrets.compare is off")
+	flags.BoolVar(&watchConfigMaps, "configmaps.watch", true,
+		"Watch the ConfigMaps that the node's pods use; without it they are compared only with a caller's digests")
+	flags.Var(&memoryLimit, "memory.limit",
+		"The memory to stay within, such as 256Mi; by default the cgroup's limit, and at most 1Gi")
 	flags.StringVar(&o.StateDir, "state.dir", "", "Where to keep what a restart would otherwise forget")
 	kind.register(flags, "tracer", "", "How to attach BPF", string(tracer.Auto), string(tracer.Fentry),
 		string(tracer.Tracepoint), string(tracer.None))

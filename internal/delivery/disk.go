@@ -64,6 +64,8 @@ func (j Judge) versionOf(ref fact.Ref) api.ObjectVersion {
 // wholeVolume is the zero Hop if the keys have to be compared one by one.
 func (d *Disk) wholeVolume(pod *model.Pod) Hop {
 	switch v := d.v; {
+	case pod.IsShed():
+		return unknown(Shed)
 	case v.Unread != "":
 		return unknown(VolumeUnread).with(v.Unread)
 	case !v.Type.BuiltIn():

@@ -56,6 +56,7 @@ const (
 	HeldBack
 	NoContent
 	BeingRead
+	Shed
 
 	VolumeUnread
 	CSISource

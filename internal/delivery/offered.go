@@ -10,11 +10,12 @@ import (
 	"github.com/mountsight/mountsight/internal/model"
 )
 
-// An agent that may not read Secrets compares its disk with digests that a caller
+// An agent that does not watch an object compares its disk with digests that a caller
 // offers. They count for one answer, and never make or clear a finding.
 
 func (j Judge) wantsDigests(ref fact.Ref) bool {
-	return j.Node.TakesDigests && ref.Kind == fact.Secret && !j.Node.CompareSecrets
+	return !j.Node.Watching().Covers(ref) &&
+		(ref.Kind == fact.ConfigMap || ref.Kind == fact.Secret && j.Node.TakesDigests)
 }
 
 func (j Judge) offered(ref fact.Ref) *fact.Object {
@@ -24,8 +25,11 @@ func (j Judge) offered(ref fact.Ref) *fact.Object {
 	return j.Offered[ref]
 }
 
-// mayTell counts a comparison of these values, by key, as one guess.
+// mayTell counts a comparison of these values, by key, as one guess. A ConfigMap is no secret.
 func (j Judge) mayTell(ref fact.Ref, compared map[string]digest.Sum, right bool) bool {
+	if ref.Kind == fact.ConfigMap {
+		return true
+	}
 	guess := sha256.New()
 	for _, key := range model.SortedKeys(compared) {
 		fmt.Fprintf(guess, "%q %x\n", key, compared[key])

@@ -38,7 +38,7 @@ func (vol *Volume) outlook(d *Delivery) Outlook {
 		return Outlook{OnChange: api.Broken, Why: VolumeFrozen}
 	case at < 0 && hop.State == api.Unused:
 		return Outlook{OnChange: api.OnChangeUnused, Why: hop.Why}
-	case at < 0 || hop.Why == Sandboxed || hop.Why == ContainerUnread || hop.Why == MountNotFound:
+	case at < 0 || hop.Why == Sandboxed || hop.Why == Shed || hop.Why == ContainerUnread || hop.Why == MountNotFound:
 		return Outlook{OnChange: api.OnChangeUnknown, Why: hop.Why, Detail: hop.Detail}
 	}
 	u := vol.uses[at]

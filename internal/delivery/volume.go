@@ -128,6 +128,9 @@ func (u *Use) consumer(key string, copies []Copy) Consumer {
 			out.Container, out.Read = unknown(Sandboxed), unknown(Sandboxed)
 		}
 		return out
+	case u.Pod.IsShed():
+		out.Container, out.Read = unknown(Shed), unknown(Shed)
+		return out
 	case c.Unread != "" && c.Mounts == nil:
 		out.Container = unknown(ContainerUnread).with(c.Unread)
 		out.Read = out.Container

@@ -32,7 +32,7 @@ func cluster(ctx context.Context, config agent.Config) []Check {
 		use                    string
 	}{
 		{true, "", "pods", "list watch", "finds the node's pods"},
-		{true, "", "configmaps", "list watch", "compares ConfigMap volumes"},
+		{!config.SkipConfigMaps, "", "configmaps", "list watch", "compares ConfigMap volumes"},
 		{config.CompareSecrets, "", "secrets", "list watch", "compares Secret volumes"},
 		{true, "storage.k8s.io", "csinodes", "list watch", "checks CSI registration"},
 		{true, "", "events", "list", "quotes the kubelet's FailedMount events"},

@@ -20,6 +20,8 @@ import (
 type Engine struct {
 	rules.Node
 	Findings finding.Tracker
+	// kept are the findings that shed pods had.
+	kept []finding.Finding
 }
 
 // New returns an engine that knows nothing. BPF events are complete from now on.
@@ -48,22 +50,28 @@ func (e *Engine) Apply(f fact.Fact) {
 // Update runs the rules.
 func (e *Engine) Update() finding.Changes {
 	e.Model.Expire()
-	return e.Findings.Update(e.Model, rules.Suspicions(e.Node))
+	return e.Findings.Update(e.Model, append(rules.Suspicions(e.Node), e.keptFindings()...))
 }
 
 // Snapshot is the answer as of the last Update.
 func (e *Engine) Snapshot(request report.Request) *report.Snapshot {
 	s := report.Take(e.Model, e.Findings.Open, request)
-	s.Sizes["quota_failures"] = e.Quotas.Failures()
+	if s.Sizes != nil {
+		s.Sizes["quota_failures"] = e.Quotas.Failures()
+	}
 	return s
 }
+
+// maxSavedCost bounds a checkpoint, and the memory and time that writing or reading it takes.
+// A pod that is left out is, to the next agent, one that is older than itself.
+const maxSavedCost = 16 << 20
 
 // State is what a checkpoint should hold. It shares the engine's memory.
 func (e *Engine) State() checkpoint.State {
 	n := e.Model
 	return checkpoint.State{
 		SavedAt:  n.Now,
-		Pods:     n.Pods,
+		Pods:     n.Cheapest(maxSavedCost),
 		Coverage: n.Coverage.Saved(n.Now),
 		Projects: e.Quotas.Projects,
 	}

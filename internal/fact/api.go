@@ -77,12 +77,19 @@ type EnvSource struct {
 	Shadowed []string
 }
 
-// Watched lists the objects that the agent follows for a pod: none once it has
-// finished, and its Secrets only if asked.
-func (p *PodSpec) Watched(secrets bool) []Ref {
+// Watching says which kinds of object the agent follows.
+type Watching struct{ ConfigMaps, Secrets bool }
+
+// Covers says whether an object is of such a kind.
+func (w Watching) Covers(ref Ref) bool {
+	return ref.Kind == ConfigMap && w.ConfigMaps || ref.Kind == Secret && w.Secrets
+}
+
+// Watched lists the objects that the agent follows for a pod. A finished pod has none.
+func (p *PodSpec) Watched(watching Watching) []Ref {
 	var refs []Ref
 	add := func(ref Ref) {
-		if !p.Finished && ref.Name != "" && (secrets || ref.Kind != Secret) && !slices.Contains(refs, ref) {
+		if !p.Finished && ref.Name != "" && watching.Covers(ref) && !slices.Contains(refs, ref) {
 			refs = append(refs, ref)
 		}
 	}

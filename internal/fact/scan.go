@@ -11,6 +11,9 @@ import (
 	"github.com/mountsight/mountsight/pkg/api"
 )
 
+// Shed is why nothing is known of a pod that the agent has stopped following.
+const Shed = "the agent ran short of memory, and this pod took the most; raise its resources.limits.memory"
+
 // PodQuery asks for a PodScan, with what the model knows that the disk does not say.
 type PodQuery struct {
 	UID string
@@ -26,6 +29,8 @@ type PodQuery struct {
 	Variables []string
 	// Stats asks the tracer to report who calls stat on the pod's volumes.
 	Stats bool
+	// Shed asks that no file be read.
+	Shed bool
 }
 
 // MountHint is a mount that an earlier scan saw (Container is an ID) or that
@@ -78,9 +83,14 @@ type Content struct {
 	Dirs map[string]uint64 `json:"-"`
 	// Unparsed says, by key, why a credential's dates could not be used.
 	Unparsed map[string]string `json:"-"`
+	// Shared is set if other volumes with the same bytes may have the very same Files. Nothing may change them.
+	Shared *SharedFiles `json:"-"`
 	// Partial is set if a limit left files out.
 	Partial bool `json:"partial,omitempty"`
 }
+
+// SharedFiles is one table of files for all the replicas that mount an object.
+type SharedFiles struct{ Files map[string]File }
 
 // File is one version of a key.
 type File struct {
@@ -89,8 +99,9 @@ type File struct {
 	// Sealed marks a keystore whose dates cannot be read.
 	Sealed bool `json:"sealed,omitempty"`
 	// Hash is to be compared with a caller's digests.
-	Hash  digest.Sum `json:"-"`
-	Inode uint64     `json:"-"`
+	Hash digest.Sum `json:"-"`
+	// Inode is not set in a volume's own Content.
+	Inode uint64 `json:"-"`
 }
 
 // ContainerScan is a running container.

@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"net/url"
 	"slices"
+	"sync"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -26,8 +27,10 @@ const (
 	apiPortName                    = "api"
 	defaultAPIPort                 = 9754
 	// maxParallelAsks bounds the port-forwards that are open at once.
-	maxParallelAsks = 16
+	maxParallelAsks = 32
 	askTimeout      = 10 * time.Second
+	// progressEvery is how often a long round of questions says how far it is.
+	progressEvery = 2 * time.Second
 )
 
 var (
@@ -51,7 +54,6 @@ type answer struct {
 	volumes      []api.Volume
 	certificates []api.Certificate
 	blind        []api.BlindSpot
-	agent        agent
 	// old is set if the agent serves no deliveries.
 	old bool
 	err error
@@ -64,12 +66,13 @@ type question struct {
 	object string
 
 	findings, deliveries, volumes, certificates bool
-	// digests are for each node.
-	digests map[string]api.DigestList
 }
 
-// findAgents returns the running agents by node.
+// findAgents returns the running agents by node. It lists them again only after one has failed to answer.
 func (c *cluster) findAgents(ctx context.Context) (map[string]agent, error) {
+	if c.agents != nil {
+		return c.agents, nil
+	}
 	options := metav1.ListOptions{LabelSelector: agentLabel}
 	agents := map[string]agent{}
 	namespaces := map[string]bool{}
@@ -92,6 +95,7 @@ func (c *cluster) findAgents(ctx context.Context) (map[string]agent, error) {
 		return nil, fmt.Errorf("pods in several namespaces (%s) have the label %s: choose one with --agent-namespace",
 			text.List(slices.Sorted(maps.Keys(namespaces))), agentLabel)
 	}
+	c.agents = agents
 	return agents, nil
 }
 
@@ -106,49 +110,62 @@ func apiPort(pod *corev1.Pod) int32 {
 	return defaultAPIPort
 }
 
-// askNodes finds and asks the agents of the given nodes.
+// askNodes has an answer for each node, which may be an error.
 func (c *cluster) askNodes(ctx context.Context, nodes []string, q question) (map[string]answer, error) {
+	answers := map[string]answer{}
+	ask := func(_ string, a agent) answer { return c.ask(ctx, a, q, api.DigestList{}) }
+	return answers, c.eachAgent(ctx, nodes, ask, func(node string, a answer) { answers[node] = a })
+}
+
+// eachAgent asks several nodes at once, and passes their answers to visit one at a time.
+func (c *cluster) eachAgent(
+	ctx context.Context, nodes []string, ask func(node string, a agent) answer, visit func(node string, a answer),
+) error {
 	if len(nodes) == 0 {
-		return nil, nil
+		return nil
 	}
 	agents, err := c.findAgents(ctx)
 	if err != nil {
-		return nil, err
+		return err
 	}
-	return c.askAgents(ctx, agents, nodes, q), nil
-}
-
-// askAgents has an answer for each node, which may be an error.
-func (c *cluster) askAgents(
-	ctx context.Context, agents map[string]agent, nodes []string, q question,
-) map[string]answer {
-	answers := make([]answer, len(nodes))
 	var asks errgroup.Group
+	var visiting sync.Mutex
 	asks.SetLimit(maxParallelAsks)
-	for i, node := range nodes {
-		a, found := agents[node]
-		if !found {
-			answers[i].err = errNoAgent
-			continue
-		}
+	done, saidAt := 0, time.Now()
+	for _, node := range nodes {
 		asks.Go(func() error {
-			var err error
-			answers[i], err = c.ask(ctx, a, q, q.digests[node])
-			if err != nil {
-				answers[i] = answer{err: fmt.Errorf("agent %s/%s: %w", a.namespace, a.pod, err)}
+			said := answer{err: errNoAgent}
+			if a, found := agents[node]; found {
+				said = ask(node, a)
+			}
+			visiting.Lock()
+			defer visiting.Unlock()
+			if said.err != nil {
+				c.agents = nil
+			}
+			visit(node, said)
+			if done++; len(nodes) > maxParallelAsks && time.Since(saidAt) >= progressEvery {
+				fmt.Fprintf(c.progress, "asked %d of %d nodes\n", done, len(nodes))
+				saidAt = time.Now()
 			}
 			return nil
 		})
 	}
-	_ = asks.Wait() // each error is its node's answer
-	byNode := make(map[string]answer, len(nodes))
-	for i, node := range nodes {
-		byNode[node] = answers[i]
-	}
-	return byNode
+	return asks.Wait()
 }
 
-func (c *cluster) ask(ctx context.Context, a agent, q question, digests api.DigestList) (answer, error) {
+// brief is what is worth keeping of an answer once its items have been added up.
+func (a answer) brief() answer { return answer{findings: a.findings, blind: a.blind, err: a.err} }
+
+func (c *cluster) ask(ctx context.Context, a agent, q question, digests api.DigestList) answer {
+	said, err := c.tryAsking(ctx, a, q, digests)
+	if err != nil {
+		return answer{err: fmt.Errorf("agent %s/%s: %w", a.namespace, a.pod, err)}
+	}
+	return said
+}
+
+func (c *cluster) tryAsking(ctx context.Context, a agent, q question, digests api.DigestList) (answer, error) {
 	ctx, cancel := context.WithTimeoutCause(ctx, askTimeout, fmt.Errorf("no answer within %s", askTimeout))
 	defer cancel()
 	forward, err := c.openTunnel(ctx, a)
@@ -156,7 +173,7 @@ func (c *cluster) ask(ctx context.Context, a agent, q question, digests api.Dige
 		return answer{}, err
 	}
 	agentAPI := client.New(fmt.Sprintf("http://127.0.0.1:%d", a.port), &http.Client{Transport: forward})
-	said := answer{agent: a}
+	var said answer
 	if q.deliveries {
 		var list api.DeliveryList
 		if len(digests.Items) > 0 {

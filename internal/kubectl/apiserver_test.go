@@ -1,7 +1,6 @@
 package kubectl
 
 import (
-	"bufio"
 	"encoding/json"
 	"fmt"
 	"io"
@@ -21,11 +20,9 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/client-go/tools/portforward"
-	"k8s.io/streaming/pkg/httpstream"
-	"k8s.io/streaming/pkg/httpstream/spdy"
 
 	"github.com/mountsight/mountsight/pkg/api"
+	"github.com/mountsight/mountsight/test/portforward"
 )
 
 // testCluster is an API server with as many nodes as a test likes, which the
@@ -193,42 +190,15 @@ func (c *testCluster) forward(w http.ResponseWriter, r *http.Request) {
 	a := c.answers[node]
 	c.asked = append(c.asked, node)
 	c.Unlock()
-	if _, err := httpstream.Handshake(r, w, []string{portforward.PortForwardProtocolV1Name}); err != nil {
-		return
-	}
-	streams := make(chan func() httpstream.Stream, 2)
-	connection := spdy.NewResponseUpgrader().
-		UpgradeResponse(w, r, func(stream httpstream.Stream, replied <-chan struct{}) error {
-			streams <- func() httpstream.Stream { <-replied; return stream }
-			return nil
-		})
-	defer connection.Close()
-	var errorStream httpstream.Stream
-	for {
-		select {
-		case <-connection.CloseChan():
-			return
-		case accepted := <-streams:
-			stream := accepted()
-			if stream.Headers().Get(corev1.StreamType) == corev1.StreamTypeError {
-				errorStream = stream
-				continue
-			}
-			if err := c.serveAgent(stream, node, a); err != nil {
-				fmt.Fprint(errorStream, err)
-			}
-			stream.Close()
-			errorStream.Close()
-		}
-	}
+	portforward.Serve(w, r, func(port string, response http.ResponseWriter, request *http.Request) error {
+		return c.serveAgent(port, response, request, node, a)
+	})
 }
 
-func (c *testCluster) serveAgent(stream httpstream.Stream, node string, a answer) error {
-	request, err := http.ReadRequest(bufio.NewReader(stream))
-	response := httptest.NewRecorder()
-	switch port := stream.Headers().Get(corev1.PortHeader); {
-	case err != nil:
-		return err
+func (c *testCluster) serveAgent(
+	port string, response http.ResponseWriter, request *http.Request, node string, a answer,
+) error {
+	switch {
 	case a.err != nil:
 		return a.err
 	case port != strconv.Itoa(testAPIPort):
@@ -244,7 +214,7 @@ func (c *testCluster) serveAgent(stream httpstream.Stream, node string, a answer
 	case request.URL.Path == api.CertificatesPath:
 		reply(response, api.CertificateList{Items: a.certificates})
 	case request.URL.Path == api.FindingsPath:
-		reply(response, api.FindingList{Items: a.findings})
+		reply(response, api.FindingList{Items: a.findings, Blind: a.blind})
 	case request.URL.Path == api.DeliveriesPath && a.deliveries == nil:
 		http.NotFound(response, request) // as an agent from before that route
 	case request.URL.Path == api.DeliveriesPath:
@@ -259,7 +229,5 @@ func (c *testCluster) serveAgent(stream httpstream.Stream, node string, a answer
 			},
 		)
 	}
-	answer := response.Result()
-	defer answer.Body.Close()
-	return answer.Write(stream)
+	return nil
 }

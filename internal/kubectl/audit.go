@@ -28,14 +28,16 @@ func (f *listFlags) register(command *cobra.Command) {
 }
 
 // pods lists those that have a node and are not on their way out. namespace is "" for all.
-func (f *listFlags) pods(ctx context.Context, c *cluster) (namespace string, pods []*corev1.Pod, err error) {
+func (f *listFlags) pods(
+	ctx context.Context, c *cluster, keep func(*corev1.Pod) bool,
+) (namespace string, pods podsByNode, err error) {
+	pods = podsByNode{}
 	if !f.allNamespaces {
 		namespace = c.namespace
 	}
 	err = c.eachLivePod(ctx, namespace, metav1.ListOptions{LabelSelector: f.selector}, func(pod *corev1.Pod) {
-		if pod.Spec.NodeName != "" && pod.DeletionTimestamp == nil {
-			pod.ManagedFields = nil
-			pods = append(pods, pod)
+		if pod.Spec.NodeName != "" && pod.DeletionTimestamp == nil && keep(pod) {
+			pods.add(pod)
 		}
 	})
 	return namespace, pods, err
@@ -66,7 +68,7 @@ CURRENT is yes, no or unknown. ON CHANGE is what would become of the next edit:
 			if err != nil {
 				return err
 			}
-			namespace, pods, err := flags.pods(command.Context(), c)
+			namespace, pods, err := flags.pods(command.Context(), c, usesObjects)
 			if err != nil {
 				return err
 			}
@@ -90,31 +92,35 @@ CURRENT is yes, no or unknown. ON CHANGE is what would become of the next edit:
 	return command
 }
 
-func (c *cluster) audit(ctx context.Context, namespace string, pods []*corev1.Pod) (auditResult, error) {
-	pods = slices.DeleteFunc(pods, func(pod *corev1.Pod) bool { return len(sourcesOf(&pod.Spec)) == 0 })
-	answers, err := c.askAbout(ctx, pods, question{filter: client.Filter{Namespace: namespace}})
-	if err != nil {
-		return auditResult{}, err
-	}
-	byPod := map[string][]api.Delivery{}
-	for node, a := range answers {
+func usesObjects(pod *corev1.Pod) bool { return len(sourcesOf(&pod.Spec)) > 0 }
+
+func (c *cluster) audit(ctx context.Context, namespace string, pods podsByNode) (auditResult, error) {
+	var tally audit.Tally
+	answers := map[string]answer{}
+	add := func(node string, pods []*corev1.Pod, a answer) {
 		if a.old {
-			answers[node] = answer{err: errOldAgent}
+			a = answer{err: errOldAgent}
 		}
-		for _, d := range a.deliveries {
-			byPod[node+"/"+d.PodUID] = append(byPod[node+"/"+d.PodUID], d)
-		}
-	}
-	var deliveries []api.Delivery
-	for _, pod := range pods {
-		a := answers[pod.Spec.NodeName]
-		a.deliveries = byPod[pod.Spec.NodeName+"/"+directoryUID(pod)]
-		for _, d := range append(a.deliveries, unanswered(pod, a)...) {
-			d.Namespace, d.Pod, d.Workload = pod.Namespace, pod.Name, workload.Of(pod)
-			deliveries = append(deliveries, d)
+		answers[node] = a.brief()
+		byPod := a.byPod()
+		for _, pod := range pods {
+			a.deliveries = byPod[directoryUID(pod)]
+			for _, d := range append(a.deliveries, unanswered(pod, a)...) {
+				d.Namespace, d.Pod, d.Workload = pod.Namespace, pod.Name, workload.Of(pod)
+				tally.Add(d)
+			}
 		}
 	}
-	return auditResult{audit.Items(deliveries), coverageOf(answers)}, nil
+	err := c.askAbout(ctx, pods, question{filter: client.Filter{Namespace: namespace}}, add)
+	return auditResult{tally.Items(), coverageOf(answers)}, err
+}
+
+func (a answer) byPod() map[string][]api.Delivery {
+	byPod := map[string][]api.Delivery{}
+	for _, d := range a.deliveries {
+		byPod[d.PodUID] = append(byPod[d.PodUID], d)
+	}
+	return byPod
 }
 
 // unanswered stands in for each use in a pod's spec of which its agent has said nothing.

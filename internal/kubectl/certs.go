@@ -38,7 +38,7 @@ and in a bundle of CAs the latest.`,
 			if err != nil {
 				return err
 			}
-			namespace, pods, err := flags.pods(command.Context(), c)
+			namespace, pods, err := flags.pods(command.Context(), c, func(*corev1.Pod) bool { return true })
 			if err != nil {
 				return err
 			}
@@ -62,18 +62,18 @@ and in a bundle of CAs the latest.`,
 	return command
 }
 
-func (c *cluster) certificates(ctx context.Context, namespace string, pods []*corev1.Pod) (certsResult, error) {
+func (c *cluster) certificates(ctx context.Context, namespace string, pods podsByNode) (certsResult, error) {
 	q := question{filter: client.Filter{Namespace: namespace}, certificates: true}
-	answers, err := c.askNodes(ctx, nodesOf(pods), q)
+	answers, err := c.askNodes(ctx, pods.nodes(), q)
 	if err != nil {
 		return certsResult{}, err
 	}
-	byUID := map[string]*corev1.Pod{}
-	for _, pod := range pods {
-		byUID[directoryUID(pod)] = pod
-	}
 	result := certsResult{[]api.Certificate{}, coverageOf(answers)}
-	for _, a := range answers {
+	for node, a := range answers {
+		byUID := map[string]*corev1.Pod{}
+		for _, pod := range pods.on(node) {
+			byUID[directoryUID(pod)] = pod
+		}
 		for _, item := range a.certificates {
 			if pod := byUID[item.PodUID]; pod != nil {
 				item.Namespace, item.Pod, item.Workload = pod.Namespace, pod.Name, workload.Of(pod)

@@ -3,6 +3,7 @@ package kubectl
 import (
 	"context"
 	"fmt"
+	"io"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -23,6 +24,9 @@ type cluster struct {
 	// namespaceGiven is set by -n.
 	namespaceGiven bool
 	agentNamespace string
+	progress       io.Writer
+	// agents are by node, and nil until they have been found.
+	agents map[string]agent
 }
 
 func (f *globalFlags) connect() (*cluster, error) {
@@ -50,6 +54,7 @@ func (f *globalFlags) connect() (*cluster, error) {
 		namespace:      namespace,
 		namespaceGiven: given,
 		agentNamespace: f.agentNamespace,
+		progress:       f.stderr,
 	}, nil
 }
 

@@ -44,11 +44,12 @@ func printed(verdict error) error {
 type globalFlags struct {
 	kube           *genericclioptions.ConfigFlags
 	agentNamespace string
+	stderr         io.Writer
 }
 
 // Run executes one command line and returns its exit code.
 func Run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
-	flags := &globalFlags{kube: genericclioptions.NewConfigFlags(true)}
+	flags := &globalFlags{kube: genericclioptions.NewConfigFlags(true), stderr: stderr}
 	root := &cobra.Command{
 		Use:           "kubectl-mountsight",
 		Short:         "Ask whether a ConfigMap or Secret change reached every running process",

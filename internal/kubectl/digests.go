@@ -4,11 +4,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 	"sync"
 
-	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -16,9 +14,9 @@ import (
 	"github.com/mountsight/mountsight/pkg/api"
 )
 
-// An agent that may not read Secrets asks for their digests. The plugin reads each
+// An agent that does not watch an object asks for its digests. The plugin reads each
 // with the caller's own rights, and sends its digests only to a pod that could read
-// the values anyway: the DaemonSet's, on a node whose pods use that Secret.
+// the values anyway: the DaemonSet's, on a node whose pods use that object.
 
 func daemonSetOf(pod *corev1.Pod) *metav1.OwnerReference {
 	if owner := metav1.GetControllerOf(pod); owner != nil && owner.Kind == "DaemonSet" && pod.Spec.HostPID {
@@ -43,124 +41,126 @@ func (c *cluster) checkAgent(ctx context.Context, a agent) error {
 	}
 }
 
-// askAbout asks the nodes of these pods for deliveries, and then again with digests
-// wherever an agent wants them. known are objects that have been read already.
-func (c *cluster) askAbout(
-	ctx context.Context, pods []*corev1.Pod, q question, known ...object,
-) (map[string]answer, error) {
-	q.deliveries = true
-	answers, err := c.askNodes(ctx, nodesOf(pods), q)
-	if err != nil {
-		return nil, err
-	}
-	wanted, refusals := wantedSecrets(pods, answers), map[string]error{}
-	agents, checked := map[string]agent{}, map[string]error{}
-	for node := range wanted {
-		a := answers[node].agent
-		id := fmt.Sprint(a.namespace, a.daemonSet)
-		if _, done := checked[id]; !done {
-			checked[id] = c.checkAgent(ctx, a)
-		}
-		if refusals[node] = checked[id]; checked[id] != nil {
-			delete(wanted, node)
-		}
-	}
-	secrets, unread := c.readSecrets(ctx, wanted, known)
-	q.digests = map[string]api.DigestList{}
-	for node, refs := range wanted {
-		for r := range refs {
-			if secret, read := secrets[r]; read {
-				agents[node] = answers[node].agent
-				q.digests[node] = api.DigestList{Items: append(q.digests[node].Items, secret.digests)}
-			}
-		}
-	}
-	maps.Copy(answers, c.askAgents(ctx, agents, slices.Collect(maps.Keys(agents)), q))
-	for node, a := range answers {
-		for i := range a.deliveries {
-			d := &a.deliveries[i]
-			explainUncompared(d, errors.Join(refusals[node], unread[ref{d.Namespace, targetOf(d.Object)}]))
-		}
-	}
-	return answers, nil
+// memo does each piece of work once, for any number of goroutines.
+type memo[Key comparable, Value object | struct{}] struct {
+	mu      sync.Mutex
+	results map[Key]func() (Value, error)
 }
 
-// wantedSecrets goes by the pods' own specs, so that an agent cannot ask for any other.
-func wantedSecrets(pods []*corev1.Pod, answers map[string]answer) map[string]map[ref]bool {
+func (m *memo[Key, Value]) get(key Key, work func() (Value, error)) (Value, error) {
+	m.mu.Lock()
+	if m.results == nil {
+		m.results = map[Key]func() (Value, error){}
+	}
+	if m.results[key] == nil {
+		m.results[key] = sync.OnceValues(work)
+	}
+	result := m.results[key]
+	m.mu.Unlock()
+	return result()
+}
+
+// inquiry is one round of questions about deliveries.
+type inquiry struct {
+	*cluster
+	question
+	// known are objects that have been read already.
+	known   []object
+	objects memo[ref, object]
+	checked memo[string, struct{}]
+}
+
+// askAbout asks each of these pods' nodes for deliveries, and again with digests where
+// its agent wants them. visit gets one node at a time, and then any pods without a node.
+func (c *cluster) askAbout(
+	ctx context.Context, pods podsByNode, q question, visit func(node string, pods []*corev1.Pod, a answer),
+	known ...object,
+) error {
+	q.deliveries = true
+	in := &inquiry{cluster: c, question: q, known: known}
+	err := c.eachAgent(ctx, pods.nodes(),
+		func(node string, a agent) answer {
+			return in.askWithDigests(ctx, a, func() []*corev1.Pod { return pods.on(node) })
+		},
+		func(node string, a answer) { visit(node, pods.on(node), a) })
+	if len(pods[""]) > 0 {
+		visit("", pods.on(""), answer{})
+	}
+	return err
+}
+
+func (in *inquiry) askWithDigests(ctx context.Context, a agent, pods func() []*corev1.Pod) answer {
+	said := in.ask(ctx, a, in.question, api.DigestList{})
+	if !slices.ContainsFunc(said.deliveries, wantsDigests) {
+		return said
+	}
+	_, refusal := in.checked.get(fmt.Sprint(a.namespace, a.daemonSet),
+		func() (struct{}, error) { return struct{}{}, in.checkAgent(ctx, a) })
+	var digests api.DigestList
+	unread := map[ref]error{}
+	for r := range wantedObjects(pods(), said.deliveries) {
+		if refusal != nil {
+			break
+		}
+		o, err := in.objects.get(r, func() (object, error) { return in.read(ctx, r) })
+		if unread[r] = err; err == nil {
+			digests.Items = append(digests.Items, o.digests)
+		}
+	}
+	if len(digests.Items) > 0 {
+		said = in.ask(ctx, a, in.question, digests)
+	}
+	for i := range said.deliveries {
+		d := &said.deliveries[i]
+		explainUncompared(d, errors.Join(refusal, unread[ref{d.Namespace, targetOf(d.Object)}]))
+	}
+	return said
+}
+
+func wantsDigests(d api.Delivery) bool { return d.WantsDigests }
+
+// read gives an object that does not exist as one without a UID.
+func (in *inquiry) read(ctx context.Context, r ref) (object, error) {
+	if at := slices.IndexFunc(in.known, func(o object) bool { return o.ref == r }); at >= 0 {
+		return in.known[at], nil
+	}
+	o, err := in.getObject(ctx, r)
+	if apierrors.IsNotFound(err) {
+		return object{r, api.Digests{Namespace: r.namespace, ObjectVersion: api.ObjectVersion{Object: r.String()}}}, nil
+	}
+	return o, err
+}
+
+// wantedObjects goes by the specs of the node's own pods, so that an agent cannot ask for any other.
+func wantedObjects(pods []*corev1.Pod, deliveries []api.Delivery) map[ref]bool {
 	byUID := map[string]*corev1.Pod{}
 	for _, pod := range pods {
 		byUID[directoryUID(pod)] = pod
 	}
-	wanted := map[string]map[ref]bool{}
-	for node, a := range answers {
-		for _, d := range a.deliveries {
-			pod := byUID[d.PodUID]
-			if !d.WantsDigests || pod == nil || pod.Spec.NodeName != node {
-				continue
-			}
-			for _, secret := range secretsBehind(pod, d) {
-				if wanted[node] == nil {
-					wanted[node] = map[ref]bool{}
-				}
-				wanted[node][ref{pod.Namespace, secret}] = true
+	wanted := map[ref]bool{}
+	for _, d := range deliveries {
+		if pod := byUID[d.PodUID]; d.WantsDigests && pod != nil {
+			for _, t := range objectsBehind(pod, d) {
+				wanted[ref{pod.Namespace, t}] = true
 			}
 		}
 	}
 	return wanted
 }
 
-// secretsBehind includes those that share a projected volume, without which its files cannot be told apart.
-func secretsBehind(pod *corev1.Pod, d api.Delivery) (secrets []target) {
+// objectsBehind includes those that share a projected volume, without which its files cannot be told apart.
+func objectsBehind(pod *corev1.Pod, d api.Delivery) (objects []target) {
 	t := targetOf(d.Object)
 	for _, u := range usesOf(pod, t) {
-		sources := []source{{target: t}}
-		if u.volume != nil {
-			sources = volumeSources(*u.volume)
+		if u.volume == nil {
+			objects = append(objects, t)
+			continue
 		}
-		for _, s := range sources {
-			if s.kind == secretKind {
-				secrets = append(secrets, s.target)
-			}
+		for _, s := range volumeSources(*u.volume) {
+			objects = append(objects, s.target)
 		}
 	}
-	return secrets
-}
-
-func (c *cluster) readSecrets(
-	ctx context.Context, wanted map[string]map[ref]bool, known []object,
-) (secrets map[ref]object, unread map[ref]error) {
-	missing := map[ref]bool{}
-	for _, refs := range wanted {
-		maps.Copy(missing, refs)
-	}
-	secrets, unread = map[ref]object{}, map[ref]error{}
-	for _, o := range known {
-		secrets[o.ref] = o
-		delete(missing, o.ref)
-	}
-	var mu sync.Mutex
-	var reads errgroup.Group
-	reads.SetLimit(maxParallelAsks)
-	for r := range missing {
-		reads.Go(func() error {
-			secret, err := c.getObject(ctx, r)
-			mu.Lock()
-			defer mu.Unlock()
-			if apierrors.IsNotFound(err) {
-				secrets[r] = object{
-					r,
-					api.Digests{Namespace: r.namespace, ObjectVersion: api.ObjectVersion{Object: r.String()}},
-				}
-			} else if err != nil {
-				unread[r] = err
-			} else {
-				secrets[r] = secret
-			}
-			return nil
-		})
-	}
-	_ = reads.Wait() // each error is its Secret's reason
-	return secrets, unread
+	return objects
 }
 
 func explainUncompared(d *api.Delivery, why error) {

@@ -13,9 +13,13 @@ import (
 )
 
 const (
-	// The pause between looks grows, to spare the API server in a long wait.
+	// The pause between looks is restFactor times as long as a look takes, which spares
+	// the API server of a large cluster and keeps a small one's answer prompt.
+	restFactor    = 3
 	shortestPause = 500 * time.Millisecond
 	longestPause  = 5 * time.Second
+	// longestLook is enough for a few thousand nodes.
+	longestLook = 5 * time.Minute
 	// failedPatience lets a process that missed the last version read this one.
 	failedPatience = 3 * time.Second
 	// unknownPatience outlasts an agent's restart, a lagging watch, a slow
@@ -55,19 +59,22 @@ func (s standing) mark() string {
 func (g gate) wait(ctx context.Context, look func(context.Context) (release, error)) (release, error) {
 	start := time.Now()
 	// The last look may finish, or it would turn "timed out" into "cannot tell".
-	ctx, cancel := context.WithTimeout(ctx, g.timeout+2*askTimeout)
+	ctx, cancel := context.WithTimeout(ctx, g.timeout+longestLook)
 	defer cancel()
 
 	var last standing
 	var stateSince, lookedAt time.Time
-	for pause := shortestPause; ; pause = min(pause*5/4, longestPause) {
+	for {
+		began := time.Now()
 		r, err := look(ctx)
+		pause := min(max(restFactor*time.Since(began), shortestPause), longestPause)
 		late := time.Since(start) >= g.timeout
 		if err != nil {
 			if exitCode(err) != exitError || late || lookedAt.IsZero() || time.Since(lookedAt) >= unknownPatience {
 				return release{}, err
 			}
 			g.say(start, "retrying: "+err.Error())
+			pause = min(max(pause, time.Since(lookedAt)), longestPause)
 		} else {
 			now := g.stand(r)
 			lookedAt = time.Now()

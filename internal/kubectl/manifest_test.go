@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -128,4 +129,17 @@ func TestBadManifestsAreNamedAndNeverQuoted(t *testing.T) {
 	dir := writeFiles(t,
 		map[string]string{"a.yaml": strings.Replace(configMapNamed("a"), "{", "{namespace: bank, ", 1)})
 	c.run("wait -n shop -f "+dir, exitError, "configmap/a in namespace bank, and -n says shop")
+}
+
+func FuzzManifests(f *testing.F) {
+	f.Add(rendered)
+	f.Add(`{"apiVersion": "v1", "kind": "List", "items": [null, {"kind": "SecretList"}]}`)
+	f.Fuzz(func(t *testing.T, content string) {
+		refs, err := readManifests(strings.NewReader(content))
+		for _, r := range refs {
+			if err != nil || r.name == "" || !slices.Contains(waitKinds, r.kind) {
+				t.Errorf("got %+v and %v", r, err)
+			}
+		}
+	})
 }

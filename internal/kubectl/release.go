@@ -141,7 +141,14 @@ func (f *follower) get(ctx context.Context, wanted ref) (object, error) {
 func (f *follower) settle(r release) {
 	f.scope.settled = map[settledKey][]row{}
 	for _, one := range r.reports {
-		for _, rows := range groupBy(one.Rows, func(r row) string { return r.PodUID }) {
+		for rest := one.Rows; len(rest) > 0; {
+			// A pod's rows are together. Slicing spares a large cluster a copy of them all.
+			count := slices.IndexFunc(rest, func(r row) bool { return r.PodUID != rest[0].PodUID })
+			if count < 0 {
+				count = len(rest)
+			}
+			rows := rest[:count:count]
+			rest = rest[count:]
 			// An accepted finding is asked for again, so that it can be shown at the end.
 			open := func(r row) bool { _, stopped := r.stop(f.goal); return stopped || r.accepted() != "" }
 			if !slices.ContainsFunc(rows, open) {

@@ -11,6 +11,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/mountsight/mountsight/internal/blind"
 	"github.com/mountsight/mountsight/pkg/api"
 )
 
@@ -207,5 +208,17 @@ func TestCompletion(t *testing.T) {
 		var out, errOut strings.Builder
 		Run(t.Context(), strings.Fields("__complete "+commandLine), &out, &errOut)
 		expectOutput(t, out.String(), want)
+	}
+}
+
+func TestABlindAgentIsNoCleanNode(t *testing.T) {
+	c := newTestCluster(t)
+	c.addNode("n1", answer{blind: []api.BlindSpot{blind.WrongRoot}})
+	if out := c.run(
+		"status -A", exitReached, "Nothing is known", "n1", "kubeletRoot",
+	); strings.Contains(
+		out, "No findings",
+	) {
+		t.Error(out)
 	}
 }

@@ -12,6 +12,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/mountsight/mountsight/internal/workload"
+	"github.com/mountsight/mountsight/pkg/api"
 	"github.com/mountsight/mountsight/pkg/client"
 )
 
@@ -39,17 +40,22 @@ func (s scope) usesOf(pod *corev1.Pod, o object) []use {
 
 // surveyObjects has a report for each object of one namespace. It asks each node once, and only those that matter.
 func (c *cluster) surveyObjects(ctx context.Context, objects []object, s scope) ([]report, error) {
-	var pods, unsettled []*corev1.Pod
-	namespace, revisions := objects[0].namespace, revisionCount{}
+	reports, surveys := make([]report, len(objects)), make([]*objectSurvey, len(objects))
+	for i, o := range objects {
+		surveys[i] = &objectSurvey{object: o, answers: map[string]answer{}}
+	}
+	namespace, revisions, unsettled := objects[0].namespace, revisionCount{}, podsByNode{}
 	err := c.eachLivePod(ctx, namespace, metav1.ListOptions{LabelSelector: s.selector}, func(pod *corev1.Pod) {
 		revisions.add(pod)
-		uses := func(o object) bool { return len(s.usesOf(pod, o)) > 0 }
-		open := func(o object) bool { return uses(o) && s.settled[settledKey{o.target, string(pod.UID)}] == nil }
-		if slices.ContainsFunc(objects, uses) {
-			pods = append(pods, pod)
+		open := false
+		for _, one := range surveys {
+			if len(s.usesOf(pod, one.object)) > 0 {
+				rows := s.settledRows(pod, one.object)
+				one.rows, open = append(one.rows, rows...), open || rows == nil
+			}
 		}
-		if slices.ContainsFunc(objects, open) {
-			unsettled = append(unsettled, pod)
+		if open {
+			unsettled.add(pod)
 		}
 	})
 	if err != nil {
@@ -59,54 +65,61 @@ func (c *cluster) surveyObjects(ctx context.Context, objects []object, s scope) 
 	if len(objects) == 1 {
 		q.object = objects[0].String()
 	}
-	answers, err := c.askAbout(ctx, unsettled, q, objects...)
+	err = c.askAbout(ctx, unsettled, q, func(node string, pods []*corev1.Pod, a answer) {
+		for _, one := range surveys {
+			one.add(node, pods, a, s)
+		}
+	}, objects...)
 	if err != nil {
 		return nil, err
 	}
-	reports := make([]report, len(objects))
-	for i, o := range objects {
-		reports[i] = objectReport(o, pods, s, answers)
+	for i, one := range surveys {
+		reports[i] = one.report()
 	}
 	c.markLeaving(ctx, namespace, reports, revisions)
 	return reports, nil
 }
 
-func objectReport(o object, pods []*corev1.Pod, s scope, answers map[string]answer) report {
-	r := report{Namespace: o.namespace, Object: new(o.version())}
-	rowsOn, asked := map[string][]row{}, map[string]answer{}
+func (s scope) settledRows(pod *corev1.Pod, o object) []row {
+	return s.settled[settledKey{o.target, string(pod.UID)}]
+}
+
+// objectSurvey collects what the nodes say of one object.
+type objectSurvey struct {
+	object
+	rows    []row
+	answers map[string]answer
+}
+
+func (o *objectSurvey) add(node string, pods []*corev1.Pod, a answer, s scope) {
+	before, byPod := len(o.rows), a.byPod()
 	for _, pod := range pods {
-		uses := s.usesOf(pod, o)
-		if len(uses) == 0 {
-			continue
+		if uses := s.usesOf(pod, o.object); len(uses) > 0 && s.settledRows(pod, o.object) == nil {
+			a.deliveries = byPod[string(pod.UID)]
+			o.rows = append(o.rows, objectRows(o.version(), pod, uses, a)...)
 		}
-		node, rows := pod.Spec.NodeName, s.settled[settledKey{o.target, string(pod.UID)}]
-		if rows == nil {
-			rows = objectRows(o.version(), pod, uses, answers[node])
-		}
-		if a, wasAsked := answers[node]; wasAsked {
-			asked[node] = a
-		}
-		r.Rows, rowsOn[node] = append(r.Rows, rows...), append(rowsOn[node], rows...)
 	}
-	r.addAnswers(asked, func(f nodeFinding) bool {
-		return (f.Object == "" || f.Object == o.String()) &&
-			slices.ContainsFunc(rowsOn[f.Node], func(r row) bool { return r.explains(f) })
+	added := o.rows[before:]
+	if len(added) == 0 || node == "" {
+		return
+	}
+	a.findings = slices.DeleteFunc(slices.Clone(a.findings), func(f api.Finding) bool {
+		return f.Object != "" && f.Object != o.String() ||
+			!slices.ContainsFunc(added, func(r row) bool { return r.explains(nodeFinding{node, f}) })
 	})
+	o.answers[node] = a.brief()
+}
+
+func (o *objectSurvey) report() report {
+	slices.SortStableFunc(o.rows, func(a, b row) int { return cmp.Compare(a.Pod, b.Pod) })
+	r := report{Namespace: o.namespace, Object: new(o.version()), Rows: o.rows}
+	r.addAnswers(o.answers, func(nodeFinding) bool { return true })
 	return r
 }
 
 // directoryUID is the name of a pod's directory. A static pod's has the UID of the manifest, not of its mirror.
 func directoryUID(pod *corev1.Pod) string {
 	return cmp.Or(pod.Annotations[corev1.MirrorPodAnnotationKey], string(pod.UID))
-}
-
-func nodesOf(pods []*corev1.Pod) (nodes []string) {
-	for _, pod := range pods {
-		if pod.Spec.NodeName != "" {
-			nodes = append(nodes, pod.Spec.NodeName)
-		}
-	}
-	return distinct(nodes)
 }
 
 // surveyPod asks one pod's node about all of its volumes.
@@ -120,8 +133,9 @@ func (c *cluster) surveyPod(ctx context.Context, name string) (report, error) {
 	}
 	uid := directoryUID(pod)
 	q := question{filter: client.Filter{PodUID: uid}, volumes: true, findings: true}
-	answers, err := c.askAbout(ctx, []*corev1.Pod{pod}, q)
-	if err != nil {
+	answers, pods := map[string]answer{}, podsByNode{}
+	pods.add(pod)
+	if err := c.askAbout(ctx, pods, q, func(node string, _ []*corev1.Pod, a answer) { answers[node] = a }); err != nil {
 		return report{}, err
 	}
 	a := answers[pod.Spec.NodeName]
@@ -165,8 +179,12 @@ func (c *cluster) surveyCluster(ctx context.Context) (report, error) {
 		return report{}, err
 	}
 	nodes = distinct(slices.AppendSeq(nodes, maps.Keys(agents)))
+	answers, err := c.askNodes(ctx, nodes, question{findings: true})
+	if err != nil {
+		return report{}, err
+	}
 	var r report
-	r.addAnswers(c.askAgents(ctx, agents, nodes, question{findings: true}), func(nodeFinding) bool { return true })
+	r.addAnswers(answers, func(nodeFinding) bool { return true })
 	if forbidden {
 		r.UnknownNodes = append(r.UnknownNodes,
 			unknownNode{"*", "you may not list nodes, so any without an agent are left out"})

@@ -26,13 +26,14 @@ type Cluster struct {
 	Problem string
 	Since   time.Time
 
-	enabled, secrets bool
+	enabled  bool
+	watching fact.Watching
 }
 
 func newCluster(config Config) Cluster {
 	return Cluster{
 		Specs: map[string]*fact.PodSpec{}, Objects: map[fact.Ref]*Object{}, Problem: unanswered,
-		enabled: config.API, secrets: config.CompareSecrets,
+		enabled: config.API, watching: config.Watching(),
 	}
 }
 
@@ -46,6 +47,8 @@ type Object struct {
 	Existed bool
 
 	earlier []*fact.Object
+	// files are what a volume of the whole object should hold.
+	files map[string]WantedFile
 	// users names the directories of the pods that use it.
 	users []string
 }
@@ -66,8 +69,10 @@ func (c *Cluster) Answered() bool {
 // Uncompared says why an object cannot be compared with the disk now, or is "".
 func (c *Cluster) Uncompared(ref fact.Ref) string {
 	switch o := c.Objects[ref]; {
-	case ref.Kind == fact.Secret && !c.secrets:
+	case ref.Kind == fact.Secret && !c.watching.Secrets:
 		return "not compared: the agent may not read Secrets, and was sent no digests of this one"
+	case ref.Kind == fact.ConfigMap && !c.watching.ConfigMaps:
+		return "not compared: the agent watches no ConfigMaps, and was sent no digests of this one"
 	case c.Problem != "":
 		return "not compared: the API watch on pods is down: " + c.Problem
 	case o == nil:
@@ -117,7 +122,7 @@ func (n *Node) applySpecs(specs fact.PodSpecs) {
 		o.users = o.users[:0]
 	}
 	for dir, spec := range n.Cluster.Specs {
-		for _, ref := range spec.Watched(n.CompareSecrets) {
+		for _, ref := range spec.Watched(n.Watching()) {
 			if n.Cluster.Objects[ref] == nil {
 				n.Cluster.Objects[ref] = &Object{}
 			}
@@ -143,7 +148,7 @@ func (n *Node) applyObject(version *fact.Object) {
 	for len(o.earlier) > 1 && n.Now.Sub(o.earlier[1].At) > keepVersion {
 		o.earlier = slices.Delete(o.earlier, 0, 1)
 	}
-	o.Object, o.Existed = version, o.Existed || version.UID != ""
+	o.Object, o.files, o.Existed = version, nil, o.Existed || version.UID != ""
 	for _, dir := range o.users {
 		if pod := n.Pods[dir]; pod != nil {
 			pod.recompare(version.Live)

@@ -24,8 +24,8 @@ type Config struct {
 	// PodsDir is how paths are shown.
 	PodsDir string
 	// Traced is set if BPF is attached, and SeesWrites if it reports write(2).
-	Traced, SeesWrites  bool
-	API, CompareSecrets bool
+	Traced, SeesWrites                  bool
+	API, CompareSecrets, SkipConfigMaps bool
 	// TakesDigests lets a caller's digests stand in for an object that is not watched.
 	TakesDigests bool
 	// Blind is what the agent knew at its start that it cannot see. WhenDenied is the reason for any refusal later.
@@ -36,6 +36,11 @@ type Config struct {
 	// Once is set for a single pass, which cannot wait out a grace.
 	Once     bool
 	Observer Observer
+}
+
+// Watching says which objects the API is asked for.
+func (c Config) Watching() fact.Watching {
+	return fact.Watching{ConfigMaps: !c.SkipConfigMaps, Secrets: c.CompareSecrets}
 }
 
 // Env is what the model's pods, volumes and containers share.

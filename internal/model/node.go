@@ -50,7 +50,9 @@ func (n *Node) Apply(f fact.Fact) {
 	case fact.PathCall:
 		n.applyPathCall(f)
 	case fact.ContainerCall:
-		if pod := n.Pods[f.By().Pod]; pod != nil {
+		if pod := n.Pods[f.By().Pod]; pod != nil && pod.IsShed() {
+			return
+		} else if pod != nil {
 			pod.noteForCopies(f)
 		}
 		n.applyOrKeep(f)
@@ -165,7 +167,7 @@ func (n *Node) applyNodeScan(scan fact.NodeScan) {
 
 func (n *Node) applyPodScan(scan *fact.PodScan) {
 	pod := n.Pods[scan.UID]
-	if pod == nil || scan.At.Before(pod.SeenAt) {
+	if pod == nil || scan.At.Before(pod.SeenAt) || !scan.At.After(pod.ShedAt) && !scan.Gone {
 		return
 	}
 	before := pod.Containers
@@ -190,7 +192,9 @@ func (n *Node) applyPodScan(scan *fact.PodScan) {
 		for _, call := range n.early.take(c.ID) {
 			n.applyOrKeep(call)
 		}
-		c.applyProcesses(&scan.Containers[i], scan)
+		if !pod.IsShed() {
+			c.applyProcesses(&scan.Containers[i], scan)
+		}
 	}
 }
 
@@ -198,7 +202,9 @@ func (n *Node) applyPodScan(scan *fact.PodScan) {
 func (n *Node) applyOrKeep(call fact.ContainerCall) {
 	by := call.By()
 	c := n.containers[by.Container]
-	if c != nil {
+	if c != nil && c.pod.IsShed() {
+		return
+	} else if c != nil {
 		// Until a scan has followed the call, not knowing its volume proves nothing.
 		mayWait := c.pod.SeenAt.Before(by.At)
 		mustWait := mayWait && (c.mayMistake(by) || n.early.holds(c.ID))
@@ -250,9 +256,13 @@ func (n *Node) Sizes() map[string]int {
 	sizes := map[string]int{
 		"pods": len(n.Pods), "containers": len(n.containers), "held_events": n.early.count,
 		"objects": len(n.Cluster.Objects), "volumes": 0, "reads": 0, "watchers": 0, "processes": 0, "copies": 0,
+		"shed_pods": 0,
 	}
 	for _, pod := range n.Pods {
 		sizes["volumes"] += len(pod.Volumes)
+		if pod.IsShed() {
+			sizes["shed_pods"]++
+		}
 		sizes["copies"] += len(pod.Copies)
 	}
 	for _, c := range n.containers {

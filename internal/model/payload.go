@@ -23,6 +23,8 @@ type Payload struct {
 	// At is when it was first wanted, which is when the API changed if Live is set.
 	At   time.Time
 	Live bool
+
+	shared bool
 }
 
 // WantedFile has no digest if its bytes cannot be predicted.
@@ -199,11 +201,30 @@ func (v *Volume) noteMovedKeys(old, now *Payload) {
 	maps.DeleteFunc(v.FormerSources, func(name, object string) bool { return now.Files[name].Ref.String() == object })
 }
 
+// wholePayload is that of a volume which is all of one object, or nil. Its replicas share the table of files.
+func (c *Cluster) wholePayload(projections []fact.Projection) *Payload {
+	if len(projections) != 1 || len(projections[0].Items) > 0 {
+		return nil
+	}
+	o := c.Objects[projections[0].Ref]
+	if o == nil || o.Object == nil {
+		return nil
+	}
+	if o.files == nil {
+		o.files = NewPayload(projections, func(fact.Ref) *fact.Object { return o.Object }).Files
+	}
+	source := Source{Ref: o.Ref, Optional: projections[0].Optional, Version: o.Object}
+	return &Payload{Files: o.files, Sources: []Source{source}, shared: true}
+}
+
 // payload is nil until every object that will be compared has been fetched.
 func (v *Volume) payload() *Payload {
 	pod := v.pod
-	if pod.Spec == nil || pod.Spec.Volumes[v.Name] == nil || !v.Type.BuiltIn() {
+	if pod.Spec == nil || pod.Spec.Volumes[v.Name] == nil || !v.Type.BuiltIn() || pod.IsShed() {
 		return nil
+	}
+	if shared := pod.env.Cluster.wholePayload(pod.Spec.Volumes[v.Name]); shared != nil {
+		return shared
 	}
 	complete := true
 	p := NewPayload(pod.Spec.Volumes[v.Name], func(ref fact.Ref) *fact.Object {

@@ -41,6 +41,10 @@ type Pod struct {
 	// HasRun is set once one has been seen.
 	HasRun bool `json:"-"`
 
+	// ShedAt is set while the pod is shed, and ShedCost is what it cost then.
+	ShedAt   time.Time `json:"-"`
+	ShedCost int       `json:"-"`
+
 	env  *Env
 	hook hook
 	// recentOpens are what a copy that is written now could be made from.
@@ -113,7 +117,7 @@ func (p *Pod) Workload() string {
 }
 
 func (p *Pod) addTo(query *fact.PodQuery) {
-	query.Stats = p.wantsStats()
+	query.Stats, query.Shed = p.wantsStats(), p.IsShed()
 	for _, c := range p.Containers {
 		c.addTo(query)
 	}

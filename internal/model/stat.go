@@ -44,7 +44,7 @@ func (c *Container) applyStat(v *Volume, stat fact.Statted) {
 func (use *Use) PollsOnlyLinks() bool { return use.LinkStats.Polls && !use.FileStats.Polls }
 
 func (p *Pod) wantsStats() bool {
-	if p.SeenAt.IsZero() {
+	if p.SeenAt.IsZero() || p.IsShed() {
 		return false
 	}
 	for _, c := range p.Containers {

@@ -5,7 +5,7 @@ package report
 import (
 	"cmp"
 	"crypto/sha256"
-	"maps"
+	"iter"
 	"slices"
 	"strings"
 	"time"
@@ -29,6 +29,27 @@ type Request struct {
 	// Digests stand in for objects that the agent does not watch.
 	Digests      []api.Digests
 	Certificates bool
+	// Paged asks for only as many pods as take a moment. Rest then asks for more of them, and for nothing else.
+	Paged bool
+	Rest  []string
+}
+
+// pageCost is how much of the model one page covers, by model.Pod.Cost. A page has at least one pod.
+const pageCost = 256 << 10
+
+// Pages yields an answer a few pods at a time, so that neither the agent's events nor its
+// memory wait on the whole. It yields nil, and ends, if ask does.
+func Pages(ask func(Request) *Snapshot, request Request) iter.Seq[*Snapshot] {
+	return func(yield func(*Snapshot) bool) {
+		request.Paged = true
+		for {
+			page := ask(request)
+			if !yield(page) || page == nil || len(page.Rest) == 0 {
+				return
+			}
+			request.Rest = page.Rest
+		}
+	}
 }
 
 func (r Request) matches(namespace, pod, uid string) bool {
@@ -44,7 +65,9 @@ type Snapshot struct {
 	Deliveries   []api.Delivery
 	Certificates []api.Certificate
 	Sizes        map[string]int
-	Blind        []api.BlindSpot
+	// Rest has the UIDs of the pods that a paged answer has yet to cover.
+	Rest  []string
+	Blind []api.BlindSpot
 	// API is set if the agent uses the Kubernetes API, and Connected if that works.
 	API, Connected bool
 }
@@ -61,46 +84,65 @@ func (s *Snapshot) Items() []api.Finding {
 // Take makes a snapshot. open are the findings that hold now.
 func Take(n *model.Node, open []finding.Finding, request Request) *Snapshot {
 	s := &Snapshot{
-		Volumes: []api.Volume{}, Deliveries: []api.Delivery{}, Certificates: []api.Certificate{}, Sizes: n.Sizes(),
-		API: n.API, Connected: n.Cluster.Connected(), Blind: n.BlindSpots,
+		Volumes: []api.Volume{}, Deliveries: []api.Delivery{}, Certificates: []api.Certificate{},
+		API: n.API, Connected: n.Cluster.Connected(), Blind: n.BlindSpots, Rest: request.Rest,
 	}
 	b := builder{delivery.Judge{Node: n, Stops: finding.StopsOf(open), Offered: offered(n.Key, request.Digests)}}
+	if request.Rest == nil {
+		s.Sizes, s.Findings, s.Rest = n.Sizes(), b.findings(open, request), podsFor(n, request)
+	}
+	for cost := 0; len(s.Rest) > 0 && (!request.Paged || cost < pageCost); s.Rest = s.Rest[1:] {
+		if pod := n.Pods[s.Rest[0]]; pod != nil {
+			b.addPod(s, pod, request)
+			cost += pod.Cost()
+		}
+	}
+	return s
+}
+
+func (b builder) findings(open []finding.Finding, request Request) (matching []finding.Finding) {
 	for _, f := range open {
 		involved := slices.ContainsFunc(f.Involves, func(place finding.Place) bool {
-			pod := n.Pods[place.PodUID]
+			pod := b.Node.Pods[place.PodUID]
 			return pod != nil && request.matches(pod.Namespace, pod.Name, pod.UID)
 		})
 		if involved || request.matches(f.Namespace, f.Pod, f.PodUID) {
 			f.Since = b.wall(f.Since)
-			s.Findings = append(s.Findings, f)
+			matching = append(matching, f)
 		}
 	}
+	return matching
+}
+
+// podsFor lists the UIDs of the pods that a request is about, in order.
+func podsFor(n *model.Node, request Request) (uids []string) {
 	if !request.Volumes && !request.Deliveries && !request.Certificates {
-		return s
+		return nil
 	}
-	pods := slices.SortedFunc(maps.Values(n.Pods), func(a, b *model.Pod) int {
+	for uid, pod := range n.Pods {
+		if !pod.SeenAt.IsZero() && request.matches(pod.Namespace, pod.Name, uid) {
+			uids = append(uids, uid)
+		}
+	}
+	slices.SortFunc(uids, func(first, second string) int {
+		a, b := n.Pods[first], n.Pods[second]
 		return cmp.Or(cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Name, b.Name), cmp.Compare(a.UID, b.UID))
 	})
-	if request.Volumes && request.Namespace+request.Pod+request.PodUID == "" {
-		s.Volumes = slices.Grow(s.Volumes, s.Sizes["volumes"]) // every scrape asks for them all
+	return uids
+}
+
+func (b builder) addPod(s *Snapshot, pod *model.Pod, request Request) {
+	if request.Deliveries {
+		s.Deliveries = append(s.Deliveries, b.deliveries(pod, request.Object)...)
 	}
-	for _, pod := range pods {
-		if pod.SeenAt.IsZero() || !request.matches(pod.Namespace, pod.Name, pod.UID) {
-			continue
+	for _, name := range model.SortedKeys(pod.Volumes) {
+		if request.Certificates {
+			s.Certificates = append(s.Certificates, b.certificates(pod, pod.Volumes[name])...)
 		}
-		if request.Deliveries {
-			s.Deliveries = append(s.Deliveries, b.deliveries(pod, request.Object)...)
-		}
-		for _, name := range model.SortedKeys(pod.Volumes) {
-			if request.Certificates {
-				s.Certificates = append(s.Certificates, b.certificates(pod, pod.Volumes[name])...)
-			}
-			if request.Volumes {
-				s.Volumes = append(s.Volumes, b.volume(pod, pod.Volumes[name], request.Details))
-			}
+		if request.Volumes {
+			s.Volumes = append(s.Volumes, b.volume(pod, pod.Volumes[name], request.Details))
 		}
 	}
-	return s
 }
 
 // offered puts a caller's hashes under the node's key. The API has checked their length.

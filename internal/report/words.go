@@ -6,6 +6,7 @@ import (
 
 	"github.com/mountsight/mountsight/internal/coverage"
 	"github.com/mountsight/mountsight/internal/delivery"
+	"github.com/mountsight/mountsight/internal/fact"
 	"github.com/mountsight/mountsight/internal/finding"
 	"github.com/mountsight/mountsight/pkg/api"
 )
@@ -22,6 +23,7 @@ var words = [delivery.Reasons]string{
 	delivery.HeldBack:  "the change has not come this far",
 	delivery.NoContent: "the volume has no content on the node",
 	delivery.BeingRead: "the agent is reading the volume's new content",
+	delivery.Shed:      fact.Shed,
 
 	delivery.VolumeUnread:    "the volume cannot be read: {detail}",
 	delivery.CSISource:       notCompared + "a CSI driver's source is out of sight",

@@ -44,10 +44,13 @@ func (m *Memo) Apply(f fact.Fact) {
 	}
 }
 
+// Forget is for a pod that has changed without a fact.
+func (m *Memo) Forget(pod string) { delete(m.pods, pod) }
+
 func (m *Memo) appendPods(findings []finding.Finding, n *model.Node) []finding.Finding {
 	maps.DeleteFunc(m.pods, func(_ string, old memo) bool { return n.Now.Sub(old.at) >= memoLife })
 	for uid, pod := range n.Pods {
-		if pod.SeenAt.IsZero() {
+		if pod.SeenAt.IsZero() || pod.IsShed() {
 			continue
 		}
 		if _, known := m.pods[uid]; !known {

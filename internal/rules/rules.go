@@ -5,6 +5,7 @@
 package rules
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/mountsight/mountsight/internal/delivery"
@@ -85,11 +86,26 @@ func appendPod(findings []finding.Finding, judge delivery.Judge, pod *model.Pod)
 			}
 			s := newScope(judge.Use(pod, c, v))
 			for _, condition := range useConditions {
-				findings = append(findings, condition(s)...)
+				findings = append(findings, gravest(condition(s))...)
 			}
 		}
 	}
 	return findings
+}
+
+// maxOfOneKind bounds the findings of one reason for one container and volume. A process
+// that misses 4,000 keys has one fault, and the hops of the other keys stay pending.
+const maxOfOneKind = 16
+
+func gravest(findings []finding.Finding) []finding.Finding {
+	if len(findings) <= maxOfOneKind {
+		return findings
+	}
+	slices.SortFunc(findings, func(a, b finding.Finding) int {
+		return cmp.Or(ruleFor(&b).severity.Rank()-ruleFor(&a).severity.Rank(), a.Since.Compare(b.Since),
+			cmp.Compare(a.Subject, b.Subject))
+	})
+	return findings[:maxOfOneKind]
 }
 
 // grade applies the table, and the pod's own wishes.

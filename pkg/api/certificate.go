@@ -30,6 +30,6 @@ type Certificate struct {
 // CertificateList is the answer at CertificatesPath.
 type CertificateList struct {
 	Node  string        `json:"node,omitempty"`
-	Items []Certificate `json:"items"`
 	Blind []BlindSpot   `json:"blind,omitempty"`
+	Items []Certificate `json:"items"`
 }

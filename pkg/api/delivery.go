@@ -88,6 +88,6 @@ type Copy struct {
 // DeliveryList is the answer at DeliveriesPath.
 type DeliveryList struct {
 	Node  string      `json:"node,omitempty"`
-	Items []Delivery  `json:"items"`
 	Blind []BlindSpot `json:"blind,omitempty"`
+	Items []Delivery  `json:"items"`
 }

@@ -80,6 +80,6 @@ type Process struct {
 // FindingList is the answer at FindingsPath, worst first.
 type FindingList struct {
 	Node  string      `json:"node,omitempty"`
-	Items []Finding   `json:"items"`
 	Blind []BlindSpot `json:"blind,omitempty"`
+	Items []Finding   `json:"items"`
 }

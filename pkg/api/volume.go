@@ -160,6 +160,6 @@ type Reaction struct {
 // VolumeList is the answer at VolumesPath.
 type VolumeList struct {
 	Node  string      `json:"node,omitempty"`
-	Items []Volume    `json:"items"`
 	Blind []BlindSpot `json:"blind,omitempty"`
+	Items []Volume    `json:"items"`
 }

@@ -95,6 +95,30 @@ var modes = map[string]mode{
 		skipsFirstRead: true,
 	},
 
+	"read-all": {
+		help:           "watches the directory of --file, and reads every file there at start and at each swap",
+		start:          func(a *app) { watchDir(a); readAll(a) },
+		onEvent:        readAllOnSwap,
+		skipsFirstRead: true,
+	},
+	"exit-on-swap": {
+		help:    "watches the directory and exits when ..data is replaced",
+		start:   watchDir,
+		onEvent: exitOnSwap,
+	},
+
+	"open-all": {
+		help:           "opens every file that matches the pattern --file, over and over",
+		onTick:         openAll,
+		floods:         true,
+		skipsFirstRead: true,
+	},
+	"rename-flood": {
+		help:           "renames --file to and fro, --rate times a second",
+		onTick:         renameBurst,
+		floods:         true,
+		skipsFirstRead: true,
+	},
 	"open-loop": {help: "opens the file --rate times a second", onTick: openBurst, floods: true},
 	"watch-flood": {
 		help:   "adds and removes a watch on the file --rate times a second",

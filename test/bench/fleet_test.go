@@ -75,7 +75,11 @@ func (f *fleet) addPod(b *testing.B, index, workload, processes int) {
 	// One user may have only 128 inotify instances.
 	c := pod.Start(b, sim.ContainerSpec{Command: sim.Shell(script), Mounts: mounts, UID: uint32(100_000 + index)})
 	c.WaitLine(b, "ready")
+	f.declare(pod, c, spec)
+}
 
+// declare gives the API a running pod.
+func (f *fleet) declare(pod *sim.Pod, c *sim.Container, spec corev1.PodSpec) {
 	f.pods = append(f.pods, corev1.Pod{
 		TypeMeta:   metav1.TypeMeta{APIVersion: "v1", Kind: "Pod"},
 		ObjectMeta: objectMeta(pod.Name, pod.UID),

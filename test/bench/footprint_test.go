@@ -23,16 +23,16 @@ type footprint struct {
 
 // measureFootprint runs an agent as the chart does, with the API and a
 // checkpoint, and scrapes it every 30 seconds.
-func measureFootprint(b *testing.B, size size) footprint {
+func measureFootprint(b *testing.B, size size, flags ...string) footprint {
 	b.Helper()
 	f := newFleet(b, size)
-	config := f.Config(f.serve(b)...).With("--state.dir=" + sim.TempDir(b))
+	config := f.Config(f.serve(b)...).With("--state.dir=" + sim.TempDir(b)).With(flags...)
 
 	var result footprint
 	agent := agenttest.Start(b, config)
 	agent.Patience = 10 * time.Minute // Its requests to the API are rate-limited.
 	for _, v := range f.volumes {
-		if v.Type == sim.ConfigMap {
+		if v.Type == sim.ConfigMap && len(flags) == 0 {
 			agent.WaitHop(b, f.podOf[v], v.Name, api.HopDisk, api.OK)
 		}
 	}
@@ -63,19 +63,18 @@ func BenchmarkFootprint(b *testing.B) {
 	var one footprint
 	b.Run("110", func(b *testing.B) {
 		one = measureFootprint(b, fullNode)
-		report("RSS, 110 pods, API on", one.memory(), "at most 50 MiB", one.resident <= 50)
+		report("RSS, 110 pods, API on", one.memory(), "at most 40 MiB", one.resident <= 40)
 		report("Idle CPU, 110 pods, 2,000 processes", fmt.Sprintf("%.2f%% of a core", one.percent), "at most 0.3%",
 			one.percent <= 0.3)
 	})
-	for _, workloads := range []int{fullNodePods, 10 * fullNodePods} {
-		b.Run(fmt.Sprint("1100-of-", workloads), func(b *testing.B) {
+	for name, flags := range map[string][]string{"watched": nil, "unwatched": {"--configmaps.watch=false"}} {
+		b.Run("1100-"+name, func(b *testing.B) {
 			if one == (footprint{}) {
 				b.Skip("it is compared with 110 pods: select both")
 			}
-			ten, node := measureFootprint(
-				b, size{10 * fullNodePods, workloads, 10 * fullNodeProcesses},
-			), fmt.Sprintf("1,100 pods, %d ConfigMaps", 2*workloads)
-			report("RSS, "+node, ten.memory(), "at most 100 MiB", ten.resident <= 100)
+			ten := measureFootprint(b, size{10 * fullNodePods, 10 * fullNodePods, 10 * fullNodeProcesses}, flags...)
+			node := "1,100 pods, 2,200 ConfigMaps " + name
+			report("RSS, "+node, ten.memory(), "at most 90 MiB", ten.resident <= 90)
 			report("Idle CPU, "+node, fmt.Sprintf("%.2f%% of a core, %.1f ×", ten.percent, ten.percent/one.percent),
 				"at most 10 ×", ten.percent <= 10*one.percent)
 		})

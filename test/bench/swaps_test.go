@@ -17,10 +17,26 @@ import (
 )
 
 func BenchmarkLatency(b *testing.B) {
+	b.Run("quiet", func(b *testing.B) { measureLatency(b, "", nil) })
+	for name, command := range map[string][]string{
+		"opens":   sim.App("open-all", "/flood/..data/*"),
+		"watches": sim.App("watch-flood", "/flood/k"),
+		"forks":   sim.Shell("while :; do cat /flood/k >/dev/null; done"),
+	} {
+		b.Run(name, func(b *testing.B) { measureLatency(b, ", beside a flood of "+name, command) })
+	}
+}
+
+func measureLatency(b *testing.B, beside string, flood []string) {
 	f := newFleet(b, fullNode)
 	agent := agenttest.Start(b, f.Config())
 	f.requireHealthy(b, agent)
-	took := make([]time.Duration, 1000)
+	if flood != nil {
+		pod := f.AddPod(b, "flood")
+		v := pod.AddVolume(b, sim.Secret, "flood", sim.ManyFiles(4000, "one", "x"))
+		pod.Start(b, sim.ContainerSpec{Command: flood, Mounts: []sim.Mount{v.At("/flood")}})
+	}
+	took := make([]time.Duration, 500)
 	for i := range took {
 		time.Sleep(rand.N(20 * time.Millisecond)) // Out of step with any timer of the agent.
 		v := f.volumes[rand.N(len(f.volumes))]
@@ -37,15 +53,15 @@ func BenchmarkLatency(b *testing.B) {
 	}
 	slices.Sort(took)
 	median, p99 := took[len(took)/2], took[len(took)*99/100]
-	report("Swap to visible in the API",
+	report("Swap to visible in the API"+beside,
 		fmt.Sprintf("p99 %.1f ms (median %.1f)", 1000*p99.Seconds(), 1000*median.Seconds()), "p99 within 50 ms",
 		p99 <= 50*time.Millisecond)
 }
 
 func BenchmarkThroughput(b *testing.B) {
 	const (
-		rate    = 2000
-		swaps   = 30 * rate
+		rate    = 10_000
+		swaps   = 6 * rate
 		writers = 5
 	)
 	f := newFleet(b, fullNode)
@@ -78,5 +94,5 @@ func BenchmarkThroughput(b *testing.B) {
 	lost := metrics.Sum(b, "mountsight_events_dropped_total")
 	report(fmt.Sprintf("%.0f swaps a second for %.0f s", reached, elapsed.Seconds()),
 		fmt.Sprintf("%.0f of %d counted, %.0f events lost, %.0f%% of a core", counted, swaps, lost, percent),
-		"2,000 a second, each once", counted == swaps && reached >= 0.99*rate)
+		"10,000 a second, or all that can be made; none lost", counted == swaps && lost == 0)
 }

@@ -12,6 +12,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/mountsight/mountsight/pkg/api"
+	"github.com/mountsight/mountsight/test/lab"
 )
 
 var churnTime = flag.Duration("churn", 0, "how long TestChurn runs; without it the test is skipped")
@@ -34,7 +35,7 @@ func TestChurn(t *testing.T) {
 	defer table.Flush()
 	fmt.Fprintln(table,
 		"time\tpods made\tswaps\tRSS MiB\theap MiB\tgoroutines\tdescriptors\twatches\tseries\ttracked\t")
-	start := time.Now()
+	start, logAtStart := time.Now(), len(node.Log(t, lab.Kubelet))
 	report := func(podsMade int) {
 		m := s.agent.Metrics(t)
 		const mib = 1 << 20
@@ -78,8 +79,10 @@ func TestChurn(t *testing.T) {
 	s.DeletePods()
 	s.requireNoState()
 	report(round * groupSize)
-	t.Logf("findings opened: %d, above info: %d; events dropped: %.0f; CPU: %.1f s",
+	t.Logf("findings opened: %d, above info: %d; events dropped: %.0f; CPU: %.1f%% of a core",
 		len(s.agent.Lines(`msg="finding opened"`)), len(s.agent.Alarms()),
-		s.agent.Metric(t, "mountsight_events_dropped_total"), s.agent.Metric(t, "process_cpu_seconds_total"))
+		s.agent.Metric(t, "mountsight_events_dropped_total"),
+		100*s.agent.Metric(t, "process_cpu_seconds_total")/time.Since(start).Seconds())
 	t.Logf("API requests: %v", tally(agentRequests(t, node)))
+	s.requireNothingWasBusy(logAtStart)
 }

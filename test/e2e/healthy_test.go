@@ -3,15 +3,18 @@
 package e2e
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/mountsight/mountsight/test/agenttest"
+	"github.com/mountsight/mountsight/test/lab"
 )
 
 // healthyPod is the i-th of a series of pods that follow the ConfigMap or the
@@ -77,13 +80,38 @@ func (o *observer) inotifyWatches(t *testing.T) (count int) {
 	return count
 }
 
+// requireNothingWasBusy reads the kubelet's log from an offset. It then holds a
+// file open as a careless agent would, to show that the log would have told.
+func (s *scene) requireNothingWasBusy(offset int) {
+	s.t.Helper()
+	busy := func() string {
+		return regexp.MustCompile(`.*(target is|resource) busy.*`).FindString(s.Node.Log(s.t, lab.Kubelet)[offset:])
+	}
+	if line := busy(); line != "" {
+		s.t.Errorf("an unmount or a removal failed: %s", line)
+	}
+	s.setSource("held", "old")
+	pod := podWith("held", fromSecret("held"), app("idle"))
+	s.Start(pod)
+	held, err := os.Open(s.Node.Path(s.t, volumeDir(pod, "config")+"/key"))
+	agenttest.Must(s.t, err)
+	defer held.Close()
+	s.kubectl("delete", "pod", pod.Name, "--wait=false")
+	agenttest.Within(s.t, lab.Patience, func() error {
+		if busy() == "" {
+			return errors.New("the log does not show a mount that is held")
+		}
+		return nil
+	})
+}
+
 func TestThirtyHealthyPodsLeaveNothing(t *testing.T) {
 	const count = 30
 	node := sharedNode(t)
 	awaitNoPodDirs(t, node)
 	// Starting 30 pods at once keeps two cores busy for longer than the usual graces.
 	s := observe(t, node, withoutAPI(node).With("--grace.sync=1m", "--grace.orphan=1m")).scene(t)
-	watchesAtStart := s.agent.inotifyWatches(t)
+	watchesAtStart, logAtStart := s.agent.inotifyWatches(t), len(node.Log(t, lab.Kubelet))
 
 	var pods []*corev1.Pod
 	for i := range count {
@@ -112,4 +140,5 @@ func TestThirtyHealthyPodsLeaveNothing(t *testing.T) {
 	if opened := s.agent.Lines(`msg="finding opened"`); len(opened) > 0 {
 		t.Errorf("healthy pods were flagged:\n%s", strings.Join(opened, "\n"))
 	}
+	s.requireNothingWasBusy(logAtStart)
 }

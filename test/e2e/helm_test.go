@@ -100,6 +100,15 @@ func TestFromHelmInstallToAnAnswer(t *testing.T) {
 	plugin.expect(0, "wait configmap/deaf --for=read", "reached read in 2 pods")
 	prom.await(`absent(ALERTS{alertname="MountsightReloadMissed"})`)
 
+	t.Log("an agent that may not watch ConfigMaps gates them by their digests")
+	node.Run(t, chart.Helm(t), "upgrade", "mountsight", chart.Dir(t), "-n", agentNamespace, "--reuse-values",
+		"--set=configMaps.watch=false")
+	awaitAgents(t, node)
+	s.Apply(configMap("healthy", data{"key": "third"}), configMap("deaf", data{"key": "third"}))
+	plugin.expect(0, "wait configmap/healthy --timeout=2m", "reached read in 1 pod")
+	requireContains(t, s.Logs(healthy.Name, "app"), `"third"`)
+	plugin.expect(1, "wait configmap/deaf --timeout=2m", "failed: 0 of 2 reached read", "ReloadMissed/Notified")
+
 	t.Log("without its agent, wait cannot tell")
 	uninstallChart(t, node)
 	plugin.kubeconfig = node.Kubeconfig() // the pipeline's Role went with the release

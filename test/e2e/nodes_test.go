@@ -3,6 +3,7 @@
 package e2e
 
 import (
+	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
@@ -47,13 +48,23 @@ func unpack(t *testing.T, args ...string) (bin string) {
 	return filepath.Join(lab.Fetch(t, script, args...), "usr", "bin")
 }
 
+// withGVisor runs runsc under runc's shim, since Debian has not gVisor's own. That shim
+// waits for the output of a sandbox's creation to end, and the sandbox would keep it open.
 func withGVisor(t *testing.T) []string {
-	return []string{"LAB_OTHER_RUNTIME=" + filepath.Join(unpack(t, "trixie", "amd64", "runsc"), "runsc")}
+	wrapper := filepath.Join(t.TempDir(), "runtime")
+	agenttest.Must(t, os.WriteFile(wrapper, fmt.Appendf(nil, `#!/bin/sh
+case " $* " in *" create "*) ! grep -q 'container-type":"sandbox' config.json || exec >/dev/null 2>&1 ;; esac
+exec %s --network=none "$@"
+`, filepath.Join(unpack(t, "trixie", "amd64", "runsc"), "runsc")), 0o700))
+	return []string{"LAB_OTHER_RUNTIME=" + wrapper}
 }
 
 // withUserNamespaces takes containerd 2 and runc 1.2 or later.
 func withUserNamespaces(t *testing.T) []string {
-	return []string{"LAB_PATH=" + unpack(t, "sid", "amd64", "containerd") + ":" + os.Getenv("LAB_NEW_RUNC")}
+	return []string{
+		"LAB_USER_NAMESPACES=1",
+		"LAB_PATH=" + unpack(t, "sid", "amd64", "containerd") + ":" + os.Getenv("LAB_NEW_RUNC"),
+	}
 }
 
 // TestNodes installs the chart on each kind of node. Run it with make e2e-nodes.

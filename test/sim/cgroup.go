@@ -11,6 +11,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/mountsight/mountsight/test/agenttest"
 )
 
 // CgroupLayout is one of the ways in which nodes name a container's cgroup.
@@ -96,3 +98,24 @@ func removeCgroups(path string) error {
 
 // CgroupDir is the directory of the container's cgroup, unless its pod has CgroupV1.
 func (c *Container) CgroupDir() string { return filepath.Join(hierarchies()[0], sandbox, c.cgroup()) }
+
+// MemoryLimit makes a cgroup with a real limit, and returns a command prefix that runs a program in it.
+func MemoryLimit(t agenttest.T, bytes int) (prefix []string) {
+	t.Helper()
+	parent, file := "/sys/fs/cgroup", "memory.max"
+	cgroups, err := os.ReadFile("/proc/self/cgroup")
+	agenttest.Must(t, err)
+	if _, own, isV1 := strings.Cut(string(cgroups), ":memory:"); isV1 {
+		own, _, _ = strings.Cut(own, "\n")
+		parent, file = "/sys/fs/cgroup/memory"+own, "memory.limit_in_bytes"
+	}
+	dir, err := os.MkdirTemp(parent, sandbox+"-")
+	if err == nil {
+		t.Cleanup(func() { agenttest.Eventually(t, func() error { return os.Remove(dir) }) })
+		err = os.WriteFile(filepath.Join(dir, file), []byte(strconv.Itoa(bytes)), 0)
+	}
+	if err != nil {
+		agenttest.Unavailable(t, "needs a memory cgroup: %v", err)
+	}
+	return []string{"sh", "-ec", `echo $$ >"$0/cgroup.procs"; exec "$@"`, dir}
+}

@@ -4,6 +4,7 @@ package sim
 
 import (
 	"errors"
+	"fmt"
 	"io/fs"
 	"math/rand/v2"
 	"os"
@@ -203,3 +204,12 @@ func (p *Pod) AddEmptyDir(t agenttest.T, name string) EmptyDir {
 
 // At mounts it at a path in a container.
 func (d EmptyDir) At(path string) Mount { return Mount{HostPath: d.Dir, Path: path} }
+
+// ManyFiles has "k" and this many keys in all, which have the value that is given.
+func ManyFiles(count int, k, others string) Files {
+	files := Files{"k": k}
+	for i := 1; i < count; i++ {
+		files[fmt.Sprint("key-", i)] = others
+	}
+	return files
+}

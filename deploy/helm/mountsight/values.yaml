@@ -29,6 +29,10 @@ grace:
   orphan: 2m
   plugin: 3m
 
+configMaps:
+  # Watch each ConfigMap that a node's pods use. Without it the API server has far fewer
+  # watches, and "kubectl mountsight" still works. See docs/api-load.md.
+  watch: true
 secrets:
   # Compare Secret volumes with the API. This lets every agent read every
   # Secret in the cluster.

@@ -3,8 +3,6 @@ package metrics
 import (
 	"cmp"
 	"errors"
-	"slices"
-	"strconv"
 	"strings"
 	"time"
 
@@ -87,18 +85,23 @@ func (s *state) Describe(out chan<- *prometheus.Desc) {
 
 // Collect implements prometheus.Collector.
 func (s *state) Collect(out chan<- prometheus.Metric) {
-	snapshot := s.snapshot(report.Request{Volumes: true, Certificates: true})
-	if snapshot == nil {
-		// A failed scrape alerts; zeros would resolve every alert.
-		out <- prometheus.NewInvalidMetric(s.findings, errors.New("the agent is not answering"))
-		return
+	var snapshot *report.Snapshot
+	sums := newSums()
+	for page := range report.Pages(s.snapshot, report.Request{Volumes: true, Certificates: true}) {
+		if page == nil {
+			// A failed scrape alerts; zeros would resolve every alert.
+			out <- prometheus.NewInvalidMetric(s.findings, errors.New("the agent is not answering"))
+			return
+		}
+		snapshot = cmp.Or(snapshot, page)
+		sums.add(page)
 	}
 	emit := func(desc *prometheus.Desc, value float64, labels ...string) {
 		out <- prometheus.MustNewConstMetric(desc, prometheus.GaugeValue, value, labels...)
 	}
 	s.collectFindings(snapshot, emit)
-	s.collectVolumes(snapshot, emit)
-	s.collectCertificates(snapshot.Certificates, emit)
+	s.collectVolumes(sums, emit)
+	s.collectCertificates(sums, emit)
 	emit(s.pods, float64(snapshot.Sizes["pods"]))
 	for kind, size := range snapshot.Sizes {
 		emit(s.tracked, float64(size), kind)
@@ -136,41 +139,24 @@ func (s *state) collectFindings(snapshot *report.Snapshot, emit emitter) {
 	emit(s.omitted, float64(since.omitted))
 }
 
-func (s *state) collectVolumes(snapshot *report.Snapshot, emit emitter) {
-	kinds, states := map[string]int{}, map[[2]string]int{}
-	for i := range snapshot.Volumes {
-		v := &snapshot.Volumes[i]
-		kinds[v.Type]++
-		for j, hop := range []api.Hop{v.Hops.Disk, v.Hops.Container, v.Hops.Read} {
-			states[[2]string{string(hops[j]), string(hop.State)}]++
-		}
-	}
+func (s *state) collectVolumes(sums *sums, emit emitter) {
 	for _, kind := range layout.VolumeTypes() {
-		emit(s.volumes, float64(kinds[string(kind)]), string(kind))
+		emit(s.volumes, float64(sums.kinds[string(kind)]), string(kind))
 	}
 	for _, hop := range hops {
 		for _, state := range []api.State{api.OK, api.Pending, api.Failed, api.Unknown, api.Unused} {
 			labels := [2]string{string(hop), string(state)}
-			emit(s.hops, float64(states[labels]), labels[:]...)
+			emit(s.hops, float64(sums.states[labels]), labels[:]...)
 		}
 	}
 }
 
-// collectCertificates gives one that the pod has accepted as stale="accepted", which no alert selects.
-func (s *state) collectCertificates(certificates []api.Certificate, emit emitter) {
-	slices.SortStableFunc(certificates, func(a, b api.Certificate) int {
-		return cmp.Or(cmp.Compare(one(b.Stale), one(a.Stale)), a.ReadNotAfter.Compare(b.ReadNotAfter))
-	})
-	counts, inUse := map[string]int{"true": 0, "false": 0, "accepted": 0}, series{limit: maxCertificateSeries}
-	for _, c := range certificates {
-		stale := strconv.FormatBool(c.Stale)
-		if c.Accepted {
-			stale = "accepted"
-		}
-		counts[stale]++
-		inUse.add(c.ReadNotAfter, c.Namespace, c.Workload, c.Pod, c.Container, c.Object, c.Key, stale)
+func (s *state) collectCertificates(sums *sums, emit emitter) {
+	inUse := series{limit: maxCertificateSeries}
+	for _, c := range sums.worst {
+		inUse.add(c.ReadNotAfter, c.Namespace, c.Workload, c.Pod, c.Container, c.Object, c.Key, staleLabel(c))
 	}
-	for stale, count := range counts {
+	for stale, count := range sums.certificates {
 		emit(s.certificates, float64(count), stale)
 	}
 	inUse.emit(s.inUse, emit)

@@ -1,12 +1,14 @@
 package web
 
 import (
-	"cmp"
+	"bytes"
 	"crypto/sha256"
 	"encoding/json"
 	"errors"
 	"fmt"
+	"iter"
 	"net/http"
+	"time"
 
 	"github.com/mountsight/mountsight/internal/report"
 	"github.com/mountsight/mountsight/pkg/api"
@@ -15,35 +17,31 @@ import (
 // maxBodyBytes holds the digests of about 50,000 keys.
 const maxBodyBytes = 4 << 20
 
+// maxAnswers bounds the pages that slow clients can hold on each route. Further requests wait.
+const maxAnswers = 4
+
 func (s *Servers) apiRoutes(agent Agent) http.Handler {
-	node := s.config.Node
-	findings := func(snapshot *report.Snapshot) api.FindingList {
-		return api.FindingList{Node: node, Items: snapshot.Items(), Blind: snapshot.Blind}
-	}
-	volumes := func(snapshot *report.Snapshot) api.VolumeList {
-		return api.VolumeList{Node: node, Items: snapshot.Volumes, Blind: snapshot.Blind}
-	}
-	deliveries := func(snapshot *report.Snapshot) api.DeliveryList {
-		return api.DeliveryList{Node: node, Items: snapshot.Deliveries, Blind: snapshot.Blind}
-	}
-	certificates := func(snapshot *report.Snapshot) api.CertificateList {
-		return api.CertificateList{Node: node, Items: snapshot.Certificates, Blind: snapshot.Blind}
-	}
-	mux := http.NewServeMux()
-	mux.Handle("GET "+api.FindingsPath, answer(agent, report.Request{}, findings))
-	mux.Handle("GET "+api.VolumesPath, answer(agent, report.Request{Volumes: true, Details: true}, volumes))
-	mux.Handle("GET "+api.DeliveriesPath, answer(agent, report.Request{Deliveries: true}, deliveries))
-	mux.Handle("POST "+api.DeliveriesPath, answer(agent, report.Request{Deliveries: true}, deliveries))
-	mux.Handle("GET "+api.CertificatesPath, answer(agent, report.Request{Certificates: true}, certificates))
+	node, mux := s.config.Node, http.NewServeMux()
+	deliveries := answer(node, agent, report.Request{Deliveries: true},
+		func(page *report.Snapshot) []api.Delivery { return page.Deliveries })
+	mux.Handle("GET "+api.DeliveriesPath, deliveries)
+	mux.Handle("POST "+api.DeliveriesPath, deliveries)
+	mux.Handle("GET "+api.FindingsPath, answer(node, agent, report.Request{}, (*report.Snapshot).Items))
+	mux.Handle("GET "+api.VolumesPath, answer(node, agent, report.Request{Volumes: true, Details: true},
+		func(page *report.Snapshot) []api.Volume { return page.Volumes }))
+	mux.Handle("GET "+api.CertificatesPath, answer(node, agent, report.Request{Certificates: true},
+		func(page *report.Snapshot) []api.Certificate { return page.Certificates }))
 	return mux
 }
 
-type answerList interface {
-	api.FindingList | api.VolumeList | api.DeliveryList | api.CertificateList
+type item interface {
+	api.Finding | api.Volume | api.Delivery | api.Certificate
 }
 
-func answer[List answerList](agent Agent, request report.Request, list func(*report.Snapshot) List) http.HandlerFunc {
-	inFlight := make(chan struct{}, maxInFlight)
+func answer[Item item](
+	node string, agent Agent, request report.Request, itemsOf func(*report.Snapshot) []Item,
+) http.HandlerFunc {
+	inFlight := make(chan struct{}, maxAnswers)
 	return func(w http.ResponseWriter, r *http.Request) {
 		select {
 		case inFlight <- struct{}{}:
@@ -63,15 +61,46 @@ func answer[List answerList](agent Agent, request report.Request, list func(*rep
 			request.Digests = digests
 		}
 		// Before the first scan, an empty list would pass for a clean node.
-		notReady := agent.NotReady()
-		snapshot := agent.Snapshot(request)
-		if snapshot == nil || notReady != "" {
-			http.Error(w, cmp.Or(notReady, notAnswering), http.StatusServiceUnavailable)
+		if notReady := agent.NotReady(); notReady != "" {
+			http.Error(w, notReady, http.StatusServiceUnavailable)
 			return
 		}
-		w.Header().Set("Content-Type", "application/json")
-		_ = json.NewEncoder(w).Encode(list(snapshot)) // it fails only if the client has gone
+		writeList(w, node, report.Pages(agent.Snapshot, request), itemsOf)
 	}
+}
+
+// writeList writes one of the API's lists as its pages come.
+func writeList[Item item](
+	w http.ResponseWriter, node string, pages iter.Seq[*report.Snapshot], itemsOf func(*report.Snapshot) []Item,
+) {
+	begun, separator := false, ""
+	for page := range pages {
+		switch {
+		case page == nil && begun:
+			panic(http.ErrAbortHandler) // so that half a list does not pass for the whole
+		case page == nil:
+			http.Error(w, notAnswering, http.StatusServiceUnavailable)
+			return
+		case !begun:
+			w.Header().Set("Content-Type", "application/json")
+			// Every list has this form, with the items last.
+			empty, _ := json.Marshal(api.FindingList{Node: node, Blind: page.Blind}) // it has only strings
+			_, _ = w.Write(append(bytes.TrimSuffix(empty, []byte("null}")), '['))    // the next write fails too
+			begun = true
+		}
+		_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(writeTimeout)) // any real connection has one
+		for _, item := range itemsOf(page) {
+			encoded, err := json.Marshal(item)
+			if err == nil {
+				_, err = fmt.Fprintf(w, "%s%s", separator, encoded)
+			}
+			if err != nil {
+				panic(http.ErrAbortHandler)
+			}
+			separator = ","
+		}
+	}
+	fmt.Fprintln(w, "]}")
 }
 
 // readDigests never quotes the body in an error.

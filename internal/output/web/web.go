@@ -20,8 +20,10 @@ import (
 	"github.com/mountsight/mountsight/internal/version"
 )
 
-// maxInFlight bounds the snapshots that slow clients can hold on each route.
+// maxInFlight bounds the scrapes that are under way.
 const maxInFlight = 16
+
+const writeTimeout = 30 * time.Second
 
 // Agent is what the handlers ask.
 type Agent interface {
@@ -96,7 +98,7 @@ func (s *Servers) Serve(agent Agent, metrics prometheus.Gatherer, failed func(er
 		server := &http.Server{
 			Handler:           handler,
 			ReadHeaderTimeout: 10 * time.Second,
-			WriteTimeout:      30 * time.Second,
+			WriteTimeout:      writeTimeout,
 			IdleTimeout:       5 * time.Minute,
 		}
 		s.servers = append(s.servers, server)

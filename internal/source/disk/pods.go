@@ -30,6 +30,8 @@ type Pods struct {
 	// Watch is given each directory just before it is read, so that no change
 	// can fall between the two.
 	Watch func(dir string)
+
+	sharing sharing
 }
 
 // List names the pod directories.

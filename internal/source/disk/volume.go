@@ -3,7 +3,9 @@ package disk
 import (
 	"errors"
 	"io/fs"
+	"maps"
 	"os"
+	"slices"
 	"strings"
 	"syscall"
 	"time"
@@ -22,6 +24,8 @@ type Volume struct {
 	Origin fact.Origin
 	Memory bool
 	dir    string
+	// inodes are those of Content's files, in the keys' order.
+	inodes []uint64
 	// The modification times of the volume and its generation, once they are
 	// old enough that a change could not share them.
 	rootTime, generationTime time.Time
@@ -35,8 +39,8 @@ const timeGrain = 20 * time.Millisecond
 var errSwapped = errors.New("it was replaced while being read")
 
 // Volume reads one volume, reusing what is unchanged since previous. It returns
-// nil for a directory that is not one of ours.
-func (p *Pods) Volume(pod string, dir VolumeDir, previous *Volume) *Volume {
+// nil for a directory that is not one of ours. With a refusal it reads no file, and gives that as the reason.
+func (p *Pods) Volume(pod string, dir VolumeDir, previous *Volume, refusal error) *Volume {
 	kind := layout.TypeOf(dir.Plugin)
 	if kind == "" {
 		return nil
@@ -54,6 +58,10 @@ func (p *Pods) Volume(pod string, dir VolumeDir, previous *Volume) *Volume {
 		previous = &Volume{}
 	}
 	p.Watch(path)
+	if refusal != nil {
+		v.Unread = refusal.Error()
+		return v
+	}
 	err := errSwapped
 	for try := 0; try < 3 && errors.Is(err, errSwapped); try++ {
 		err = p.readVolume(v, previous)
@@ -143,14 +151,14 @@ func (p *Pods) readGeneration(root *os.Root, generation string, v, previous *Vol
 	v.generationTime = info.ModTime()
 	same := previous.Content != nil && previous.Content.Generation == generation
 	if same && v.generationTime.Equal(previous.generationTime) {
-		v.Content, v.lostFiles = previous.Content, previous.lostFiles
+		v.Content, v.inodes, v.lostFiles = previous.Content, previous.inodes, previous.lostFiles
 		return nil
 	}
 	v.Content, err = ReadContent(root, generation, "", p.Key)
 	if err != nil {
 		return err
 	}
-	v.Content.Generation = generation
+	v.Content.Generation, v.inodes = generation, p.sharing.share(v.Content)
 	v.lostFiles = same && (previous.lostFiles || len(v.Content.Files) < len(previous.Content.Files))
 	return nil
 }
@@ -227,9 +235,9 @@ func (v *Volume) Places() map[uint64]fact.Watch {
 		inGeneration.Key = key
 		places[inode] = inGeneration
 	}
-	for key, file := range v.Content.Files {
+	for i, key := range slices.Sorted(maps.Keys(v.Content.Files)) {
 		inGeneration.Key = key
-		places[file.Inode] = inGeneration
+		places[v.inodes[i]] = inGeneration
 	}
 	return places
 }

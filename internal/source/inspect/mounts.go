@@ -164,6 +164,9 @@ func (l *podLook) describe(
 		return mount, strings.Trim(inside, "/") == ""
 	}
 
+	if l.refusal() != nil {
+		return mount, true
+	}
 	cached := viewKey{c.ID, m.ID, m.Root}
 	// A teardown may still be emptying a directory, but a file's bytes are fixed.
 	if view := l.before.views[cached]; view != nil && (len(view.Dirs) == 0 || l.sameListing(c, m, view)) {
@@ -173,6 +176,7 @@ func (l *podLook) describe(
 	}
 	if mount.View != nil {
 		l.views[cached] = mount.View
+		l.files += len(mount.View.Files)
 	}
 	return mount, true
 }

@@ -2,6 +2,8 @@ package inspect
 
 import (
 	"cmp"
+	"errors"
+	"fmt"
 	"maps"
 	"os"
 	"slices"
@@ -19,6 +21,26 @@ import (
 // have named come first, then the lowest PIDs.
 const maxProcesses = 512
 
+// maxPodFiles bounds the files that are read in one pod, give or take one volume.
+const maxPodFiles = 20480
+
+var (
+	errTooManyFiles = fmt.Errorf("the pod's other volumes have over %d files", maxPodFiles)
+	errShed         = errors.New(fact.Shed)
+)
+
+// refusal says why no further file of the pod is to be read, or is nil.
+func (l *podLook) refusal() error {
+	switch {
+	case l.query.Shed:
+		return errShed
+	case l.files >= maxPodFiles:
+		return errTooManyFiles
+	default:
+		return nil
+	}
+}
+
 // podLook is one inspection of one pod.
 type podLook struct {
 	*Inspector
@@ -26,6 +48,8 @@ type podLook struct {
 	before *podMemory
 	query  fact.PodQuery
 	places map[fact.Inode]fact.Watch
+	// files counts those that the look has kept.
+	files int
 }
 
 // podMemory lets each version of a file be read only once.
@@ -87,14 +111,17 @@ func (l *podLook) readVolumes(scan *fact.PodScan) error {
 		return err
 	}
 	for _, dir := range dirs {
-		v := l.pods.Volume(scan.UID, dir, l.before.volumes[dir.Name])
+		v := l.pods.Volume(scan.UID, dir, l.before.volumes[dir.Name], l.refusal())
 		if v == nil {
 			continue
 		}
 		l.volumes[v.Name] = v
+		if v.Content != nil {
+			l.files += len(v.Content.Files)
+		}
 		scan.Volumes = append(scan.Volumes, v.VolumeScan)
 		l.warnUnread(v.Unread)
-		if l.Tracer != nil {
+		if l.Tracer != nil && v.Root != (fact.Inode{}) {
 			l.Tracer.FollowVolume(v.Root)
 			l.followStats(v)
 		}

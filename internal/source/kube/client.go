@@ -59,12 +59,12 @@ func LoadConfig(kubeconfig, node string) (*rest.Config, error) {
 
 // Config is what a Client needs.
 type Config struct {
-	REST    *rest.Config
-	Node    string
-	Secrets bool
-	Key     digest.Key
-	Clock   *clock.Clock
-	Log     *slog.Logger
+	REST     *rest.Config
+	Node     string
+	Watching fact.Watching
+	Key      digest.Key
+	Clock    *clock.Clock
+	Log      *slog.Logger
 	// Requested is told of each HTTP request. Its code is "error" if there was no answer.
 	Requested func(verb, resource, code string)
 }

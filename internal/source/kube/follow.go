@@ -4,28 +4,28 @@ import (
 	"context"
 	"errors"
 	"math/rand/v2"
+	"sync"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/cache"
 )
 
 const (
-	firstBackoff = time.Second
-	lastBackoff  = 30 * time.Second
-	// A missing permission is not a passing fault, and thousands of nodes ask.
-	lastForbiddenBackoff = 5 * time.Minute
-	listTimeout          = 30 * time.Second
+	listTimeout = 30 * time.Second
 	// A watch lasts between this and twice this, so that nodes do not renew in step.
 	watchTimeout = 10 * time.Minute
+	// renewal is how long a watch that has ended may take to be replaced before that is a problem.
+	renewal = 3 * time.Second
+	// A missing permission is no passing fault, and thousands of nodes ask. This comes on top of the reflector's pauses.
+	longestForbiddenPause = 4 * time.Minute
 )
 
-// feed is one list and watch. client-go's reflector would do the same, but it
-// keeps the objects and does not say when it is out of touch.
+// feed is one list and watch.
 type feed struct {
 	client                        *rest.RESTClient
 	resource, namespace, selector string
@@ -36,99 +36,147 @@ type feed struct {
 	state func(problem string)
 }
 
-var errCutShort = errors.New("the API server closed the watch at once")
-
 // follow runs until ctx ends.
 func (c *Client) follow(ctx context.Context, f feed) {
-	backoff := firstBackoff
-	for {
-		began, verb := time.Now(), "list"
-		version, err := c.list(ctx, f)
-		for current := false; err == nil; current = true {
-			verb = "watch"
-			version, err = c.watch(ctx, f, version, !current)
-		}
-		if ctx.Err() != nil {
-			return
-		}
-		if time.Since(began) > lastBackoff+listTimeout {
-			backoff = firstBackoff
-		}
-		// An old resourceVersion is routine, and the next list follows at once.
-		if !apierrors.IsResourceExpired(err) && !apierrors.IsGone(err) || backoff > firstBackoff {
-			f.state(c.explain(verb, f.resource, err))
-		}
-		select {
-		case <-ctx.Done():
-			return
-		case <-time.After(backoff/2 + rand.N(backoff)):
-		}
-		backoff = min(2*backoff, lastForbiddenBackoff)
-		if !apierrors.IsForbidden(err) {
-			backoff = min(backoff, lastBackoff)
-		}
+	source := &follower{Client: c, feed: f, problem: "no answer yet"}
+	defer source.stopRenewal()
+	lister := &cache.ListWatch{ListWithContextFunc: source.list, WatchFuncWithContext: source.watch}
+	cache.NewReflectorWithOptions(plainLists{lister}, nil, passOn(f), cache.ReflectorOptions{
+		Name: f.resource, MinWatchTimeout: watchTimeout,
+	}).RunWithContext(ctx)
+}
+
+// plainLists turns off streamed lists, for which the reflector would keep whole Secrets for a while.
+type plainLists struct{ *cache.ListWatch }
+
+func (plainLists) IsWatchListSemanticsUnSupported() bool { return true }
+
+// passOn is a reflector's store that keeps nothing. client-go's interface has no types.
+type passOn feed
+
+func (f passOn) Add(object any) error    { f.changed(object.(runtime.Object), false); return nil }
+func (f passOn) Update(object any) error { return f.Add(object) }
+func (f passOn) Delete(object any) error { f.changed(object.(runtime.Object), true); return nil }
+func (passOn) Resync() error             { return nil }
+
+func (f passOn) Replace(items []any, _ string) error {
+	objects := make([]runtime.Object, len(items))
+	for i, item := range items {
+		objects[i] = item.(runtime.Object)
 	}
+	f.listed(objects)
+	return nil
+}
+
+// follower makes a reflector's requests, and learns from them what a reflector does not tell: whether it is in touch.
+type follower struct {
+	*Client
+	feed
+	forbiddenPause time.Duration
+
+	mu      sync.Mutex
+	problem string
+	// overdue runs from the end of one watch to the start of the next.
+	overdue *time.Timer
 }
 
 func (c *Client) request(f feed, options metav1.ListOptions) *rest.Request {
 	options.FieldSelector = f.selector
 	return f.client.Get().NamespaceIfScoped(f.namespace, f.namespace != "").Resource(f.resource).
-		VersionedParams(&options, c.parameters).MaxRetries(0)
+		VersionedParams(&options, c.parameters)
 }
 
-func (c *Client) list(ctx context.Context, f feed) (version string, err error) {
-	// Version "0" is served from the API server's cache, as it is for the kubelet.
-	list, err := c.request(f, metav1.ListOptions{ResourceVersion: "0"}).Timeout(listTimeout).Do(ctx).Get()
-	if err != nil {
-		return "", err
-	}
-	items, err := meta.ExtractList(list)
-	if err != nil {
-		return "", err
-	}
-	f.listed(items)
-	return meta.NewAccessor().ResourceVersion(list)
+func (f *follower) list(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
+	options.Limit = 0 // a limit would send the request past the API server's cache
+	list, err := f.request(f.feed, options).Timeout(listTimeout).Do(ctx).Get()
+	return list, f.note(ctx, "list", err)
 }
 
-// watch returns the version to go on from, when the server ends the watch.
-func (c *Client) watch(ctx context.Context, f feed, version string, announce bool) (string, error) {
-	timeout := watchTimeout + rand.N(watchTimeout)
-	ctx, cancel := context.WithTimeout(ctx, timeout+listTimeout)
-	defer cancel()
-	began := time.Now()
-	options := metav1.ListOptions{
-		Watch:               true,
-		ResourceVersion:     version,
-		AllowWatchBookmarks: true,
-		TimeoutSeconds:      new(int64(timeout.Seconds())),
-	}
+var errCutShort = errors.New("the API server closed the watch at once")
+
+func (f *follower) watch(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
+	options.Watch = true
+	// The server should end it sooner, but a connection can die unnoticed.
+	watching, cancel := context.WithTimeout(ctx, 2*watchTimeout+listTimeout)
 	unanswered := time.AfterFunc(listTimeout, cancel)
-	watcher, err := c.request(f, options).Watch(ctx)
-	if unanswered.Stop(); err != nil {
-		return "", err
-	}
-	defer watcher.Stop()
+	watcher, err := f.request(f.feed, options).Watch(watching)
+	unanswered.Stop()
 	// client-go answers a broken connection with a stand-in that is already closed.
-	if _, open := watcher.(*watch.StreamWatcher); !open {
-		return "", errCutShort
+	if _, open := watcher.(*watch.StreamWatcher); err == nil && !open {
+		err = errCutShort
 	}
-	if announce {
-		f.state("")
+	if err != nil {
+		cancel()
+		return nil, f.note(ctx, "watch", err)
 	}
-	for event := range watcher.ResultChan() {
-		if event.Type == watch.Error {
-			return "", apierrors.FromObject(event.Object)
+	f.forbiddenPause = 0
+	f.stopRenewal()
+	f.set("")
+	return ending{watcher, func() { cancel(); f.awaitRenewal() }}, nil
+}
+
+// note reports a failed request, and holds up one that was forbidden.
+func (f *follower) note(ctx context.Context, verb string, err error) error {
+	if err == nil || ctx.Err() != nil {
+		return err
+	}
+	f.stopRenewal()
+	f.set(f.explain(verb, f.resource, err))
+	if apierrors.IsForbidden(err) {
+		pause := f.forbiddenPause
+		f.forbiddenPause = min(2*pause+time.Second/2, longestForbiddenPause)
+		select {
+		case <-ctx.Done():
+		case <-time.After(pause/2 + rand.N(pause+1)):
 		}
-		version, err = meta.NewAccessor().ResourceVersion(event.Object)
-		if err != nil {
-			return "", err
-		}
-		if event.Type != watch.Bookmark {
-			f.changed(event.Object, event.Type == watch.Deleted)
-		}
 	}
-	if time.Since(began) < time.Second {
-		return "", errCutShort
+	return err
+}
+
+func (f *follower) set(problem string) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.setLocked(problem)
+}
+
+func (f *follower) setLocked(problem string) {
+	if problem != f.problem {
+		f.problem = problem
+		f.state(problem)
 	}
-	return version, ctx.Err()
+}
+
+func (f *follower) awaitRenewal() {
+	f.stopRenewal()
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	var timer *time.Timer
+	timer = time.AfterFunc(renewal, func() {
+		f.mu.Lock()
+		defer f.mu.Unlock()
+		if f.overdue == timer {
+			f.setLocked("the watch has ended, and no new one has begun")
+		}
+	})
+	f.overdue = timer
+}
+
+func (f *follower) stopRenewal() {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if f.overdue != nil {
+		f.overdue.Stop()
+		f.overdue = nil
+	}
+}
+
+// ending is a watch that says when the reflector has done with it.
+type ending struct {
+	watch.Interface
+	ended func()
+}
+
+func (e ending) Stop() {
+	e.Interface.Stop()
+	e.ended()
 }

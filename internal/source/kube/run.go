@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"sync"
+	"sync/atomic"
 
 	corev1 "k8s.io/api/core/v1"
 	storagev1 "k8s.io/api/storage/v1"
@@ -16,8 +17,15 @@ import (
 	"github.com/mountsight/mountsight/internal/workload"
 )
 
-// maxObjects bounds the watches on ConfigMaps and Secrets.
-const maxObjects = 8192
+const (
+	// maxObjects bounds the watches on ConfigMaps and Secrets.
+	maxObjects = 8192
+	// Objects of more than smallObject keys share maxLargeKeys between them.
+	smallObject  = 64
+	maxLargeKeys = 1 << 17
+)
+
+var tooManyKeys = fmt.Sprintf("the node's large objects have over %d keys together", maxLargeKeys)
 
 // Run reports facts until ctx ends. report is called from many goroutines.
 func (c *Client) Run(ctx context.Context, report func(fact.Fact)) {
@@ -40,11 +48,12 @@ func named(name string) string { return fields.OneTermEqualSelector("metadata.na
 // podFollower keeps one watch open for each object that the node's pods use.
 type podFollower struct {
 	*Client
-	report  func(fact.Fact)
-	running *sync.WaitGroup
-	pods    map[string]*fact.PodSpec // by UID
-	objects map[fact.Ref]context.CancelFunc
-	down    bool
+	report    func(fact.Fact)
+	running   *sync.WaitGroup
+	pods      map[string]*fact.PodSpec // by UID
+	objects   map[fact.Ref]context.CancelFunc
+	down      bool
+	largeKeys atomic.Int64
 }
 
 func (p *podFollower) feed(ctx context.Context) feed {
@@ -90,7 +99,7 @@ func (p *podFollower) feed(ctx context.Context) feed {
 func (p *podFollower) watchObjects(ctx context.Context) {
 	used := map[fact.Ref]bool{}
 	for _, spec := range p.pods {
-		for _, ref := range spec.Watched(p.Secrets) {
+		for _, ref := range spec.Watched(p.Watching) {
 			used[ref] = true
 		}
 	}
@@ -126,6 +135,10 @@ func (p *podFollower) objectFeed(ctx context.Context, ref fact.Ref) feed {
 			p.report(f)
 		}
 	}
+	state := func(problem string) { report(fact.WatchState{Resource: fact.Objects, Ref: ref, Problem: problem}) }
+	var held atomic.Int64
+	var refused atomic.Bool
+	context.AfterFunc(ctx, func() { p.largeKeys.Add(-held.Swap(0)) })
 	f := single(func(object runtime.Object, live bool) {
 		version := &fact.Object{Ref: ref, At: p.Clock.Now(), Live: live}
 		switch object := object.(type) {
@@ -137,11 +150,38 @@ func (p *podFollower) objectFeed(ctx context.Context, ref fact.Ref) feed {
 		case *corev1.Secret:
 			p.describe(version, object.ObjectMeta, object.Immutable, object.Data)
 		}
+		if ctx.Err() != nil {
+			return
+		} else if !p.makeRoom(&held, len(version.Keys)) {
+			refused.Store(true)
+			state(tooManyKeys)
+			return
+		}
 		report(version)
+		if refused.Swap(false) {
+			state("")
+		}
 	})
 	f.client, f.resource, f.namespace, f.selector = p.core, ref.Kind+"s", ref.Namespace, named(ref.Name)
-	f.state = func(problem string) { report(fact.WatchState{Resource: fact.Objects, Ref: ref, Problem: problem}) }
+	f.state = func(problem string) {
+		if problem != "" || !refused.Load() {
+			state(problem)
+		}
+	}
 	return f
+}
+
+// makeRoom changes an object's share of maxLargeKeys, and says whether the new one fits.
+func (p *podFollower) makeRoom(held *atomic.Int64, keys int) bool {
+	wanted := int64(keys)
+	if keys <= smallObject {
+		wanted = 0
+	}
+	if p.largeKeys.Add(wanted-held.Swap(wanted)) <= maxLargeKeys || wanted == 0 {
+		return true
+	}
+	p.largeKeys.Add(-held.Swap(0))
+	return false
 }
 
 // single makes a feed of one named object, which is nil while it does not exist.

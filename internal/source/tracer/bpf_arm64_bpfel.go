@@ -31,6 +31,8 @@ type bpfBudget struct {
 	_           structs.HostLayout
 	WindowStart uint64
 	Spent       [4]uint32
+	Total       uint32
+	Heavy       uint32
 }
 
 type bpfClass uint8
@@ -76,7 +78,8 @@ type bpfHeader struct {
 	Comm           [16]uint8
 	Op             bpfOp
 	Target         bpfTarget
-	Padding        [6]uint8
+	Heavy          bool
+	Padding        [5]uint8
 	PrefixBits     uint32
 }
 
@@ -210,12 +213,15 @@ const (
 	bpfMapActivities           = "activities"
 	bpfMapBudgets              = "budgets"
 	bpfMapCopies               = "copies"
+	bpfMapCopiesHeavy          = "copies_heavy"
 	bpfMapCopyDirectories      = "copy_directories"
 	bpfMapEvents               = "events"
 	bpfMapKnownPaths           = "known_paths"
 	bpfMapLosses               = "losses"
 	bpfMapOpenCounts           = "open_counts"
+	bpfMapOpenCountsHeavy      = "open_counts_heavy"
 	bpfMapReaders              = "readers"
+	bpfMapReadersHeavy         = "readers_heavy"
 	bpfMapRefused              = "refused"
 	bpfMapRoots                = "roots"
 	bpfMapRuler                = "ruler"
@@ -224,6 +230,7 @@ const (
 	bpfMapStatTargets          = "stat_targets"
 	bpfMapVolumes              = "volumes"
 	bpfMapWatches              = "watches"
+	bpfMapWatchesHeavy         = "watches_heavy"
 	bpfProgExitChmod           = "exit_chmod"
 	bpfProgExitFchmod          = "exit_fchmod"
 	bpfProgExitFchmodat        = "exit_fchmodat"
@@ -368,12 +375,15 @@ type bpfMapSpecs struct {
 	Activities      *ebpf.MapSpec `ebpf:"activities"`
 	Budgets         *ebpf.MapSpec `ebpf:"budgets"`
 	Copies          *ebpf.MapSpec `ebpf:"copies"`
+	CopiesHeavy     *ebpf.MapSpec `ebpf:"copies_heavy"`
 	CopyDirectories *ebpf.MapSpec `ebpf:"copy_directories"`
 	Events          *ebpf.MapSpec `ebpf:"events"`
 	KnownPaths      *ebpf.MapSpec `ebpf:"known_paths"`
 	Losses          *ebpf.MapSpec `ebpf:"losses"`
 	OpenCounts      *ebpf.MapSpec `ebpf:"open_counts"`
+	OpenCountsHeavy *ebpf.MapSpec `ebpf:"open_counts_heavy"`
 	Readers         *ebpf.MapSpec `ebpf:"readers"`
+	ReadersHeavy    *ebpf.MapSpec `ebpf:"readers_heavy"`
 	Refused         *ebpf.MapSpec `ebpf:"refused"`
 	Roots           *ebpf.MapSpec `ebpf:"roots"`
 	Ruler           *ebpf.MapSpec `ebpf:"ruler"`
@@ -382,6 +392,7 @@ type bpfMapSpecs struct {
 	StatTargets     *ebpf.MapSpec `ebpf:"stat_targets"`
 	Volumes         *ebpf.MapSpec `ebpf:"volumes"`
 	Watches         *ebpf.MapSpec `ebpf:"watches"`
+	WatchesHeavy    *ebpf.MapSpec `ebpf:"watches_heavy"`
 }
 
 // bpfVariableSpecs contains global variables before they are loaded into the kernel.
@@ -426,12 +437,15 @@ type bpfMaps struct {
 	Activities      *ebpf.Map `ebpf:"activities"`
 	Budgets         *ebpf.Map `ebpf:"budgets"`
 	Copies          *ebpf.Map `ebpf:"copies"`
+	CopiesHeavy     *ebpf.Map `ebpf:"copies_heavy"`
 	CopyDirectories *ebpf.Map `ebpf:"copy_directories"`
 	Events          *ebpf.Map `ebpf:"events"`
 	KnownPaths      *ebpf.Map `ebpf:"known_paths"`
 	Losses          *ebpf.Map `ebpf:"losses"`
 	OpenCounts      *ebpf.Map `ebpf:"open_counts"`
+	OpenCountsHeavy *ebpf.Map `ebpf:"open_counts_heavy"`
 	Readers         *ebpf.Map `ebpf:"readers"`
+	ReadersHeavy    *ebpf.Map `ebpf:"readers_heavy"`
 	Refused         *ebpf.Map `ebpf:"refused"`
 	Roots           *ebpf.Map `ebpf:"roots"`
 	Ruler           *ebpf.Map `ebpf:"ruler"`
@@ -440,6 +454,7 @@ type bpfMaps struct {
 	StatTargets     *ebpf.Map `ebpf:"stat_targets"`
 	Volumes         *ebpf.Map `ebpf:"volumes"`
 	Watches         *ebpf.Map `ebpf:"watches"`
+	WatchesHeavy    *ebpf.Map `ebpf:"watches_heavy"`
 }
 
 func (m *bpfMaps) Close() error {
@@ -447,12 +462,15 @@ func (m *bpfMaps) Close() error {
 		m.Activities,
 		m.Budgets,
 		m.Copies,
+		m.CopiesHeavy,
 		m.CopyDirectories,
 		m.Events,
 		m.KnownPaths,
 		m.Losses,
 		m.OpenCounts,
+		m.OpenCountsHeavy,
 		m.Readers,
+		m.ReadersHeavy,
 		m.Refused,
 		m.Roots,
 		m.Ruler,
@@ -461,6 +479,7 @@ func (m *bpfMaps) Close() error {
 		m.StatTargets,
 		m.Volumes,
 		m.Watches,
+		m.WatchesHeavy,
 	)
 }
 

@@ -59,7 +59,8 @@ func (t *Tracer) Repeats(counter fact.Counter) (fact.Repeats, bool) {
 		InodeGeneration: counter.InodeGeneration, Pid: counter.PID, ExecId: counter.ExecID,
 	}
 	var count bpfOpenCount
-	if err := t.collection.Maps[bpfMapOpenCounts].Lookup(&key, &count); err != nil {
+	if t.collection.Maps[bpfMapOpenCounts].Lookup(&key, &count) != nil &&
+		t.collection.Maps[bpfMapOpenCountsHeavy].Lookup(&key, &count) != nil {
 		return fact.Repeats{}, false
 	}
 	return fact.Repeats{

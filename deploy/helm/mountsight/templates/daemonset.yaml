@@ -76,6 +76,9 @@ spec:
             {{- if eq (toString .Values.secrets.digests) "false" }}
             - --secrets.digests=false
             {{- end }}
+            {{- if eq (toString (.Values.configMaps).watch) "false" }}
+            - --configmaps.watch=false
+            {{- end }}
             {{- if .Values.csi.probe }}
             - --csi.probe
             {{- end }}

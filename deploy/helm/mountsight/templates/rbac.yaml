@@ -14,7 +14,7 @@ rules:
   # An agent asks only for its node's pods and, by name, the objects that they
   # use. RBAC has no way to say so.
   - apiGroups: [""]
-    resources: [pods, configmaps{{ if .Values.secrets.compare }}, secrets{{ end }}]
+    resources: [pods{{ if ne (toString (.Values.configMaps).watch) "false" }}, configmaps{{ end }}{{ if .Values.secrets.compare }}, secrets{{ end }}]
     verbs: [list, watch]
   - apiGroups: [storage.k8s.io]
     resources: [csinodes]

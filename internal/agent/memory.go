@@ -1,0 +1,64 @@
+package agent
+
+import (
+	"os"
+	"runtime/debug"
+	"runtime/metrics"
+	"time"
+)
+
+const (
+	// outsideGo is what else the cgroup is charged for: the BPF maps, and the program's own pages.
+	outsideGo = 48 << 20
+	// The model may take this many percent of the rest. Garbage, scans and answers need the remainder.
+	livePercent = 50
+	// memoryCheckGap is shorter than any burst of events takes to fill that remainder.
+	memoryCheckGap = 50 * time.Millisecond
+)
+
+// memory keeps the heap within the agent's limit.
+type memory struct {
+	budget    int
+	checkedAt time.Time
+	// staleUntil is the first collection whose count of live bytes leaves out what was last shed.
+	staleUntil uint64
+	samples    [2]metrics.Sample
+}
+
+func newMemory(limit int64) *memory {
+	forGo := max(limit-outsideGo, limit/2)
+	if os.Getenv("GOMEMLIMIT") == "" {
+		debug.SetMemoryLimit(forGo)
+	}
+	return &memory{
+		budget:  int(forGo * livePercent / 100),
+		samples: [2]metrics.Sample{{Name: "/gc/heap/live:bytes"}, {Name: "/gc/cycles/total:gc-cycles"}},
+	}
+}
+
+// keepBudget sheds the costliest pods while the heap is over its budget, and takes them back once there is room.
+func (l *loop) keepBudget() {
+	m, now := l.memory, l.node.Now
+	if m == nil || now.Sub(m.checkedAt) < memoryCheckGap {
+		return
+	}
+	m.checkedAt = now
+	metrics.Read(m.samples[:])
+	live, cycles := int(m.samples[0].Value.Uint64()), m.samples[1].Value.Uint64()
+	if cycles < m.staleUntil {
+		return
+	}
+	if live <= m.budget {
+		if pod := l.engine.Resume(m.budget*2/3 - live); pod != nil {
+			l.Log.Info("following a pod again", "pod", pod.Title())
+			m.staleUntil = cycles + 2
+		}
+		return
+	}
+	for _, pod := range l.engine.Shed(live - m.budget*9/10) {
+		l.Log.Warn("short of memory, so this pod's hops are unknown: raise resources.limits.memory",
+			"pod", pod.Title(), "bytes", pod.Bytes, "budget", m.budget)
+	}
+	// The collection that is under way may have counted them already.
+	m.staleUntil, l.rulesAt = cycles+2, now
+}

@@ -1,0 +1,125 @@
+package model
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/mountsight/mountsight/internal/coverage"
+	"github.com/mountsight/mountsight/internal/fact"
+)
+
+// About how many bytes an entry of each table takes, with its share of the map.
+const (
+	fileCost    = 130
+	changeCost  = 170
+	readCost    = 450
+	processCost = 200
+	watchCost   = 130
+)
+
+// Cost estimates the memory that a pod would take if it shared nothing. The work of
+// scanning, judging or saving it is in proportion.
+func (p *Pod) Cost() int { return p.cost(nil) }
+
+// cost divides a shared table among those that have it, if sharers counts them.
+func (p *Pod) cost(sharers map[*fact.SharedFiles]int) (bytes int) {
+	content := func(c *fact.Content) {
+		if c != nil {
+			bytes += len(c.Files) * fileCost / max(1, sharers[c.Shared])
+		}
+	}
+	for _, v := range p.Volumes {
+		content(v.Content)
+		for _, earlier := range v.earlier {
+			content(earlier)
+		}
+		bytes += (len(v.Changes) + len(v.Removed)) * changeCost
+		if v.Wanted != nil && !v.Wanted.shared {
+			bytes += len(v.Wanted.Files) * (1 + len(v.Undelivered)) * fileCost
+		}
+	}
+	for _, c := range p.Containers {
+		bytes += len(c.Processes)*processCost + c.CopyReaders.count()*readCost
+		for _, m := range c.Mounts {
+			content(m.View)
+		}
+		for _, use := range c.Uses {
+			bytes += use.Readers.count() * readCost
+			for _, watcher := range use.Watchers {
+				bytes += len(watcher.Watches) * watchCost
+			}
+		}
+	}
+	return bytes
+}
+
+// Costed is a pod and the memory that it alone takes.
+type Costed struct {
+	*Pod
+	Bytes int
+}
+
+// Costliest lists the pods by what shedding each would free, most first.
+func (n *Node) Costliest() (pods []Costed) {
+	sharers := map[*fact.SharedFiles]int{}
+	for _, pod := range n.Pods {
+		for _, v := range pod.Volumes {
+			for _, c := range append([]*fact.Content{v.Content}, v.earlier...) {
+				if c != nil && c.Shared != nil {
+					sharers[c.Shared]++
+				}
+			}
+		}
+	}
+	for _, pod := range n.Pods {
+		pods = append(pods, Costed{pod, pod.cost(sharers)})
+	}
+	slices.SortFunc(pods, func(a, b Costed) int { return cmp.Or(b.Bytes-a.Bytes, cmp.Compare(a.UID, b.UID)) })
+	return pods
+}
+
+// Cheapest returns as many pods as cost no more than this together, and none that is shed.
+func (n *Node) Cheapest(bytes int) map[string]*Pod {
+	costs := make(map[*Pod]int, len(n.Pods))
+	for _, pod := range n.Pods {
+		costs[pod] = pod.Cost()
+	}
+	pods := map[string]*Pod{}
+	for _, pod := range slices.SortedFunc(maps.Keys(costs), func(a, b *Pod) int { return costs[a] - costs[b] }) {
+		if bytes -= costs[pod]; bytes >= 0 && !pod.IsShed() {
+			pods[pod.UID] = pod
+		}
+	}
+	return pods
+}
+
+// IsShed says whether the agent has stopped following the pod's keys and reads, for lack of memory.
+func (p *Pod) IsShed() bool { return !p.ShedAt.IsZero() }
+
+// Shed forgets the pod's keys and reads, and takes no more until Resume.
+func (p *Pod) Shed() {
+	p.ShedAt, p.ShedCost, p.Copies, p.recentOpens = p.env.Now, p.Cost(), nil, nil
+	for name, v := range p.Volumes {
+		p.Volumes[name] = &Volume{
+			pod: p, Name: v.Name, Type: v.Type, Latest: v.Latest, SwappedAt: v.SwappedAt, Unread: fact.Shed,
+		}
+		// A rollout that is waiting to be announced still points at the old one.
+		*v = *p.Volumes[name]
+	}
+	for _, c := range p.Containers {
+		c.Uses, c.CopyReaders, c.Processes, c.Mounts, c.Refusal, c.daemons = nil, nil, nil, nil, nil, nil
+	}
+	p.env.Revision++
+	p.env.WantLook(p.UID)
+}
+
+// Resume follows a shed pod again, as if the agent had never seen it.
+func (p *Pod) Resume() {
+	p.ShedAt = time.Time{}
+	for id := range p.Containers {
+		p.env.Coverage.Lose(id, coverage.Gap{To: p.env.Now, Streams: fact.AllStreams, Cause: coverage.Lost})
+	}
+	p.env.WantLook(p.UID)
+}

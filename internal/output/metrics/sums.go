@@ -1,0 +1,53 @@
+package metrics
+
+import (
+	"cmp"
+	"slices"
+	"strconv"
+
+	"github.com/mountsight/mountsight/internal/report"
+	"github.com/mountsight/mountsight/pkg/api"
+)
+
+// sums adds up the pages of one scrape.
+type sums struct {
+	kinds, certificates map[string]int
+	states              map[[2]string]int
+	// worst has the stale certificates first, and then the soonest to end.
+	worst []api.Certificate
+}
+
+func newSums() *sums {
+	return &sums{
+		kinds: map[string]int{}, states: map[[2]string]int{},
+		certificates: map[string]int{"true": 0, "false": 0, "accepted": 0},
+	}
+}
+
+func (s *sums) add(page *report.Snapshot) {
+	for i := range page.Volumes {
+		v := &page.Volumes[i]
+		s.kinds[v.Type]++
+		for j, hop := range []api.Hop{v.Hops.Disk, v.Hops.Container, v.Hops.Read} {
+			s.states[[2]string{string(hops[j]), string(hop.State)}]++
+		}
+	}
+	for _, c := range page.Certificates {
+		s.certificates[staleLabel(c)]++
+		if !c.ReadNotAfter.IsZero() {
+			s.worst = append(s.worst, c)
+		}
+	}
+	slices.SortStableFunc(s.worst, func(a, b api.Certificate) int {
+		return cmp.Or(cmp.Compare(one(b.Stale), one(a.Stale)), a.ReadNotAfter.Compare(b.ReadNotAfter))
+	})
+	s.worst = s.worst[:min(len(s.worst), maxCertificateSeries)]
+}
+
+// staleLabel is "accepted", which no alert selects, for one that its pod accepts.
+func staleLabel(c api.Certificate) string {
+	if c.Accepted {
+		return "accepted"
+	}
+	return strconv.FormatBool(c.Stale)
+}

@@ -1,0 +1,65 @@
+package kube
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"net/http"
+	"net/http/httptest"
+	"testing"
+	"time"
+
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/client-go/rest"
+)
+
+// TestAnOverloadedServerIsLeftAlone answers the second watch with 429.
+func TestAnOverloadedServerIsLeftAlone(t *testing.T) {
+	type call struct {
+		verb, version string
+		at            time.Time
+	}
+	calls, answers := make(chan call), make(chan func(http.ResponseWriter))
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		w.Header().Set("Content-Type", "application/json")
+		verb := map[bool]string{true: "watch", false: "list"}[r.FormValue("watch") == "true"]
+		calls <- call{verb, r.FormValue("resourceVersion"), time.Now()}
+		select {
+		case answer := <-answers:
+			answer(w)
+		case <-r.Context().Done():
+		}
+	}))
+	defer server.Close()
+	c, err := New(Config{REST: &rest.Config{Host: server.URL}, Log: slog.New(slog.DiscardHandler)})
+	if err != nil {
+		t.Fatal(err)
+	}
+	ctx, stop := context.WithCancel(t.Context())
+	defer stop()
+	f := single(func(runtime.Object, bool) {})
+	f.client, f.resource, f.state = c.core, "configmaps", func(string) {}
+	go c.follow(ctx, f)
+
+	expect := func(verb, version string) time.Time {
+		t.Helper()
+		got := <-calls
+		if got.verb != verb || got.version != version {
+			t.Fatalf("got %+v, want a %s from version %s", got, verb, version)
+		}
+		return got.at
+	}
+	send := func(body string) { answers <- func(w http.ResponseWriter) { fmt.Fprint(w, body) } }
+	expect("list", "0")
+	send(`{"apiVersion": "v1", "kind": "ConfigMapList", "metadata": {"resourceVersion": "5"}}`)
+	expect("watch", "5")
+	send(`{"type": "ADDED", "object": {"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"resourceVersion": "6"}}}`)
+	refusedAt := expect("watch", "6")
+	answers <- func(w http.ResponseWriter) {
+		w.Header().Set("Retry-After", "2")
+		w.WriteHeader(http.StatusTooManyRequests)
+	}
+	if waited := expect("watch", "6").Sub(refusedAt); waited < 2*time.Second {
+		t.Errorf("it asked again after %v", waited)
+	}
+}
