@@ -104,6 +104,7 @@ func TestManyContainersBurstTogether(t *testing.T) {
 
 	// A stopped agent is the slowest reader that the ring can have.
 	n.agent.Signal(t, unix.SIGSTOP)
+	t.Cleanup(func() { n.agent.Signal(t, unix.SIGCONT) })
 	for i, v := range volumes {
 		v.Update(t, sim.ManyFiles(1500, "two", "x"))
 		readers[i].WaitRead(t, "two")

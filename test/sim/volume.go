@@ -205,11 +205,11 @@ func (p *Pod) AddEmptyDir(t agenttest.T, name string) EmptyDir {
 // At mounts it at a path in a container.
 func (d EmptyDir) At(path string) Mount { return Mount{HostPath: d.Dir, Path: path} }
 
-// ManyFiles has "k" and this many keys in all, which have the value that is given.
-func ManyFiles(count int, k, others string) Files {
+// ManyFiles has "k" and this many keys in all. The others are empty, and their names end in the suffix.
+func ManyFiles(count int, k, suffix string) Files {
 	files := Files{"k": k}
 	for i := 1; i < count; i++ {
-		files[fmt.Sprint("key-", i)] = others
+		files[fmt.Sprint("key-", i, "-", suffix)] = ""
 	}
 	return files
 }
