@@ -174,8 +174,6 @@ spec:
                 - BPF
                 # Attach it, and let it read kernel structures.
                 - PERFMON
-                # Raise its own limit on locked memory, which BPF maps count against before Linux 5.11.
-                - SYS_RESOURCE
                 # Read other processes' watches, open files and mounted views in /proc.
                 - SYS_PTRACE
                 # Read volume files and /proc/PID/fd of other users.
