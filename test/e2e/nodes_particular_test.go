@@ -44,7 +44,8 @@ func (s *site) requireUsualNode() {
 		s.t.Error("the agent misses its own container")
 	}
 
-	s.upgrade("podSecurityContext.appArmorProfile.type=RuntimeDefault")
+	// The first node has no AppArmor, and would refuse the pod.
+	s.upgrade(`podSecurityContext.appArmorProfile.type=RuntimeDefault,nodeSelector.kubernetes\.io/hostname=` + s.node)
 	s.requireBlind(blind.AppArmor, s.kubeletRoot())
 }
 
