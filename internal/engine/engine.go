@@ -21,7 +21,8 @@ type Engine struct {
 	rules.Node
 	Findings finding.Tracker
 	// kept are the findings that shed pods had.
-	kept []finding.Finding
+	kept      []finding.Finding
+	resumedAt time.Time
 }
 
 // New returns an engine that knows nothing. BPF events are complete from now on.

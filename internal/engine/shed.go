@@ -13,6 +13,8 @@ const (
 	leastShed = 256 << 10
 	// shedFor keeps a pod from being shed and resumed in turn.
 	shedFor = 5 * time.Minute
+	// resumeGap lets one pod grow back to its cost before there seems to be room for the next.
+	resumeGap = time.Minute
 )
 
 // Shed stops following the costliest pods, until about this many bytes are free.
@@ -36,9 +38,13 @@ func (e *Engine) Shed(bytes int) (shed []model.Costed) {
 
 // Resume follows one shed pod again, if one fits in this many bytes.
 func (e *Engine) Resume(bytes int) *model.Pod {
+	if e.Model.Now.Sub(e.resumedAt) < resumeGap {
+		return nil
+	}
 	for _, pod := range e.Model.Pods {
 		if pod.IsShed() && pod.ShedCost <= bytes && e.Model.Now.Sub(pod.ShedAt) >= shedFor {
 			pod.Resume()
+			e.resumedAt = e.Model.Now
 			return pod
 		}
 	}

@@ -15,6 +15,10 @@ func swapIncomplete(on volume) *finding.Finding {
 		pod.Blocker != nil && (!pod.HasLogs && pod.Spec == nil && v.Fault == api.DanglingData || pod.Ending()) {
 		return nil
 	}
+	// Thousands of keys take a busy node a while to link.
+	if v.Fault == api.KeyLinkMissing && on.Model.Now.Sub(v.LinkedAt) < on.Model.Graces.Settle {
+		return nil
+	}
 	f := on.finding(api.SwapIncomplete, v.Fault)
 	f.Path = path.Join(f.Path, v.FaultAt)
 	switch v.Fault {

@@ -57,18 +57,19 @@ func TestMemoryLimitCostsOnlyTheCostliest(t *testing.T) {
 	n.startWith(t, config)
 	beside := n.neighbours(t)
 
-	// Nothing is shared, and every key is read: about 10 MiB for each.
+	// Nothing is shared, and every key is read: about 5 MiB for each.
 	var hogs []*scene
-	for i := range 8 {
+	for i := 0; i < 16 && len(n.agent.Lines("short of memory")) == 0; i++ {
 		s := n.scene(t)
 		var mounts []sim.Mount
-		for j := range 4 {
+		for j := range 2 {
 			v := s.pod.AddVolume(t, sim.Secret, "config"+strings.Repeat("x", j),
 				sim.ManyFiles(4000, "one", fmt.Sprint(i, j)))
 			mounts = append(mounts, v.At(fmt.Sprint("/v/", j)))
 		}
-		s.pod.Start(t, sim.ContainerSpec{Command: sim.App("open-all", "/v/*/..data/*"), Mounts: mounts}).
-			WaitLine(t, "opened 16000")
+		c := s.pod.Start(t, sim.ContainerSpec{Command: sim.App("open-all", "/v/*/..data/*"), Mounts: mounts})
+		c.WaitLine(t, "opened 8000")
+		c.Pause(t)
 		hogs = append(hogs, s)
 	}
 	shed := n.agent.WaitLine(t, "level=WARN", "short of memory")

@@ -136,7 +136,14 @@ func (v *Volume) resync() {
 		return
 	}
 	v.nextSync.Reset(v.pod.node.syncPeriod)
-	if !v.stalled && !v.pod.node.stopped.Load() {
+	// Tests sync hundreds of times as often as a kubelet, which is too often to read thousands of files.
+	const manyFiles = 1000
+	switch {
+	case v.stalled || v.pod.node.stopped.Load():
+	case len(v.files) > manyFiles:
+		_, err := os.Readlink(filepath.Join(v.Dir, "..data"))
+		v.stalled = err != nil
+	default:
 		v.stalled = Writer{Dir: v.Dir, Mode: v.mode}.Write(v.files) != nil
 	}
 }
