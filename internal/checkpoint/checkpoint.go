@@ -15,6 +15,7 @@ import (
 	"github.com/mountsight/mountsight/internal/digest"
 	"github.com/mountsight/mountsight/internal/model"
 	"github.com/mountsight/mountsight/internal/node/quota"
+	"github.com/mountsight/mountsight/pkg/api"
 )
 
 // Version is the format that this release writes. Every later release must open
@@ -42,6 +43,8 @@ type State struct {
 	Pods     map[string]*model.Pod `json:"pods"`
 	Coverage *coverage.Ledger      `json:"coverage"`
 	Projects quota.Projects        `json:"projects,omitempty"`
+	// History is in wall time, and outlasts a reboot.
+	History []api.Record `json:"history,omitempty"`
 }
 
 func (s *State) validate() error {

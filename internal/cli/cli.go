@@ -1,4 +1,4 @@
-// Package cli is the mountsight command: run, scan and doctor.
+// Package cli is the mountsight command: run, scan, doctor and check.
 package cli
 
 import (
@@ -25,7 +25,8 @@ func Command() *cobra.Command {
 	}
 	var shared options
 	shared.register(root.PersistentFlags())
-	root.AddCommand(runCommand(&shared), scanCommand(&shared), doctorCommand(&shared))
+	root.AddCommand(runCommand(&shared), scanCommand(&shared), doctorCommand(&shared), checkCommand(),
+		launcherCommand())
 	return root
 }
 

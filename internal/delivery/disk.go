@@ -48,7 +48,12 @@ func (j Judge) disk(pod *model.Pod, v *model.Volume) *Disk {
 		source := Source{j.versionOf(ref), d.object(ref), j.wantsDigests(ref)}
 		d.Sources, d.Summary = append(d.Sources, source), Worse(d.Summary, source.Hop)
 	}
-	d.Summary = cmp.Or(d.Summary, d.unpredictable())
+	for _, projection := range pod.Spec.Volumes[v.Name] {
+		if projection.Ref.Name == "" && d.forAll.State == "" {
+			d.Summary = Worse(d.Summary, d.madeFiles(projection))
+		}
+	}
+	d.Summary = cmp.Or(d.Summary, ok(NoReason)) // it has no source at all
 	return d
 }
 
@@ -168,14 +173,6 @@ func (d *Disk) compare(name string) Hop {
 	}
 }
 
-// unpredictable is the state of files that only the kubelet can compute, such as tokens.
-func (d *Disk) unpredictable() Hop {
-	if d.v.Syncing() {
-		return ok(KubeletSyncing)
-	}
-	return unknown(KubeletUnseen)
-}
-
 // Key returns the source of one key, where that is known, and its disk hop.
 func (d *Disk) Key(name string) (object string, hop Hop) {
 	var wanted model.WantedFile
@@ -194,7 +191,7 @@ func (d *Disk) Key(name string) (object string, hop Hop) {
 		}
 		return wanted.Ref.String(), hop
 	case isWanted:
-		return "", cmp.Or(d.forAll, d.unpredictable())
+		return "", cmp.Or(d.forAll, d.madeFile(name))
 	case len(d.Sources) == 1:
 		// It is on its way out, or its source is not compared.
 		return d.Sources[0].Object, d.Summary

@@ -70,8 +70,10 @@ const (
 	DiskAhead
 	AwaitingSync
 	Incomparable
-	KubeletSyncing
-	KubeletUnseen
+	FixedField
+	TokenValid
+	TokenInvalid
+	MadeUncompared
 	SourceAbsent
 	KeyMissing
 	TooManyGuesses

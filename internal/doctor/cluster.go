@@ -34,6 +34,7 @@ func cluster(ctx context.Context, config agent.Config) []Check {
 		{true, "", "pods", "list watch", "finds the node's pods"},
 		{!config.SkipConfigMaps, "", "configmaps", "list watch", "compares ConfigMap volumes"},
 		{config.CompareSecrets, "", "secrets", "list watch", "compares Secret volumes"},
+		{true, "", "namespaces", "list watch", "reads their ignore annotations"},
 		{true, "storage.k8s.io", "csinodes", "list watch", "checks CSI registration"},
 		{true, "", "events", "list", "quotes the kubelet's FailedMount events"},
 		{config.Events, "", "events", "create", "posts findings on pods"},

@@ -5,6 +5,8 @@ package engine
 import (
 	"time"
 
+	"github.com/mountsight/mountsight/internal/history"
+
 	"github.com/mountsight/mountsight/internal/checkpoint"
 	"github.com/mountsight/mountsight/internal/fact"
 	"github.com/mountsight/mountsight/internal/finding"
@@ -20,6 +22,7 @@ import (
 type Engine struct {
 	rules.Node
 	Findings finding.Tracker
+	history  *history.Log
 	// kept are the findings that shed pods had.
 	kept      []finding.Finding
 	resumedAt time.Time
@@ -29,6 +32,7 @@ type Engine struct {
 func New(config model.Config, now time.Time) *Engine {
 	n := model.New(config, now)
 	return &Engine{
+		history: history.New(n),
 		Node: rules.Node{
 			Model:   n,
 			Quotas:  quota.New(n),
@@ -51,7 +55,9 @@ func (e *Engine) Apply(f fact.Fact) {
 // Update runs the rules.
 func (e *Engine) Update() finding.Changes {
 	e.Model.Expire()
-	return e.Findings.Update(e.Model, append(rules.Suspicions(e.Node), e.keptFindings()...))
+	changes := e.Findings.Update(e.Model, append(rules.Suspicions(e.Node), e.keptFindings()...))
+	e.history.Update(changes)
+	return changes
 }
 
 // Snapshot is the answer as of the last Update.
@@ -59,6 +65,9 @@ func (e *Engine) Snapshot(request report.Request) *report.Snapshot {
 	s := report.Take(e.Model, e.Findings.Open, request)
 	if s.Sizes != nil {
 		s.Sizes["quota_failures"] = e.Quotas.Failures()
+	}
+	if request.History {
+		s.History = e.history.Matching(request.Covers)
 	}
 	return s
 }
@@ -75,12 +84,14 @@ func (e *Engine) State() checkpoint.State {
 		Pods:     n.Cheapest(maxSavedCost),
 		Coverage: n.Coverage.Saved(n.Now),
 		Projects: e.Quotas.Projects,
+		History:  e.history.Saved(e.Findings.Open),
 	}
 }
 
 // Restore takes in a checkpoint, before any fact.
 func (e *Engine) Restore(saved checkpoint.State, sameBoot bool) {
 	e.Model.Restore(saved.Pods, saved.Coverage, saved.SavedAt, sameBoot)
+	e.history.Restore(saved.History)
 	if saved.Projects != nil {
 		e.Quotas.Projects = saved.Projects
 	}

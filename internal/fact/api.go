@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/mountsight/mountsight/internal/digest"
+	"github.com/mountsight/mountsight/pkg/api"
 )
 
 // Ref names a ConfigMap or a Secret.
@@ -35,8 +36,10 @@ type PodSpec struct {
 	Ignore    string
 	Sandboxed bool
 	// StopHook is the longest that a preStop hook can run, or 0 if there is none.
-	StopHook   time.Duration
-	Volumes    map[string][]Projection
+	StopHook time.Duration
+	Volumes  map[string][]Projection
+	// Claims names the PersistentVolumeClaim of each volume that has one.
+	Claims     map[string]string
 	Containers []ContainerSpec
 }
 
@@ -46,7 +49,21 @@ type Projection struct {
 	Ref      Ref
 	Optional bool
 	Items    []Item
+	// Made says what the kubelet makes the files from, if there is no Ref.
+	Made Made
 }
+
+// Made is a source of files that is no ConfigMap or Secret, worded for messages.
+type Made string
+
+// Such sources. The zero value is one that is newer than this code.
+const (
+	FromToken       Made = "a service-account token"
+	FromFixedField  Made = "a field of the pod that cannot change"
+	FromField       Made = "a field of the pod that can change"
+	FromTrustBundle Made = "a ClusterTrustBundle"
+	FromCertificate Made = "a pod certificate"
+)
 
 // Item puts a key at a path.
 type Item struct{ Key, Path string }
@@ -55,6 +72,7 @@ type Item struct{ Key, Path string }
 type ContainerSpec struct {
 	Name, ID string
 	Running  bool
+	Restarts int
 	// Done is set once it has ended and will not be started again.
 	Done bool
 	// Init is set for an init container that runs to completion.
@@ -125,6 +143,8 @@ type Object struct {
 	// WrittenAt is the last write that the API server has on record, in whole seconds
 	// of wall time. An edit that only removes a key may leave it unchanged.
 	WrittenAt time.Time
+	// Write is the edit that gave it this data, or zero if that is not known.
+	Write api.Write
 }
 
 // Resource names a kind of watch.
@@ -143,6 +163,13 @@ type WatchState struct {
 	Ref      Ref
 	Problem  string
 }
+
+// Namespace is the ignore annotation of a namespace that has pods on the node.
+// It is empty if there is none, or if the agent may not read it.
+type Namespace struct{ Name, Ignore string }
+
+// Source implements Fact.
+func (Namespace) Source() Source { return API }
 
 // CSINode holds the node's registered CSI drivers, by name.
 type CSINode struct{ Drivers map[string]DriverInfo }

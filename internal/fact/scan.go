@@ -29,6 +29,8 @@ type PodQuery struct {
 	Variables []string
 	// Stats asks the tracer to report who calls stat on the pod's volumes.
 	Stats bool
+	// Keepers asks who keeps the pod's mounts busy.
+	Keepers bool
 	// Shed asks that no file be read.
 	Shed bool
 }
@@ -54,6 +56,7 @@ type PodScan struct {
 	Volumes         []VolumeScan
 	Containers      []ContainerScan
 	Projects        []Project
+	LocalVolumes    []LocalVolume
 	// Blocker is set if the pod has no process.
 	Blocker *Blocker
 	Repeats map[Counter]Repeats
@@ -114,6 +117,8 @@ type ContainerScan struct {
 	// Unread says why its mounts or descriptors could not be read.
 	Unread string
 	Mounts []Mount
+	// Nested holds every mount, of any kind, inside one of those.
+	Nested []Nested
 	// Storage holds its other mounts that another container could have too.
 	Storage   []Origin
 	Processes []ProcessScan
@@ -138,8 +143,20 @@ type Mount struct {
 	SubPath string `json:"subPath,omitempty"`
 	// Detached is set if a whole-volume mount is not the kubelet's directory.
 	Detached bool `json:"detached,omitempty"`
+	// NestedIn is set, with Detached, if it has gone from inside the volume that is mounted there.
+	NestedIn string `json:"nestedIn,omitempty"`
 	// View is what a subPath or detached mount holds, or nil if it was not readable.
 	View *Content `json:"-"`
+}
+
+// Nested is a mount whose mount point is inside a volume.
+type Nested struct {
+	// Path is the mount point as a pod's spec would give it, and Outer the volume's.
+	Path  string `json:"path"`
+	Outer string `json:"outer"`
+	// Volume and SubPath are set if it is itself one of the volumes that are followed.
+	Volume  string `json:"volume,omitempty"`
+	SubPath string `json:"subPath,omitempty"`
 }
 
 // ProcessScan is a process and what it holds of the pod's volumes.
@@ -238,6 +255,16 @@ type Project struct {
 	Inherited uint32
 }
 
+// LocalVolume is a local persistent volume whose directory has a project ID of its own.
+type LocalVolume struct {
+	// Name is the PersistentVolume's.
+	Name   string
+	Origin Origin
+	ID     uint32
+	// Mounts are where the pod's containers have it. They name no volume.
+	Mounts []MountHint
+}
+
 // Blocker is what would stop the kubelet from removing a pod's directory.
 type Blocker struct {
 	// Cause is empty if nothing would.
@@ -248,6 +275,15 @@ type Blocker struct {
 	FSType string
 	// Data is set if deleting Path could destroy something that is not the kubelet's copy.
 	Data bool
+	// Keepers have a file or their working directory in that mount, if that was asked.
+	Keepers []Keeper
+}
+
+// Keeper is a process that keeps a mount busy.
+type Keeper struct {
+	api.Process
+	// Pod is its own pod's UID, or "" if it is in none.
+	Pod string
 }
 
 // NodeScan lists the pod directories.
@@ -310,7 +346,9 @@ type Plugins struct {
 type Plugin struct {
 	Path string
 	// Driver is the CSI driver's name, or "" for another kind of plugin.
-	Driver            string
+	Driver string
+	// Device is set for a device plugin, which is listed only while it has lost its socket.
+	Device            bool
 	Exists, Listening bool
 	Listener          *api.Process
 	CreatedAt         time.Time

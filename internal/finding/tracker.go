@@ -25,6 +25,8 @@ type identity struct {
 
 type entry struct {
 	finding Finding
+	// gravest is the latest form that it had at its highest severity, while it was open.
+	gravest api.Finding
 	first   time.Time
 	open    bool
 	// cause is the latest that a rule gave, first at causeAt.
@@ -36,6 +38,8 @@ type entry struct {
 type Changes struct {
 	// Changed holds open findings whose cause or severity is new.
 	Opened, Changed, Cleared []Finding
+	// Ended has those that cleared, as they were at their worst.
+	Ended []api.Finding
 	// Looks says when each pod should next be scanned, and Next when to update again.
 	Looks map[string]time.Time
 	Next  time.Time
@@ -83,6 +87,9 @@ func (t *Tracker) Update(n *model.Node, suspicions []Finding) Changes {
 			e.open, changes.Opened = true, append(changes.Opened, f)
 		}
 		e.finding = f
+		if e.open && f.Severity.Rank() >= e.gravest.Severity.Rank() {
+			e.gravest = f.Finding
+		}
 		if e.open {
 			t.Open = append(t.Open, f)
 			changes.ask(n, &f, f.Recheck)
@@ -93,7 +100,7 @@ func (t *Tracker) Update(n *model.Node, suspicions []Finding) Changes {
 	}
 	for _, e := range before {
 		if e.open {
-			changes.Cleared = append(changes.Cleared, e.finding)
+			changes.Cleared, changes.Ended = append(changes.Cleared, e.finding), append(changes.Ended, e.gravest)
 		}
 	}
 	slices.SortFunc(t.Open, worstFirst)

@@ -53,6 +53,7 @@ type answer struct {
 	deliveries   []api.Delivery
 	volumes      []api.Volume
 	certificates []api.Certificate
+	history      []api.Record
 	blind        []api.BlindSpot
 	// old is set if the agent serves no deliveries.
 	old bool
@@ -64,6 +65,9 @@ type question struct {
 	filter client.Filter
 	// object narrows the deliveries.
 	object string
+	// past narrows the history, and workload narrows it further. With a nil past none is asked for.
+	past     *client.Filter
+	workload string
 
 	findings, deliveries, volumes, certificates bool
 }
@@ -155,7 +159,9 @@ func (c *cluster) eachAgent(
 }
 
 // brief is what is worth keeping of an answer once its items have been added up.
-func (a answer) brief() answer { return answer{findings: a.findings, blind: a.blind, err: a.err} }
+func (a answer) brief() answer {
+	return answer{findings: a.findings, history: a.history, blind: a.blind, err: a.err}
+}
 
 func (c *cluster) ask(ctx context.Context, a agent, q question, digests api.DigestList) answer {
 	said, err := c.tryAsking(ctx, a, q, digests)
@@ -192,6 +198,13 @@ func (c *cluster) tryAsking(ctx context.Context, a agent, q question, digests ap
 		var list api.CertificateList
 		list, err = agentAPI.Certificates(ctx, q.filter)
 		said.certificates, said.blind = list.Items, list.Blind
+	}
+	if err == nil && q.past != nil {
+		var list api.RecordList
+		list, err = agentAPI.History(ctx, *q.past, q.workload)
+		if said.history = list.Items; errors.Is(err, client.ErrNoRoute) {
+			said.history, err = recordsOf(said.volumes), nil
+		}
 	}
 	// Findings come last, so that they include the one behind a failed hop.
 	if err == nil && q.findings {

@@ -63,7 +63,7 @@ func newTestCluster(t *testing.T) *testCluster {
 	for pattern, handler := range map[string]http.HandlerFunc{
 		"/api/v1/namespaces/shop/configmaps/app": func(w http.ResponseWriter, _ *http.Request) { c.beforeLook(); reply(w, c.configMap) },
 		"/api/v1/namespaces/shop/configmaps":     c.listConfigMapNames,
-		"/api/v1/namespaces/shop/pods/{pod}":     func(w http.ResponseWriter, r *http.Request) { reply(w, c.pod(r)) },
+		"/api/v1/namespaces/shop/pods/{pod}":     c.getPod,
 		"/api/v1/namespaces/{namespace}/pods":    c.listPods,
 		"/api/v1/pods":                           c.listPods,
 		"/":                                      c.getOther,
@@ -133,6 +133,14 @@ func reply[Body any](w http.ResponseWriter, body Body) {
 
 func (c *testCluster) pod(r *http.Request) *corev1.Pod {
 	return c.pods[slices.IndexFunc(c.pods, func(pod *corev1.Pod) bool { return pod.Name == r.PathValue("pod") })]
+}
+
+func (c *testCluster) getPod(w http.ResponseWriter, r *http.Request) {
+	if slices.ContainsFunc(c.pods, func(pod *corev1.Pod) bool { return pod.Name == r.PathValue("pod") }) {
+		reply(w, c.pod(r))
+	} else {
+		http.NotFound(w, r)
+	}
 }
 
 func (c *testCluster) listPods(w http.ResponseWriter, r *http.Request) {
@@ -213,6 +221,12 @@ func (c *testCluster) serveAgent(
 		http.NotFound(response, request)
 	case request.URL.Path == api.CertificatesPath:
 		reply(response, api.CertificateList{Items: a.certificates})
+	case request.URL.Path == api.HistoryPath && a.history == nil:
+		http.NotFound(response, request)
+	case request.URL.Path == api.HistoryPath:
+		reply(response, api.RecordList{Items: slices.DeleteFunc(slices.Clone(a.history), func(r api.Record) bool {
+			return r.Pod != request.FormValue("pod") && r.Workload != request.FormValue("workload")
+		})})
 	case request.URL.Path == api.FindingsPath:
 		reply(response, api.FindingList{Items: a.findings, Blind: a.blind})
 	case request.URL.Path == api.DeliveriesPath && a.deliveries == nil:

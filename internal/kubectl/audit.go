@@ -46,6 +46,8 @@ func (f *listFlags) pods(
 // auditResult is the form of "audit -o json".
 type auditResult struct {
 	Items []audit.Item `json:"items"`
+	// Ignored has the findings that an annotation accepts, and those about its unknown words.
+	Ignored []nodeFinding `json:"ignored,omitempty"`
 	coverage
 }
 
@@ -85,6 +87,11 @@ CURRENT is yes, no or unknown. ON CHANGE is what would become of the next edit:
 			} else {
 				audit.Print(p.Printer, result.Items)
 			}
+			if len(result.Ignored) > 0 {
+				p.Break()
+				p.Line("What " + api.IgnoreAnnotation + " hides from the alerts and from wait:")
+				p.findings(result.Ignored)
+			}
 			return nil
 		},
 	}
@@ -101,6 +108,12 @@ func (c *cluster) audit(ctx context.Context, namespace string, pods podsByNode) 
 		if a.old {
 			a = answer{err: errOldAgent}
 		}
+		a.findings = slices.DeleteFunc(a.findings, func(f api.Finding) bool {
+			concerns := func(pod *corev1.Pod) bool {
+				return f.PodUID == directoryUID(pod) || f.PodUID == "" && f.Namespace == pod.Namespace
+			}
+			return !f.Accepted && f.Reason != api.IgnoreUnknown || !slices.ContainsFunc(pods, concerns)
+		})
 		answers[node] = a.brief()
 		byPod := a.byPod()
 		for _, pod := range pods {
@@ -111,8 +124,10 @@ func (c *cluster) audit(ctx context.Context, namespace string, pods podsByNode) 
 			}
 		}
 	}
-	err := c.askAbout(ctx, pods, question{filter: client.Filter{Namespace: namespace}}, add)
-	return auditResult{tally.Items(), coverageOf(answers)}, err
+	err := c.askAbout(ctx, pods, question{filter: client.Filter{Namespace: namespace}, findings: true}, add)
+	var ignored report
+	ignored.addAnswers(answers, func(nodeFinding) bool { return true })
+	return auditResult{tally.Items(), ignored.Findings, ignored.coverage}, err
 }
 
 func (a answer) byPod() map[string][]api.Delivery {

@@ -75,6 +75,10 @@ func commandFor(alike []nodeFinding) string {
 	f, catalogue := alike[0], api.Catalogue()
 	at := slices.IndexFunc(catalogue, func(d api.Description) bool { return d.Reason == f.Reason })
 	switch {
+	case f.Reason == api.IgnoreUnknown:
+		return ""
+	case f.Reason == api.RestartedOnUpdate:
+		return fmt.Sprintf("kubectl -n %s logs --previous %s -c %s", f.Namespace, f.Pod, f.Container)
 	case f.Pod == "" || at < 0 || catalogue[at].Hop == "":
 		return "kubectl describe node " + f.Node
 	case catalogue[at].Hop == api.HopDisk || f.Cause == api.NotRenewed || f.Cause == api.ReadDenied:
@@ -94,7 +98,9 @@ func (f nodeFinding) title() string {
 }
 
 func (f nodeFinding) place() string {
-	if f.Pod+f.PodUID == "" {
+	if f.Pod+f.PodUID == "" && f.Namespace != "" {
+		return "namespace " + f.Namespace
+	} else if f.Pod+f.PodUID == "" {
 		return "node " + f.Node
 	}
 	return row{Pod: cmp.Or(f.Pod, f.PodUID), Container: f.Container}.name()

@@ -47,11 +47,14 @@ func (p printer) status(r report, t target) {
 		p.headline(r)
 	case len(r.Rows) > 0:
 		p.Line(fmt.Sprintf("%s (namespace %s) is current in %s.", t, r.Namespace, tally(r.Rows, "mount")))
+	case r.gone:
+		p.Line(fmt.Sprintf("%s (namespace %s) is not running. The agents remember %s.", t, r.Namespace,
+			text.Count(len(r.History), "event")))
 	case len(r.UnknownNodes) == 0:
-		p.Line("The agent sees no ConfigMap, Secret, projected, downwardAPI or CSI volume of this pod.")
+		p.Line("The agent sees no ConfigMap, Secret, projected, downwardAPI or CSI volume of " + t.String() + ".")
 	}
 	p.evidence(r)
-	p.timeline(r.Volumes)
+	p.history(r.History)
 }
 
 // tally counts the rows that are current, and apart from the rest those of which that is not known.

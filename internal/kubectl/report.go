@@ -20,11 +20,16 @@ type report struct {
 	Findings []nodeFinding `json:"items"`
 	// Volumes are a single pod's, with their rollouts.
 	Volumes []api.Volume `json:"volumes,omitempty"`
+	// History is a pod's or a workload's, oldest first.
+	History []nodeRecord `json:"history,omitempty"`
 	coverage
+	// gone is set if the pod, or every pod of the workload, is.
+	gone bool
 }
 
 // row is one container's use of one volume, or of its environment.
 type row struct {
+	Namespace string `json:"namespace,omitempty"`
 	Pod       string `json:"pod"`
 	PodUID    string `json:"podUID"`
 	Workload  string `json:"workload,omitempty"`
@@ -84,6 +89,9 @@ func (r row) leaving() bool { return r.Terminating || r.RollingOut }
 func (r row) explains(f nodeFinding) bool {
 	if f.Node != r.Node {
 		return false
+	}
+	if f.Reason == api.IgnoreUnknown && f.PodUID == "" {
+		return f.Namespace == r.Namespace
 	}
 	if f.PodUID != r.PodUID {
 		// A finding can speak for a whole node, or for two pods.

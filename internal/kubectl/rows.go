@@ -43,6 +43,7 @@ func (u use) row(pod *corev1.Pod) row {
 
 func podRow(pod *corev1.Pod) row {
 	return row{
+		Namespace:   pod.Namespace,
 		Pod:         pod.Name,
 		PodUID:      string(pod.UID),
 		Workload:    workload.Of(pod),

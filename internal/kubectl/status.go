@@ -6,9 +6,13 @@ import (
 	"fmt"
 
 	"github.com/spf13/cobra"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/mountsight/mountsight/internal/workload"
 )
 
-var statusKinds = []kind{configMapKind, secretKind, podKind}
+var statusKinds = []kind{configMapKind, secretKind, podKind, deploymentKind, statefulSetKind, daemonSetKind}
 
 type statusFlags struct {
 	allNamespaces bool
@@ -19,14 +23,15 @@ type statusFlags struct {
 func newStatusCommand(global *globalFlags) *cobra.Command {
 	var flags statusFlags
 	command := &cobra.Command{
-		Use:   "status [configmap/NAME | secret/NAME | pod/NAME]",
-		Short: "Show how far a change has come, or what is broken",
-		Long: `Show each container that uses a ConfigMap or Secret against the three steps
-(disk, container, read), with the evidence and remedy for what is broken.
-For a pod, show all its volumes and their recent rollouts.
+		Use:   "status [KIND/NAME]",
+		Short: "Show how far a change has come, what is broken, and what happened",
+		Long: `For a configmap or secret, show each container that uses it against the three
+steps (disk, container, read), with the evidence and remedy for what is broken.
+For a pod, deployment, statefulset or daemonset, show its volumes, their last
+changes and the findings that have ended, also in pods that were deleted.
 With no argument, list the findings, worst first.`,
 		Example: `  kubectl mountsight status configmap/app
-  kubectl mountsight status pod/web-0 -n shop
+  kubectl mountsight status deployment/web -n shop
   kubectl mountsight status -A`,
 		ValidArgsFunction: global.completeTarget(statusKinds),
 		RunE: func(command *cobra.Command, args []string) error {
@@ -38,19 +43,22 @@ With no argument, list the findings, worst first.`,
 			if err != nil {
 				return err
 			}
-			r, err := flags.survey(command.Context(), c, t)
+			reports, err := flags.surveyAll(command.Context(), c, t)
 			if err != nil {
 				return err
 			}
 			if flags.output.isJSON() {
-				return writeJSON(command.OutOrStdout(), r)
+				return writeJSON(command.OutOrStdout(), joined(reports))
 			}
-			newPrinter(command.OutOrStdout()).status(r, t)
+			p := newPrinter(command.OutOrStdout())
+			for _, r := range reports {
+				p.status(r, t)
+			}
 			return nil
 		},
 	}
 	command.Flags().
-		BoolVarP(&flags.allNamespaces, "all-namespaces", "A", false, "List the findings of every namespace and node")
+		BoolVarP(&flags.allNamespaces, "all-namespaces", "A", false, "Look in every namespace and on every node")
 	flags.output.register(command)
 	addSelectorFlag(command, &flags.selector)
 	return command
@@ -71,24 +79,51 @@ func (f statusFlags) check(args []string) (t target, err error) {
 	case err != nil:
 	case len(targets) > 1:
 		err = fmt.Errorf("want one target, got %d", len(targets))
-	case f.allNamespaces && len(args) > 0:
-		err = fmt.Errorf("%s is in one namespace: use -n, not -A", t)
-	case f.selector != "" && t.kind != configMapKind && t.kind != secretKind:
-		err = errors.New("--selector needs configmap/NAME or secret/NAME")
+	case f.selector != "" && (t.kind == podKind || t == target{}):
+		err = errors.New("--selector needs a ConfigMap, a Secret or a workload")
 	}
 	return t, err
 }
 
-func (f statusFlags) survey(ctx context.Context, c *cluster, t target) (report, error) {
+// surveyAll has one report, or with -A and a target one for each namespace in which a live pod has to do with it.
+func (f statusFlags) surveyAll(ctx context.Context, c *cluster, t target) (reports []report, err error) {
+	namespaces := []string{c.namespace}
+	if f.allNamespaces && t != (target{}) {
+		namespaces = nil
+		err = c.eachLivePod(ctx, "", metav1.ListOptions{LabelSelector: f.selector}, func(pod *corev1.Pod) {
+			if t == (target{podKind, pod.Name}) || workload.Of(pod) == t.String() || len(usesOf(pod, t)) > 0 {
+				namespaces = append(namespaces, pod.Namespace)
+			}
+		})
+		if err == nil && len(namespaces) == 0 {
+			err = fmt.Errorf("no namespace has a live pod of %s: name one with -n", t)
+		}
+	}
+	if err != nil {
+		return nil, err
+	}
+	for _, namespace := range distinct(namespaces) {
+		r, err := f.survey(ctx, c, ref{namespace, t})
+		if err != nil {
+			return nil, err
+		}
+		reports = append(reports, r)
+	}
+	return reports, nil
+}
+
+func (f statusFlags) survey(ctx context.Context, c *cluster, t ref) (report, error) {
 	switch {
-	case f.allNamespaces:
+	case t.target == target{} && f.allNamespaces:
 		return c.surveyCluster(ctx)
-	case t == target{}:
+	case t.target == target{}:
 		return c.surveyNamespace(ctx)
 	case t.kind == podKind:
-		return c.surveyPod(ctx, t.name)
+		return c.surveyPod(ctx, t)
+	case t.kind.isWorkload():
+		return c.surveyWorkload(ctx, t, f.selector)
 	}
-	o, err := c.getObject(ctx, ref{c.namespace, t})
+	o, err := c.getObject(ctx, t)
 	if err != nil {
 		return report{}, err
 	}
@@ -97,4 +132,18 @@ func (f statusFlags) survey(ctx context.Context, c *cluster, t target) (report, 
 		return report{}, err
 	}
 	return reports[0], nil
+}
+
+// joined is one report for several namespaces. Its items name their own.
+func joined(reports []report) report {
+	if len(reports) == 1 {
+		return reports[0]
+	}
+	all := report{Findings: []nodeFinding{}, coverage: release{reports: reports}.gaps()}
+	for _, r := range reports {
+		all.Rows, all.Findings = append(all.Rows, r.Rows...), append(all.Findings, r.Findings...)
+		all.Volumes, all.History = append(all.Volumes, r.Volumes...), append(all.History, r.History...)
+		all.NodesAnswered = max(all.NodesAnswered, r.NodesAnswered)
+	}
+	return all
 }

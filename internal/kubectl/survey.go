@@ -3,7 +3,6 @@ package kubectl
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"maps"
 	"slices"
 
@@ -120,30 +119,6 @@ func (o *objectSurvey) report() report {
 // directoryUID is the name of a pod's directory. A static pod's has the UID of the manifest, not of its mirror.
 func directoryUID(pod *corev1.Pod) string {
 	return cmp.Or(pod.Annotations[corev1.MirrorPodAnnotationKey], string(pod.UID))
-}
-
-// surveyPod asks one pod's node about all of its volumes.
-func (c *cluster) surveyPod(ctx context.Context, name string) (report, error) {
-	pod, err := c.core.Pods(c.namespace).Get(ctx, name, metav1.GetOptions{})
-	switch {
-	case err != nil:
-		return report{}, fmt.Errorf("get pod/%s in namespace %s: %w", name, c.namespace, err)
-	case pod.Spec.NodeName == "":
-		return report{}, fmt.Errorf("pod/%s is not scheduled, so no agent knows of it", name)
-	}
-	uid := directoryUID(pod)
-	q := question{filter: client.Filter{PodUID: uid}, volumes: true, findings: true}
-	answers, pods := map[string]answer{}, podsByNode{}
-	pods.add(pod)
-	if err := c.askAbout(ctx, pods, q, func(node string, _ []*corev1.Pod, a answer) { answers[node] = a }); err != nil {
-		return report{}, err
-	}
-	a := answers[pod.Spec.NodeName]
-	r := report{Namespace: c.namespace, Volumes: a.volumes, Rows: podRows(pod, a)}
-	r.addAnswers(answers, func(f nodeFinding) bool {
-		return f.PodUID == uid || slices.ContainsFunc(r.Rows, func(r row) bool { return r.explains(f) })
-	})
-	return r, nil
 }
 
 // surveyNamespace collects the namespace's findings, and those of its pods'

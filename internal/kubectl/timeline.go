@@ -12,52 +12,137 @@ import (
 	"github.com/mountsight/mountsight/pkg/api"
 )
 
+const (
+	// maxShown bounds the changes of one volume, and the kinds of finding that have ended. JSON has all.
+	maxShown = 5
+	// sameChange is how far apart the kubelets can take one edit.
+	sameChange = 5 * time.Minute
+)
+
 type moment struct {
 	at time.Time
 	terminal.Cell
 }
 
-// timeline prints the volumes' recent rollouts, oldest first.
-func (p printer) timeline(volumes []api.Volume) {
-	for _, volume := range volumes {
-		for _, rollout := range slices.Backward(volume.Rollouts) {
-			steps := moments(rollout)
-			title := fmt.Sprintf("of volume %s, %s ago", volume.Name, text.Duration(p.now.Sub(steps[0].at)))
-			if rollout.TraceID != "" {
-				title += ", trace " + rollout.TraceID
-			}
-			p.Heading(terminal.Cell{Words: "Rollout"}, title)
-			var lines [][]terminal.Cell
-			for _, step := range steps {
-				clock := "  " + step.at.UTC().Format("15:04:05.000Z")
-				lines = append(lines,
-					append(terminal.Cells(clock, "+"+text.Duration(step.at.Sub(steps[0].at))), step.Cell))
-			}
-			p.Rows(lines)
+// history prints each volume's last changes, oldest first, and then the findings that have ended.
+func (p printer) history(records []nodeRecord) {
+	var rollouts, ended []nodeRecord
+	for _, r := range records {
+		if r.Rollout != nil {
+			rollouts = append(rollouts, r)
+		} else if r.Finding != nil {
+			ended = append(ended, r)
 		}
 	}
+	left := 0
+	for _, volume := range groupBy(rollouts, func(r nodeRecord) string { return r.Volume }) {
+		changes := changesOf(volume)
+		left += max(0, len(changes)-maxShown)
+		for _, replicas := range changes[max(0, len(changes)-maxShown):] {
+			p.change(replicas, len(groupBy(rollouts, func(r nodeRecord) string { return r.PodUID })) > 1)
+		}
+	}
+	kinds := groupBy(ended, func(r nodeRecord) string {
+		f := r.Finding
+		return fmt.Sprintln(f.Reason, f.Cause, f.Container, f.Volume, f.Since.Truncate(time.Hour))
+	})
+	// The gravest are shown, not only the latest.
+	slices.SortStableFunc(kinds,
+		func(a, b []nodeRecord) int { return a[0].Finding.Severity.Rank() - b[0].Finding.Severity.Rank() })
+	for _, alike := range kinds[max(0, len(kinds)-maxShown):] {
+		p.ended(alike)
+	}
+	if left += max(0, len(kinds)-maxShown); left > 0 {
+		p.Break()
+		p.Line(fmt.Sprintf("%d more are in -o json.", left))
+	}
+}
+
+// changesOf groups the rollouts by which one edit reached the replicas.
+func changesOf(rollouts []nodeRecord) (changes [][]nodeRecord) {
+	for _, r := range rollouts {
+		at := slices.IndexFunc(changes, func(change []nodeRecord) bool {
+			first := change[0].Rollout
+			versioned := len(first.Objects) > 0 && first.Objects[0].ResourceVersion != ""
+			return slices.Equal(first.Objects, r.Rollout.Objects) && first.Error == r.Rollout.Error &&
+				(versioned || slices.Equal(first.ChangedKeys, r.Rollout.ChangedKeys) && r.at().Sub(first.StartedAt) < sameChange) &&
+				!slices.ContainsFunc(change, func(other nodeRecord) bool { return other.PodUID == r.PodUID })
+		})
+		if at < 0 {
+			at, changes = len(changes), append(changes, nil)
+		}
+		changes[at] = append(changes[at], r)
+	}
+	return changes
+}
+
+// change gives the times of the replica that took longest, or of one that never read it.
+func (p printer) change(replicas []nodeRecord, namePods bool) {
+	var unread []nodeRecord
+	for _, r := range replicas {
+		if len(r.Rollout.Reads) == 0 {
+			unread = append(unread, r)
+		}
+	}
+	last := func(r nodeRecord) time.Time { steps := moments(*r.Rollout); return steps[len(steps)-1].at }
+	shown := slices.MaxFunc(replicas, func(a, b nodeRecord) int {
+		return cmp.Or(min(len(b.Rollout.Reads), 1)-min(len(a.Rollout.Reads), 1), last(a).Compare(last(b)))
+	})
+	steps := moments(*shown.Rollout)
+	title := fmt.Sprintf("of volume %s, %s ago", shown.Volume, text.Duration(p.now.Sub(steps[0].at)))
+	if shown.Rollout.TraceID != "" {
+		title += ", trace " + shown.Rollout.TraceID
+	}
+	p.Heading(terminal.Cell{Words: "Rollout"}, title)
+	if namePods {
+		p.Detail(fmt.Sprintf("On disk in %s, read in %d. These are the times of %s, on node %s.",
+			text.Count(len(replicas), "pod"), len(replicas)-len(unread), shown.Pod, shown.Node))
+	}
+	var lines [][]terminal.Cell
+	for _, step := range steps {
+		clock := "  " + step.at.UTC().Format("15:04:05.000Z")
+		lines = append(lines, append(terminal.Cells(clock, "+"+text.Duration(step.at.Sub(steps[0].at))), step.Cell))
+	}
+	p.Rows(lines)
+}
+
+func (p printer) ended(alike []nodeRecord) {
+	const layout = "2 Jan 15:04:05Z"
+	first := slices.MinFunc(alike, func(a, b nodeRecord) int { return a.Finding.Since.Compare(b.Finding.Since) })
+	last, f := alike[len(alike)-1], nodeFinding{first.Node, *first.Finding}
+	until := "to " + last.EndedAt.UTC().Format(layout)
+	if last.Interrupted {
+		until += " or later; the agent then stopped"
+	}
+	p.Heading(terminal.Cell{Words: "Ended"},
+		fmt.Sprintf("%s %s, from %s %s", f.Severity, f.title(), f.Since.UTC().Format(layout), until))
+	p.Detail("In " + list(alike, func(r nodeRecord) string { return nodeFinding{r.Node, *r.Finding}.place() }) +
+		", on node " + list(alike, func(r nodeRecord) string { return r.Node }) + ".")
+	p.Detail(f.Message)
 }
 
 func moments(rollout api.Rollout) []moment {
 	var steps []moment
 	add := func(at time.Time, c terminal.Colour, words string) {
-		steps = append(steps, moment{at, terminal.Cell{Words: words, Colour: c}})
-	}
-	if !rollout.RequestedAt.IsZero() {
-		var objects []string
-		for _, o := range rollout.Objects {
-			objects = append(objects, strings.TrimSuffix(o.Object+"@"+o.ResourceVersion, "@"))
+		if !at.IsZero() {
+			steps = append(steps, moment{at, terminal.Cell{Words: words, Colour: c}})
 		}
-		add(rollout.RequestedAt, terminal.Plain, "changed in the API: "+text.List(objects))
 	}
-	add(rollout.StartedAt, terminal.Plain, "the kubelet began to write")
-	if !rollout.SwappedAt.IsZero() {
-		add(rollout.SwappedAt, terminal.Plain,
-			"on disk; changed keys: "+cmp.Or(text.List(rollout.ChangedKeys), "none known"))
+	for _, write := range rollout.Writes {
+		add(write.At, terminal.Plain, write.Manager+" wrote "+write.Object)
 	}
+	var objects []string
+	for _, o := range rollout.Objects {
+		objects = append(objects, strings.TrimSuffix(o.Object+"@"+o.ResourceVersion, "@"))
+	}
+	add(rollout.RequestedAt, terminal.Plain, "changed in the API: "+text.List(objects))
+	steps = append(steps, moment{rollout.StartedAt, terminal.Cell{Words: "the kubelet began to write"}})
+	add(rollout.SwappedAt, terminal.Plain,
+		"on disk; changed keys: "+cmp.Or(text.List(rollout.ChangedKeys), "none known"))
 	if rollout.Error != "" {
 		add(steps[len(steps)-1].at, terminal.Red, "the write failed: "+rollout.Error)
 	}
+	add(rollout.MountedAt, terminal.Plain, "seen in the container's mount")
 	for _, r := range rollout.Rearms {
 		add(r.At, terminal.Plain, reactor(r)+" set a new watch")
 	}

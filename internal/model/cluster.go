@@ -22,6 +22,8 @@ type Cluster struct {
 	// Specs is keyed by the name of the pod's directory.
 	Specs   map[string]*fact.PodSpec
 	Objects map[fact.Ref]*Object
+	// Namespaces has the ignore annotation of each namespace of those pods, once it has been asked for.
+	Namespaces map[string]string
 	// Problem says why the list of pods is not current; otherwise it has been since Since.
 	Problem string
 	Since   time.Time
@@ -33,7 +35,7 @@ type Cluster struct {
 func newCluster(config Config) Cluster {
 	return Cluster{
 		Specs: map[string]*fact.PodSpec{}, Objects: map[fact.Ref]*Object{}, Problem: unanswered,
-		enabled: config.API, watching: config.Watching(),
+		Namespaces: map[string]string{}, enabled: config.API, watching: config.Watching(),
 	}
 }
 
@@ -60,6 +62,11 @@ func (c *Cluster) Connected() bool { return c.enabled && c.Problem == "" }
 func (c *Cluster) Answered() bool {
 	for _, o := range c.Objects {
 		if o.Since.IsZero() && o.Problem == "" {
+			return false
+		}
+	}
+	for _, spec := range c.Specs {
+		if _, answered := c.Namespaces[spec.Namespace]; !answered {
 			return false
 		}
 	}
@@ -92,6 +99,8 @@ func (n *Node) applyAPI(f fact.Fact) {
 		n.applySpecs(f)
 	case *fact.Object:
 		n.applyObject(f)
+	case fact.Namespace:
+		n.Cluster.Namespaces[f.Name] = f.Ignore
 	case fact.WatchState:
 		n.Cluster.applyWatchState(f, n.Now)
 	case fact.MountErrors:
@@ -121,7 +130,9 @@ func (n *Node) applySpecs(specs fact.PodSpecs) {
 	for _, o := range n.Cluster.Objects {
 		o.users = o.users[:0]
 	}
+	inUse := map[string]bool{}
 	for dir, spec := range n.Cluster.Specs {
+		inUse[spec.Namespace] = true
 		for _, ref := range spec.Watched(n.Watching()) {
 			if n.Cluster.Objects[ref] == nil {
 				n.Cluster.Objects[ref] = &Object{}
@@ -130,6 +141,7 @@ func (n *Node) applySpecs(specs fact.PodSpecs) {
 		}
 	}
 	maps.DeleteFunc(n.Cluster.Objects, func(_ fact.Ref, o *Object) bool { return len(o.users) == 0 })
+	maps.DeleteFunc(n.Cluster.Namespaces, func(name, _ string) bool { return !inUse[name] })
 	for _, pod := range n.Pods {
 		if pod.Spec != n.Cluster.Specs[pod.UID] {
 			pod.attachSpec()

@@ -19,6 +19,8 @@ type Container struct {
 	First     fact.ProcessID `json:"first"`
 	StartedAt time.Time      `json:"startedAt"`
 	Mounts    []fact.Mount   `json:"mounts,omitempty"`
+	// Nested are the mounts inside its volumes that it has been seen to have.
+	Nested []fact.Nested `json:"nested,omitempty"`
 	// Processes are its live processes, by PID.
 	Processes map[int]*Process `json:"processes,omitempty"`
 	// Uses is what it has done with each volume, by the volume's name.
@@ -47,6 +49,10 @@ type Container struct {
 
 	pod     *Pod
 	daemons []daemon
+	// exitedAt is set if its first process's exit made an event.
+	exitedAt time.Time
+	// instance is its place among the runs of its name, from 1, or 0 until the API has named it.
+	instance int
 	// someGone spares each run of the rules a pass over every process.
 	someGone bool
 }
@@ -143,13 +149,14 @@ func (c *Container) applyScan(found *fact.ContainerScan) {
 	c.Name, c.Unread = cmp.Or(found.Name, c.Name), found.Unread
 	c.Infra, c.Sandbox = found.Infra, found.Sandbox
 	if found.Unread == "" || found.Mounts != nil {
-		c.Mounts, c.Storage = found.Mounts, found.Storage
+		c.Mounts, c.Storage = c.withLostMounts(found), found.Storage
 	}
 	if found.Variables != nil {
 		c.Variables = found.Variables
 	}
 	c.FoundAt = cmp.Or(c.FoundAt, c.pod.SeenAt)
 	c.noteEnvironment()
+	c.noteInstance()
 }
 
 // applyProcesses takes in what a scan found of the container's processes.

@@ -102,6 +102,7 @@ func (p *Pod) IsShed() bool { return !p.ShedAt.IsZero() }
 func (p *Pod) Shed() {
 	p.ShedAt, p.ShedCost, p.Copies, p.recentOpens = p.env.Now, p.Cost(), nil, nil
 	for name, v := range p.Volumes {
+		v.retire()
 		p.Volumes[name] = &Volume{
 			pod: p, Name: v.Name, Type: v.Type, Latest: v.Latest, SwappedAt: v.SwappedAt, Unread: fact.Shed,
 		}

@@ -63,6 +63,15 @@ type Env struct {
 	rollouts    announcer
 	wants       Wants
 	newReaders  []int
+	retired     []*Rollout
+}
+
+// Wall converts a steady time. The zero time stays zero.
+func (e *Env) Wall(t time.Time) time.Time {
+	if t.IsZero() {
+		return t
+	}
+	return t.Add(e.Skew)
 }
 
 // Wants is what the model asks of the sources.

@@ -96,6 +96,7 @@ func (n *Node) Expire() {
 	n.Coverage.Expire(n.Now, func(id string) bool { return n.containers[id] != nil })
 	for _, pod := range n.Pods {
 		pod.recountOpens()
+		pod.expireEnds()
 		for _, v := range pod.Volumes {
 			v.expireFailure()
 		}
@@ -173,6 +174,9 @@ func (n *Node) applyPodScan(scan *fact.PodScan) {
 	before := pod.Containers
 	if scan.Gone {
 		pod.Containers = nil
+		for _, v := range pod.Volumes {
+			v.retire()
+		}
 		delete(n.Pods, scan.UID)
 		n.Revision++
 	} else {

@@ -179,7 +179,7 @@ func (v *Volume) want(live bool) {
 	case p.onDisk(v.Content):
 		// The edit was undone in time, or the kubelet heard of it before we did.
 		if r := v.Rollout(v.Content.Generation); r != nil && !r.announced && len(v.Undelivered) == 0 {
-			r.Objects = p.versions()
+			r.brought(p)
 		}
 		v.Undelivered = nil
 		v.delivered(p)
@@ -254,7 +254,7 @@ func (v *Volume) compare() {
 			continue
 		}
 		if oldest := v.Undelivered[0]; r != nil {
-			r.Objects = p.versions()
+			r.brought(p)
 			if oldest.Live && oldest.At.Before(r.SwappedAt) {
 				r.RequestedAt = oldest.At
 			}
@@ -264,16 +264,8 @@ func (v *Volume) compare() {
 		return
 	}
 	if r != nil && len(v.Undelivered) == 0 && v.Wanted.onDisk(v.Content) {
-		r.Objects = v.Wanted.versions()
+		r.brought(v.Wanted)
 	}
-}
-
-func (p *Payload) versions() []api.ObjectVersion {
-	var versions []api.ObjectVersion
-	for _, source := range p.Sources {
-		versions = append(versions, source.ObjectVersion())
-	}
-	return versions
 }
 
 // delivered remembers which objects the kubelet has cached. It keeps an immutable

@@ -7,6 +7,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/mountsight/mountsight/internal/accept"
+
 	"github.com/mountsight/mountsight/internal/fact"
 	"github.com/mountsight/mountsight/internal/layout"
 	"github.com/mountsight/mountsight/pkg/api"
@@ -25,6 +27,8 @@ type Pod struct {
 	CopiesDropped bool `json:"copiesDropped,omitempty"`
 	// StopAt is when the runtime last asked one of its containers to stop.
 	StopAt time.Time `json:"stopAt,omitzero"`
+	// Ends has the last end of each container, by its name, while that is recent.
+	Ends map[string]*End `json:"ends,omitempty"`
 
 	// Spec is nil without the API, and for a pod that the API does not have.
 	Spec *fact.PodSpec `json:"-"`
@@ -45,8 +49,11 @@ type Pod struct {
 	ShedAt   time.Time `json:"-"`
 	ShedCost int       `json:"-"`
 
-	env  *Env
-	hook hook
+	env      *Env
+	workload string
+	// mountedSince is since when only a mount has kept its directory.
+	mountedSince time.Time
+	hook         hook
 	// recentOpens are what a copy that is written now could be made from.
 	recentOpens []recentOpen
 	// forgottenOpen is the time of the last that they had no room for.
@@ -89,35 +96,20 @@ func (p *Pod) ContainerSpecs() []fact.ContainerSpec {
 	return p.Spec.Containers
 }
 
-// Accepts says whether the pod's api.IgnoreAnnotation names a finding. Causes
-// begin with a capital, which no volume's name does.
+// Accepts says whether the api.IgnoreAnnotation of the pod or its namespace names a finding.
 func (p *Pod) Accepts(reason api.Reason, cause api.Cause, volume string) bool {
-	if p.Spec == nil {
-		return false
-	}
-	other := func(word string) bool {
-		word = strings.TrimSpace(word)
-		return word != string(cause) && word != volume
-	}
-	for entry := range strings.FieldsFuncSeq(p.Spec.Ignore, func(r rune) bool { return r == ',' || r == '\n' }) {
-		words := strings.Split(entry, "/")
-		if api.Reason(strings.TrimSpace(words[0])) == reason && !slices.ContainsFunc(words[1:], other) {
-			return true
-		}
-	}
-	return false
+	return p.Spec != nil && accept.Names(p.Spec.Ignore, reason, cause, volume) ||
+		accept.Names(p.env.Cluster.Namespaces[p.Namespace], reason, cause, volume)
 }
 
-// Workload is "" without the API.
-func (p *Pod) Workload() string {
-	if p.Spec == nil {
-		return ""
-	}
-	return p.Spec.Workload
-}
+// Workload is "" without the API. It outlasts the pod's deletion there.
+func (p *Pod) Workload() string { return p.workload }
 
 func (p *Pod) addTo(query *fact.PodQuery) {
 	query.Stats, query.Shed = p.wantsStats(), p.IsShed()
+	// Every pod has mounts and no process for a moment, as it starts and as it ends.
+	query.Keepers = !p.mountedSince.IsZero() && (p.Spec == nil || p.Terminating()) &&
+		(p.env.Once || p.env.Now.Sub(p.mountedSince) >= p.env.Graces.Settle)
 	for _, c := range p.Containers {
 		c.addTo(query)
 	}
@@ -130,7 +122,7 @@ func (p *Pod) attachSpec() {
 	old := p.Spec
 	p.Spec = p.env.Cluster.Specs[p.UID]
 	if p.Spec != nil {
-		p.Namespace, p.Name = p.Spec.Namespace, p.Spec.Name
+		p.Namespace, p.Name, p.workload = p.Spec.Namespace, p.Spec.Name, p.Spec.Workload
 	}
 	// A container that starts or ends shows here sooner than in a census.
 	same := func(a, b fact.ContainerSpec) bool { return a.ID == b.ID && a.Running == b.Running }
@@ -147,11 +139,15 @@ func (p *Pod) recompare(live bool) {
 	}
 	for _, c := range p.Containers {
 		c.noteEnvironment()
+		c.noteInstance()
 	}
 }
 
 func (p *Pod) applyScan(scan *fact.PodScan) {
 	p.SeenAt, p.Modified, p.HasLogs, p.Blocker = scan.At, scan.Modified, scan.HasLogs, scan.Blocker
+	if p.mountedSince = cmp.Or(p.mountedSince, scan.At); p.Blocker == nil || p.Blocker.Cause != api.StillMounted {
+		p.mountedSince = time.Time{}
+	}
 	p.Namespace, p.Name = cmp.Or(p.Namespace, scan.Namespace), cmp.Or(p.Name, scan.Name)
 	for i := range scan.Volumes {
 		if v := p.volume(scan.Volumes[i].Name, scan.Volumes[i].Type); v != nil {
@@ -165,7 +161,11 @@ func (p *Pod) applyScan(scan *fact.PodScan) {
 		}
 		// A failed write tears the volume down under its containers, and the retry brings it back.
 		v.Present, v.Fault = false, ""
-		return v.Failure == nil && v.touchedAt.Before(scan.At) && (len(p.Containers) == 0 || v.Content == nil)
+		gone := v.Failure == nil && v.touchedAt.Before(scan.At) && (len(p.Containers) == 0 || v.Content == nil)
+		if gone {
+			v.retire()
+		}
+		return gone
 	})
 	for _, v := range p.Volumes {
 		v.noteMounted()
@@ -196,6 +196,7 @@ func (p *Pod) applyContainers(scan *fact.PodScan) {
 		c.applyScan(found)
 		running = running || !c.Infra
 	}
+	p.noteEnds(before, scan.At)
 	if !running {
 		p.RunningSince = time.Time{}
 	} else if p.RunningSince.IsZero() {

@@ -166,6 +166,9 @@ func (c *Container) applyExec(exec fact.Execed) {
 }
 
 func (c *Container) applyExit(exit fact.Exited) {
+	if exit.ID() == c.First {
+		c.exitedAt = exit.At
+	}
 	p := c.Processes[exit.Process.PID]
 	if p == nil || p.Start != exit.Start {
 		return

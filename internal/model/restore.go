@@ -30,6 +30,7 @@ func (n *Node) Restore(pods map[string]*Pod, seen *coverage.Ledger, savedAt time
 		if !sameBoot {
 			continue
 		}
+		pod.Ends = saved.Ends
 		pod.StopAt, pod.Copies, pod.CopiesDropped = saved.StopAt, saved.Copies, saved.CopiesDropped
 		for id, c := range saved.Containers {
 			pod.Containers[id], c.pod = c, pod
@@ -49,7 +50,7 @@ func Validate(pods map[string]*Pod) error {
 }
 
 func (p *Pod) valid() bool {
-	if p == nil || hasNil(p.Volumes) || hasNil(p.Containers) || hasNil(p.Copies) {
+	if p == nil || hasNil(p.Volumes) || hasNil(p.Containers) || hasNil(p.Copies) || hasNil(p.Ends) {
 		return false
 	}
 	for _, cp := range p.Copies {

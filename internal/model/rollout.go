@@ -2,6 +2,7 @@ package model
 
 import (
 	"crypto/sha256"
+	"encoding/hex"
 	"hash/maphash"
 	"slices"
 	"strings"
@@ -29,8 +30,6 @@ type Rollout struct {
 	Volume *Volume
 	// Steps are the kubelet's calls, if BPF saw them.
 	Steps []Step
-	// MountedAt is when a container's mount was first seen to show it.
-	MountedAt time.Time
 	// Sampled is the Observer's to set, if it has exported the rollout's trace.
 	Sampled bool
 
@@ -38,6 +37,8 @@ type Rollout struct {
 	// replaces is the generation that was the latest before it.
 	replaces  string
 	announced bool
+	// exact is set if SwappedAt is the kernel's time of the rename.
+	exact bool
 }
 
 // Step is one call in a write.
@@ -50,6 +51,22 @@ type Step struct {
 func (r *Rollout) ID() [16]byte {
 	sum := sha256.Sum256([]byte(r.Pod.UID + "/" + r.Volume.Name + "/" + r.Generation + "/" + r.createdAt.String()))
 	return [16]byte(sum[:])
+}
+
+// Shown is a copy in wall time, with at most so many entries in each list.
+func (r *Rollout) Shown(most int) api.Rollout {
+	out, id, wall := r.Rollout, r.ID(), r.Pod.env.Wall
+	out.TraceID = hex.EncodeToString(id[:])
+	out.RequestedAt, out.StartedAt = wall(r.RequestedAt), wall(r.StartedAt)
+	out.SwappedAt, out.MountedAt = wall(r.SwappedAt), wall(r.MountedAt)
+	out.ChangedKeys = slices.Clone(r.ChangedKeys[:min(len(r.ChangedKeys), most)])
+	for _, reactions := range []*[]api.Reaction{&out.Rearms, &out.Reads} {
+		*reactions = slices.Clone((*reactions)[:min(len(*reactions), most)])
+		for i := range *reactions {
+			(*reactions)[i].At = wall((*reactions)[i].At)
+		}
+	}
+	return out
 }
 
 // Rollout returns the rollout of a generation, if it is among the recent.
@@ -73,6 +90,41 @@ func (v *Volume) newRollout(generation string, at time.Time) *Rollout {
 	return r
 }
 
+// retire hands over the rollouts of a volume that the model is about to forget.
+func (v *Volume) retire() {
+	v.pod.env.retired, v.Rollouts = append(v.pod.env.retired, v.Rollouts...), nil
+}
+
+// TakeRetired returns the rollouts of the volumes that have gone since the last call.
+func (e *Env) TakeRetired() []*Rollout {
+	retired := e.retired
+	e.retired = nil
+	return retired
+}
+
+// IsRoutine says whether the rollout changed only what the kubelet renews by itself.
+func (r *Rollout) IsRoutine() bool {
+	mayBeEdit := func(key string) bool {
+		file, _ := r.Volume.File(key)
+		return !r.Volume.IsKubeletsToken(file.Credential)
+	}
+	return r.Error == "" && len(r.ChangedKeys) > 0 && !slices.ContainsFunc(r.ChangedKeys, mayBeEdit)
+}
+
+// brought records which versions the rollout wrote, and who edited those that it changed.
+func (r *Rollout) brought(p *Payload) {
+	r.Objects, r.Writes = nil, nil
+	for _, source := range p.Sources {
+		r.Objects = append(r.Objects, source.ObjectVersion())
+		changed := slices.ContainsFunc(r.ChangedKeys, func(key string) bool {
+			return p.Files[key].Ref == source.Ref || r.Volume.FormerSources[key] == source.Ref.String()
+		})
+		if changed && source.Version != nil && source.Version.Write.Manager != "" {
+			r.Writes = append(r.Writes, source.Version.Write)
+		}
+	}
+}
+
 // commit records a swap that BPF, inotify and scans may each report. Only BPF's
 // time is exact. It returns nil for a volume's first write, which is no swap.
 func (v *Volume) commit(generation string, at time.Time, exact bool) *Rollout {
@@ -81,7 +133,7 @@ func (v *Volume) commit(generation string, at time.Time, exact bool) *Rollout {
 	if generation == v.Latest || !env.generations.add(pod.UID+"/"+v.Name+"/"+generation) {
 		r := v.Rollout(generation)
 		if exact && r != nil {
-			r.SwappedAt = at
+			r.SwappedAt, r.exact = at, true
 		}
 		if exact && generation == v.Latest {
 			v.SwappedAt = at
@@ -105,7 +157,7 @@ func (v *Volume) commit(generation string, at time.Time, exact bool) *Rollout {
 	}
 	env.Observer.Swapped(v.Type)
 	r := v.newRollout(generation, at)
-	r.SwappedAt, r.replaces = at, replaces
+	r.SwappedAt, r.replaces, r.exact = at, replaces, exact
 	return r
 }
 

@@ -6,6 +6,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/mountsight/mountsight/internal/clock"
+
 	"github.com/mountsight/mountsight/internal/coverage"
 	"github.com/mountsight/mountsight/internal/credential"
 	"github.com/mountsight/mountsight/internal/fact"
@@ -161,6 +163,10 @@ func (v *Volume) applyScan(scan *fact.VolumeScan, at time.Time) {
 	}
 	appeared := scan.SwappedAt
 	if rollout != nil {
+		// inotify has only its time of arrival, and a reload before that must not pass for none.
+		if !rollout.exact && appeared.Before(rollout.SwappedAt) {
+			rollout.SwappedAt, rollout.StartedAt = appeared, clock.Earlier(rollout.StartedAt, appeared)
+		}
 		appeared = rollout.SwappedAt
 	}
 	if v.Content == nil || v.Content.Generation != generation && !v.sawEverySwap(rollout, lastScan) {

@@ -29,6 +29,9 @@ type Request struct {
 	// Digests stand in for objects that the agent does not watch.
 	Digests      []api.Digests
 	Certificates bool
+	// History asks for the records of Workload, or with "" for all.
+	History  bool
+	Workload string
 	// Paged asks for only as many pods as take a moment. Rest then asks for more of them, and for nothing else.
 	Paged bool
 	Rest  []string
@@ -57,6 +60,11 @@ func (r Request) matches(namespace, pod, uid string) bool {
 		(r.PodUID == "" || r.PodUID == uid)
 }
 
+// Covers says whether the request is about a pod of a workload.
+func (r Request) Covers(namespace, pod, uid, workload string) bool {
+	return r.matches(namespace, pod, uid) && (r.Workload == "" || r.Workload == workload)
+}
+
 // Snapshot is the agent's answer at one moment.
 type Snapshot struct {
 	// Findings are worst first.
@@ -64,6 +72,7 @@ type Snapshot struct {
 	Volumes      []api.Volume
 	Deliveries   []api.Delivery
 	Certificates []api.Certificate
+	History      []api.Record
 	Sizes        map[string]int
 	// Rest has the UIDs of the pods that a paged answer has yet to cover.
 	Rest  []string
@@ -172,9 +181,4 @@ func offered(key digest.Key, list []api.Digests) map[fact.Ref]*fact.Object {
 // builder words the judgement.
 type builder struct{ delivery.Judge }
 
-func (b builder) wall(t time.Time) time.Time {
-	if t.IsZero() {
-		return t
-	}
-	return t.Add(b.Node.Skew)
-}
+func (b builder) wall(t time.Time) time.Time { return b.Node.Wall(t) }

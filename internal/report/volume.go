@@ -1,7 +1,6 @@
 package report
 
 import (
-	"encoding/hex"
 	"slices"
 
 	"github.com/mountsight/mountsight/internal/delivery"
@@ -9,8 +8,8 @@ import (
 	"github.com/mountsight/mountsight/pkg/api"
 )
 
-// maxListedKeys bounds a rollout's changed keys in a snapshot.
-const maxListedKeys = 64
+// maxListed bounds each list of a rollout.
+const maxListed = 64
 
 func (b builder) volume(pod *model.Pod, v *model.Volume, details bool) api.Volume {
 	judged := b.Volume(pod, v)
@@ -38,7 +37,7 @@ func (b builder) volume(pod *model.Pod, v *model.Volume, details bool) api.Volum
 	out.Hops = b.hops(hops)
 	for _, r := range slices.Backward(v.Rollouts) {
 		if details {
-			out.Rollouts = append(out.Rollouts, b.rollout(r))
+			out.Rollouts = append(out.Rollouts, r.Shown(maxListed))
 		}
 	}
 	return out
@@ -76,20 +75,6 @@ func (b builder) consumer(consumer delivery.Consumer) api.Consumer {
 	out.ReadAt, out.Process = b.wall(shown.Read.At), new(shown.Read.By)
 	if life := shown.Read.File.Credential; life != nil {
 		out.Expires = life.End
-	}
-	return out
-}
-
-func (b builder) rollout(r *model.Rollout) api.Rollout {
-	out, id := r.Rollout, r.ID()
-	out.TraceID = hex.EncodeToString(id[:])
-	out.RequestedAt, out.StartedAt, out.SwappedAt = b.wall(r.RequestedAt), b.wall(r.StartedAt), b.wall(r.SwappedAt)
-	out.ChangedKeys = r.ChangedKeys[:min(len(r.ChangedKeys), maxListedKeys)]
-	out.Rearms, out.Reads = slices.Clone(r.Rearms), slices.Clone(r.Reads)
-	for _, reactions := range [][]api.Reaction{out.Rearms, out.Reads} {
-		for i := range reactions {
-			reactions[i].At = b.wall(reactions[i].At)
-		}
 	}
 	return out
 }

@@ -37,8 +37,10 @@ var words = [delivery.Reasons]string{
 	delivery.DiskAhead:       "the disk has changed to something that the agent has not seen in the API",
 	delivery.AwaitingSync:    "waiting for the kubelet's next sync",
 	delivery.Incomparable:    notCompared + "it may come from a source that is not compared, or is too large",
-	delivery.KubeletSyncing:  "the kubelet makes this content itself, and is syncing it",
-	delivery.KubeletUnseen:   notCompared + "the kubelet makes this content itself, and no sync has been seen",
+	delivery.FixedField:      "it comes from a field of the pod that cannot change",
+	delivery.TokenValid:      "the token on disk has not expired",
+	delivery.TokenInvalid:    "the token on disk has expired, or has no date",
+	delivery.MadeUncompared:  notCompared + "it comes from {detail}; compare the file by hand",
 
 	delivery.SourceAbsent: "{detail} does not exist, so the kubelet will not write the volume",
 	delivery.KeyMissing: "the volume's items name the key {key}, which {detail} lacks, so the kubelet will not " +

@@ -24,6 +24,14 @@ func detached(pod *model.Pod, c *model.Container, m fact.Mount) *finding.Finding
 	v := pod.Volumes[m.Volume]
 	f := inContainer(api.MountDetached, api.Frozen, pod, c)
 	f.Volume, f.Path, f.Subject, f.Object = m.Volume, m.Path, m.Path, v.ObjectOf("")
+	if m.NestedIn != "" {
+		f.Cause = api.Nested
+		f.Message = fmt.Sprintf("The mount at %s was nested in the volume at %s, and an update of that volume removed "+
+			"its mount point, so the container has lost it.", m.Path, m.NestedIn)
+		f.Remedy = "Restart the container to get it back until the next update. For good, mount it outside " +
+			m.NestedIn + ", or join both in one projected volume."
+		return f
+	}
 	sees := "keeps old content and will get no update"
 	// A directory is emptied before it is deleted; a tmpfs is unmounted first.
 	if m.View != nil && len(m.View.Files) == 0 || m.View == nil && (v == nil || v.Type == layout.ConfigMap) {

@@ -17,6 +17,8 @@ const (
 	sealed finding.Circumstance = "sealed"
 	// deaf: its watch had died before the change, so waiting cannot help.
 	deaf finding.Circumstance = "deaf"
+	// leftOut: a helper reloads it for another volume, so it is not meant to read only once.
+	leftOut finding.Circumstance = "left out"
 )
 
 func reloadMissed(s scope) (findings []finding.Finding) {
@@ -64,6 +66,10 @@ func (s scope) ago(t time.Time) string { return text.Duration(s.Node.Now.Sub(t))
 // describeReader covers a process that holds an old version.
 func (s scope) describeReader(f *finding.Finding, lag *delivery.Lag) string {
 	who, habit := reader(lag), lag.Read.Habit
+	var helper *delivery.Reloader
+	if !s.Volume.KubeletMade(lag.Key) {
+		helper = s.LeftOutBy(lag.Process)
+	}
 	switch {
 	case lag.Cause == api.ReadDenied:
 		f.Process = new(lag.Read.Denial.By)
@@ -89,6 +95,18 @@ func (s scope) describeReader(f *finding.Finding, lag *delivery.Lag) string {
 	case lag.OnDemand:
 		f.Remedy = "None is needed if it opens the file on each use. Gate such a program with --for=container."
 		return who + " opens it only now and then, and has not yet done so"
+	case helper != nil:
+		f.Circumstance = leftOut
+		f.Remedy = fmt.Sprintf("%s. Mount volume %s in container %s, and make %s watch it too.", tellItToReload,
+			s.Volume.Name, helper.Container, helper.Process.Name)
+		return fmt.Sprintf(
+			"%s has not opened it: this pod means to reload, since %s in container %s watches volume %s, "+
+				"but this volume is left out",
+			who,
+			finding.Who(helper.Process),
+			helper.Container,
+			helper.Volume,
+		)
 	default:
 		f.Remedy = tellItToReload + ", if it should use the new content. " +
 			"If it opens the file on each use, gate it with --for=container."

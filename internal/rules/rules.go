@@ -48,7 +48,8 @@ func Suspicions(node Node) []finding.Finding {
 	onDisk, kubeletDown := diskFindings(node, findings)
 	findings = append(findings, onDisk...)
 	findings = node.Memo.appendPods(findings, n)
-	findings = slices.Concat(findings, node.Orphans.Suspicions(), node.Plugins.Suspicions())
+	findings = slices.Concat(findings, restartedOnUpdate(n), namespacesIgnoreUnknown(n), node.Orphans.Suspicions(),
+		node.Plugins.Suspicions())
 	if kubeletDown {
 		findings = slices.DeleteFunc(findings, awaitsKubelet)
 	}
@@ -72,6 +73,7 @@ func restsOnAbsence(f finding.Finding) bool {
 }
 
 func appendPod(findings []finding.Finding, judge delivery.Judge, pod *model.Pod) []finding.Finding {
+	findings = finding.Append(findings, podIgnoresUnknown(pod))
 	for _, c := range pod.Containers {
 		if c.Infra {
 			continue

@@ -53,6 +53,7 @@ var table = []rule{
 	{api.WatchFailed, "", "", warning, rearm, ""},
 	{api.ReloadMissed, "", sealed, warning, reload, read},
 	{api.ReloadMissed, "", deaf, warning, rearm, read},
+	{api.ReloadMissed, "", leftOut, warning, reload, read},
 	{api.ReloadMissed, api.ReadOnce, "", info, reload, read},
 	{api.ReloadMissed, "", harmless, info, reload, read},
 	{api.ReloadMissed, "", unproven, info, reload, read},
@@ -64,6 +65,9 @@ var table = []rule{
 	{api.CredentialExpiring, "", harmless, info, settle, ""},
 	{api.CredentialExpiring, "", nearlyOver, critical, settle, ""},
 	{api.CredentialExpiring, "", "", warning, settle, ""},
+	{api.RestartedOnUpdate, api.Exited, "", info, settle, ""},
+	{api.RestartedOnUpdate, "", "", warning, settle, ""},
+	{api.IgnoreUnknown, "", "", info, atOnce, ""},
 
 	{api.QuotaOwnerConflict, api.KubeletRefused, "", warning, sync, disk},
 	{api.QuotaOwnerConflict, "", "", warning, settle, disk},

@@ -2,12 +2,15 @@
 package workload
 
 import (
+	"bytes"
 	"strings"
 	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/mountsight/mountsight/pkg/api"
 )
 
 // argoHash is the label by which Argo Rollouts tells its revisions apart.
@@ -60,4 +63,21 @@ func WrittenAt(meta metav1.ObjectMeta) (at time.Time) {
 		return meta.CreationTimestamp.Time // a restore from a backup keeps the old entries
 	}
 	return at
+}
+
+// DataWrite is the last write by a manager of the object's data, or zero if there is none on record.
+// An edit that only removes keys may leave no record of its own.
+func DataWrite(object string, meta metav1.ObjectMeta) (write api.Write) {
+	for _, entry := range meta.ManagedFields {
+		if entry.Time == nil || entry.FieldsV1 == nil || entry.Time.Time.Before(write.At) {
+			continue
+		}
+		// A Secret that is applied with stringData is recorded under that field.
+		for _, field := range []string{`"f:data"`, `"f:binaryData"`, `"f:stringData"`} {
+			if bytes.Contains(entry.FieldsV1.Raw, []byte(field)) {
+				write = api.Write{Object: object, Manager: entry.Manager, At: entry.Time.UTC()}
+			}
+		}
+	}
+	return write
 }

@@ -19,6 +19,8 @@ const (
 	ReloadMissed         Reason = "ReloadMissed"
 	CredentialExpiring   Reason = "CredentialExpiring"
 	CopyStale            Reason = "CopyStale"
+	RestartedOnUpdate    Reason = "RestartedOnUpdate"
+	IgnoreUnknown        Reason = "IgnoreUnknown"
 	QuotaOwnerConflict   Reason = "QuotaOwnerConflict"
 	QuotaRecordMismatch  Reason = "QuotaRecordMismatch"
 	QuotaOperationFailed Reason = "QuotaOperationFailed"
@@ -43,6 +45,10 @@ const (
 	PodTerminating     Cause = "PodTerminating"
 	Frozen             Cause = "Frozen"
 	Emptied            Cause = "Emptied"
+	Nested             Cause = "Nested"
+	Exited             Cause = "Exited"
+	Looping            Cause = "Looping"
+	AllReplicas        Cause = "AllReplicas"
 	NotRearmed         Cause = "NotRearmed"
 	RearmFailed        Cause = "RearmFailed"
 	DeletedInode       Cause = "DeletedInode"
@@ -83,7 +89,7 @@ const (
 // Description is the catalogue's entry for one reason.
 type Description struct {
 	Reason Reason
-	// Hop is empty for a finding about the node.
+	// Hop is empty for a finding about the node, or about an annotation.
 	Hop     HopName
 	Summary string
 	// Worst is the highest severity that the reason can have. Any finding
@@ -106,7 +112,7 @@ func Catalogue() []Description {
 		{SourceMissing, HopDisk, "A mounted ConfigMap or Secret was deleted.", Warning,
 			[]Cause{Frozen, Emptied}},
 		{MountDetached, HopContainer, "A container's mount is no longer the kubelet's directory.", Critical,
-			[]Cause{Emptied, Frozen}},
+			[]Cause{Emptied, Frozen, Nested}},
 		{SubPathStale, HopContainer, "A subPath mount differs from its volume.", Critical,
 			[]Cause{Frozen, Emptied}},
 		{
@@ -128,6 +134,9 @@ func Catalogue() []Description {
 			[]Cause{InitContainer, NotRead}},
 		{CredentialExpiring, HopRead, "The certificate or token that a container last read is about to end.", Critical,
 			[]Cause{NotReloaded, NotRenewed}},
+		{RestartedOnUpdate, HopRead, "A container ended just after an update of a volume.", Warning,
+			[]Cause{Exited, Looping, AllReplicas}},
+		{IgnoreUnknown, "", "An ignore annotation has a word that names no finding.", Info, nil},
 		{QuotaOwnerConflict, "", "Owners disagree about a project quota.", Warning,
 			[]Cause{SharedProjectID, Reassigned, KubeletRefused}},
 		{QuotaRecordMismatch, "", "A directory's project ID and the project files disagree.", Warning,

@@ -7,15 +7,16 @@ import "time"
 
 // Routes of the agent's API. All take the optional query parameters "namespace",
 // "pod" and "podUID", which narrow the answer. DeliveriesPath also takes "object",
-// and by POST a DigestList.
+// and by POST a DigestList. HistoryPath also takes "workload".
 const (
 	FindingsPath     = "/api/v1/findings"
 	VolumesPath      = "/api/v1/volumes"
 	DeliveriesPath   = "/api/v1/deliveries"
 	CertificatesPath = "/api/v1/certificates"
+	HistoryPath      = "/api/v1/history"
 )
 
-// IgnoreAnnotation on a pod turns findings into Info. Its value is
+// IgnoreAnnotation on a pod or its namespace turns findings into Info. Its value is
 // "Reason[/Cause][/volume],...".
 const IgnoreAnnotation = "mountsight.io/ignore"
 
@@ -67,7 +68,7 @@ type Finding struct {
 	Process *Process `json:"process,omitempty"`
 	// Unconfirmed is set if the finding held before the agent missed events that could have ended it.
 	Unconfirmed bool `json:"unconfirmed,omitempty"`
-	// Accepted is set if the pod's IgnoreAnnotation names it.
+	// Accepted is set if an IgnoreAnnotation names it.
 	Accepted bool `json:"accepted,omitempty"`
 }
 

@@ -142,6 +142,10 @@ type Rollout struct {
 	StartedAt   time.Time `json:"startedAt"`
 	// SwappedAt is zero if the write failed before the commit.
 	SwappedAt time.Time `json:"swappedAt,omitzero"`
+	// MountedAt is when a container's mount was first seen to show it.
+	MountedAt time.Time `json:"mountedAt,omitzero"`
+	// Writes are the edits that it brought, of the objects that the agent watches.
+	Writes []Write `json:"writes,omitempty"`
 	// Error is "STEP: ERRNO" for a failed write.
 	Error       string     `json:"error,omitempty"`
 	ChangedKeys []string   `json:"changedKeys,omitempty"`

@@ -1,4 +1,4 @@
-// Package client asks one mountsight agent for its findings, volumes, deliveries and certificates.
+// Package client asks one mountsight agent for its findings, volumes, deliveries, certificates and history.
 package client
 
 import (
@@ -77,8 +77,18 @@ func (c *Client) Certificates(ctx context.Context, filter Filter) (api.Certifica
 	return get[api.CertificateList](ctx, c, api.CertificatesPath, filter.query())
 }
 
+// History returns recent rollouts and the findings that have ended, also of pods that are gone.
+// A workload such as "deployment/web" narrows the answer, and "" does not.
+func (c *Client) History(ctx context.Context, filter Filter, workload string) (api.RecordList, error) {
+	query := filter.query()
+	if workload != "" {
+		query.Set("workload", workload)
+	}
+	return get[api.RecordList](ctx, c, api.HistoryPath, query)
+}
+
 type answer interface {
-	api.FindingList | api.VolumeList | api.DeliveryList | api.CertificateList
+	api.FindingList | api.VolumeList | api.DeliveryList | api.CertificateList | api.RecordList
 }
 
 func get[List answer](ctx context.Context, c *Client, path string, query url.Values) (List, error) {

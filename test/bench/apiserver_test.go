@@ -44,6 +44,9 @@ func (c *cluster) serve(b *testing.B) []string {
 	mux.HandleFunc("GET /apis/storage.k8s.io/v1/csinodes", func(w http.ResponseWriter, r *http.Request) {
 		answer[metav1.PartialObjectMetadata](w, r, "storage.k8s.io/v1", "CSINode", nil)
 	})
+	mux.HandleFunc("GET /api/v1/namespaces", func(w http.ResponseWriter, r *http.Request) {
+		answer[corev1.Namespace](w, r, "v1", "Namespace", nil)
+	})
 	server := httptest.NewUnstartedServer(mux)
 	server.EnableHTTP2 = true
 	server.StartTLS()

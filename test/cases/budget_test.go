@@ -123,13 +123,16 @@ func TestALongAnswerIsWhole(t *testing.T) {
 	for range pods {
 		n.scene(t).volume(sim.Secret, sim.ManyFiles(keys, "one", "x"))
 	}
-	body, err := n.agent.Get(n.agent.APIAddress, api.VolumesPath)
-	agenttest.Must(t, err)
-	var list api.VolumeList
-	agenttest.Must(t, json.Unmarshal(body, &list))
-	if len(list.Items) != pods || len(list.Items[pods-1].Keys) != keys {
-		t.Errorf("%d volumes in %d bytes", len(list.Items), len(body))
-	}
+	agenttest.Eventually(t, func() error {
+		body, err := n.agent.Get(n.agent.APIAddress, api.VolumesPath)
+		agenttest.Must(t, err)
+		var list api.VolumeList
+		agenttest.Must(t, json.Unmarshal(body, &list))
+		if len(list.Items) != pods || len(list.Items[pods-1].Keys) != keys {
+			return fmt.Errorf("%d volumes in %d bytes", len(list.Items), len(body))
+		}
+		return nil
+	})
 	n.agent.WaitMetric(t, pods, "mountsight_volumes")
 }
 

@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"fmt"
 
+	"github.com/mountsight/mountsight/internal/fact"
+
 	"github.com/mountsight/mountsight/internal/finding"
 	"github.com/mountsight/mountsight/internal/layout"
 	"github.com/mountsight/mountsight/internal/model"
@@ -63,10 +65,27 @@ func (r *remains) orphanedPod(n *model.Node, pod *model.Pod) *finding.Finding {
 	f.Message = fmt.Sprintf("%s; its directory, last changed %s ago, %s.", why, text.Duration(n.Now.Sub(pod.Modified)),
 		fmt.Sprintf(what, f.Path))
 	f.Remedy = remedy
+	if len(blocker.Keepers) > 0 {
+		f.Process = new(blocker.Keepers[0].Process)
+		f.Message += " The mount is kept busy by " + keepers(n, blocker.Keepers) + "."
+		f.Remedy = "First stop or restart " + finding.Who(*f.Process) + ", so that the kubelet can unmount. " +
+			"If that is not enough: " + remedy
+	}
 	if f.Circumstance == MayBeStarting {
 		f.Remedy = "First confirm with kubectl that the pod is gone, and not still starting. " + remedy
 	}
 	return f
+}
+
+func keepers(n *model.Node, all []fact.Keeper) string {
+	names := make([]string, len(all))
+	for i, keeper := range all {
+		names[i] = finding.Who(keeper.Process)
+		if pod := n.Pods[keeper.Pod]; pod != nil {
+			names[i] += " in pod " + pod.Title()
+		}
+	}
+	return text.List(names)
 }
 
 // longestRemoval finds a path that has resisted removal for the grace, and still does.

@@ -24,6 +24,16 @@ func (r *Registry) notRegistered(plugin fact.Plugin) *finding.Finding {
 	// A registrar that is being repaired passes through the other causes.
 	f.CauseHold = RegistrationGrace(r.n.Graces)
 	switch {
+	case plugin.Device:
+		f.Cause = api.SocketUnlinked
+		f.Message = fmt.Sprintf(
+			"The device plugin %s still listens on %s, which the kubelet deleted when it restarted. "+
+				"The plugin has not registered again, so the node offers none of its devices.",
+			finding.Who(*plugin.Listener),
+			name,
+		)
+		f.Remedy = "Restart the device plugin's pod on this node. For good, make it register again whenever " +
+			"kubelet.sock is made anew."
 	case !plugin.Exists:
 		f.Cause = api.SocketUnlinked
 		f.Message = fmt.Sprintf(

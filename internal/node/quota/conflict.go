@@ -56,7 +56,7 @@ func (l audit) run() []finding.Finding {
 	}
 	slices.SortFunc(dirs, func(a, b directory) int { return cmp.Compare(a.path, b.path) })
 
-	findings := l.sharedIDs(dirs)
+	findings := append(l.sharedIDs(dirs), l.sharedByClaims()...)
 	for _, dir := range dirs {
 		findings = finding.Append(findings, l.reassigned(dir))
 	}

@@ -31,12 +31,14 @@ type Ledger struct {
 	n        *model.Node
 	records  fact.ProjectFiles
 	failures map[subject]*failure
+	// local has each pod's local persistent volumes, by its UID.
+	local map[string][]fact.LocalVolume
 }
 
 // New returns an empty ledger for the pods of n.
 func New(n *model.Node) *Ledger {
 	return &Ledger{
-		n: n, Projects: Projects{}, failures: map[subject]*failure{},
+		n: n, Projects: Projects{}, failures: map[subject]*failure{}, local: map[string][]fact.LocalVolume{},
 		records: fact.ProjectFiles{ProjectRecords: &fact.ProjectRecords{}},
 	}
 }
@@ -96,6 +98,9 @@ type failure struct {
 }
 
 func (l *Ledger) applyScan(scan *fact.PodScan) {
+	if delete(l.local, scan.UID); len(scan.LocalVolumes) > 0 {
+		l.local[scan.UID] = scan.LocalVolumes
+	}
 	maps.DeleteFunc(l.Projects[scan.UID], func(path string, p *Project) bool {
 		found := slices.ContainsFunc(scan.Projects, func(found fact.Project) bool { return found.Path == path })
 		return p.SetAt.Before(scan.At) && !found
@@ -213,6 +218,7 @@ func (l *Ledger) owner(dev fact.Dev, id uint32) (*model.Pod, string) {
 func (l *Ledger) expire() {
 	n := l.n
 	maps.DeleteFunc(l.Projects, func(uid string, _ map[string]*Project) bool { return n.Pods[uid] == nil })
+	maps.DeleteFunc(l.local, func(uid string, _ []fact.LocalVolume) bool { return n.Pods[uid] == nil })
 	maps.DeleteFunc(l.failures, func(on subject, f *failure) bool {
 		old := n.Now.Sub(f.At) > keepQuotaFailure
 		if on.Path == "" {

@@ -31,11 +31,13 @@ func (s *Servers) apiRoutes(agent Agent) http.Handler {
 		func(page *report.Snapshot) []api.Volume { return page.Volumes }))
 	mux.Handle("GET "+api.CertificatesPath, answer(node, agent, report.Request{Certificates: true},
 		func(page *report.Snapshot) []api.Certificate { return page.Certificates }))
+	mux.Handle("GET "+api.HistoryPath, answer(node, agent, report.Request{History: true},
+		func(page *report.Snapshot) []api.Record { return page.History }))
 	return mux
 }
 
 type item interface {
-	api.Finding | api.Volume | api.Delivery | api.Certificate
+	api.Finding | api.Volume | api.Delivery | api.Certificate | api.Record
 }
 
 func answer[Item item](
@@ -51,7 +53,7 @@ func answer[Item item](
 		}
 		request, query := request, r.URL.Query()
 		request.Namespace, request.Pod, request.PodUID = query.Get("namespace"), query.Get("pod"), query.Get("podUID")
-		request.Object = query.Get("object")
+		request.Object, request.Workload = query.Get("object"), query.Get("workload")
 		if r.Method == http.MethodPost {
 			digests, err := readDigests(w, r)
 			if err != nil {

@@ -52,6 +52,8 @@ type Config struct {
 	Log                    *slog.Logger
 	Tracer                 Tracer
 	Watcher                Watcher
+	// Placer is as in proc.Census.
+	Placer func(pid int) (pod, container string)
 }
 
 // Inspector does the agent's file I/O. It is for one goroutine.
@@ -64,9 +66,10 @@ type Inspector struct {
 	root     root
 	memory   map[string]*podMemory
 
-	censusAt, holdersAt time.Time
-	holders             map[int]*fact.Holders
-	warnedUnread        atomic.Bool
+	censusAt, holdersAt, keptUntil time.Time
+	kept                           proc.Kept
+	holders                        map[int]*fact.Holders
+	warnedUnread                   atomic.Bool
 }
 
 // New returns an inspector that has not looked yet.
@@ -76,6 +79,7 @@ func New(config Config) *Inspector {
 		projects: projects.Reader{Dir: config.Etc, Log: config.Log},
 		pods:     disk.Pods{Clock: config.Clock, Key: config.Key, Watch: func(string) {}},
 	}
+	in.census.Placer = config.Placer
 	if config.Watcher != nil {
 		in.pods.Watch = config.Watcher.Watch
 	}
@@ -232,6 +236,9 @@ func (in *Inspector) lookAt(queries []fact.PodQuery, hurry bool) (facts []fact.F
 		if pid := queries[i].Refused; pid != 0 {
 			scan.Holders = in.holdersFor(pid)
 		}
+		if queries[i].Keepers && scan.Blocker != nil {
+			scan.Blocker.Keepers = in.keepersOf(scan.Blocker.Path)
+		}
 	}
 	return facts
 }
@@ -246,6 +253,16 @@ func (in *Inspector) holdersFor(pid int) *fact.Holders {
 		in.holders[pid] = in.census.Holders(pid)
 	}
 	return in.holders[pid]
+}
+
+// keepersOf rations a survey that reads every descriptor on the node.
+func (in *Inspector) keepersOf(mount string) []fact.Keeper {
+	const share = 200 // of the time
+	if now := in.Clock.Now(); now.After(in.keptUntil) {
+		in.kept = in.census.Kept()
+		in.keptUntil = now.Add(min(share*in.Clock.Now().Sub(now), time.Minute))
+	}
+	return in.kept.Under(mount)
 }
 
 func (in *Inspector) warnUnread(problem string) {

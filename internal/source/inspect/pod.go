@@ -48,6 +48,7 @@ type podLook struct {
 	before *podMemory
 	query  fact.PodQuery
 	places map[fact.Inode]fact.Watch
+	local  []fact.LocalVolume
 	// files counts those that the look has kept.
 	files int
 }
@@ -101,6 +102,7 @@ func (l *podLook) scan() *fact.PodScan {
 		}
 	}
 	scan.Namespace, scan.Name = l.namespace, l.name
+	scan.LocalVolumes = l.local
 	l.readCounters(scan)
 	return scan
 }
@@ -127,6 +129,7 @@ func (l *podLook) readVolumes(scan *fact.PodScan) error {
 		}
 	}
 	scan.Projects = l.pods.Projects(scan.UID, dirs)
+	l.readLocalVolumes(dirs)
 	return nil
 }
 
@@ -236,7 +239,8 @@ func (l *podLook) container(id string, processes []proc.Process) (fact.Container
 	c.Name = l.containerName(&c, table)
 	if !c.Sandbox {
 		c.Mounts = l.mountsOf(&c, table)
-		c.Storage = storageOf(table, c.Mounts)
+		c.Storage, c.Nested = storageOf(table, c.Mounts), nestedIn(table, c.Mounts)
+		l.placeLocalVolumes(c.Name, table)
 	}
 	if c.Name == "" && !c.Sandbox {
 		c.Infra = first.Name == "pause" || len(c.Mounts)+len(c.Storage) == 0 && !l.seesHost(table)

@@ -1,5 +1,5 @@
-// Package kube watches this node's pods and CSINode and, by name, the objects
-// that the pods use. It keeps digests, never bodies.
+// Package kube watches this node's pods and CSINode and, by name, their namespaces
+// and the objects that they use. It keeps digests, never bodies.
 package kube
 
 import (
@@ -85,7 +85,7 @@ func New(config Config) (*Client, error) {
 	scheme := runtime.NewScheme()
 	scheme.AddKnownTypes(corev1.SchemeGroupVersion, &corev1.Pod{}, &corev1.PodList{}, &corev1.ConfigMap{},
 		&corev1.ConfigMapList{}, &corev1.Secret{}, &corev1.SecretList{}, &corev1.Event{}, &corev1.EventList{},
-		&metav1.Status{})
+		&corev1.Namespace{}, &corev1.NamespaceList{}, &metav1.Status{})
 	scheme.AddKnownTypes(storagev1.SchemeGroupVersion, &storagev1.CSINode{}, &storagev1.CSINodeList{})
 	metav1.AddToGroupVersion(scheme, corev1.SchemeGroupVersion)
 	metav1.AddToGroupVersion(scheme, storagev1.SchemeGroupVersion)

@@ -33,11 +33,12 @@ func (c *Client) Run(ctx context.Context, report func(fact.Fact)) {
 	running.Go(func() { c.follow(ctx, c.csiNodeFeed(report)) })
 	running.Go(func() { c.fetchMountErrors(ctx, report) })
 	pods := &podFollower{
-		Client:  c,
-		report:  report,
-		running: &running,
-		pods:    map[string]*fact.PodSpec{},
-		objects: map[fact.Ref]context.CancelFunc{},
+		Client:     c,
+		report:     report,
+		running:    &running,
+		pods:       map[string]*fact.PodSpec{},
+		objects:    map[fact.Ref]context.CancelFunc{},
+		namespaces: map[string]context.CancelFunc{},
 	}
 	c.follow(ctx, pods.feed(ctx))
 	running.Wait()
@@ -48,12 +49,13 @@ func named(name string) string { return fields.OneTermEqualSelector("metadata.na
 // podFollower keeps one watch open for each object that the node's pods use.
 type podFollower struct {
 	*Client
-	report    func(fact.Fact)
-	running   *sync.WaitGroup
-	pods      map[string]*fact.PodSpec // by UID
-	objects   map[fact.Ref]context.CancelFunc
-	down      bool
-	largeKeys atomic.Int64
+	report     func(fact.Fact)
+	running    *sync.WaitGroup
+	pods       map[string]*fact.PodSpec // by UID
+	objects    map[fact.Ref]context.CancelFunc
+	namespaces map[string]context.CancelFunc
+	down       bool
+	largeKeys  atomic.Int64
 }
 
 func (p *podFollower) feed(ctx context.Context) feed {
@@ -73,6 +75,7 @@ func (p *podFollower) feed(ctx context.Context) feed {
 		}
 		p.report(specs)
 		p.watchObjects(ctx)
+		p.watchNamespaces(ctx)
 	}
 	return feed{
 		client:   p.core,
@@ -138,6 +141,7 @@ func (p *podFollower) objectFeed(ctx context.Context, ref fact.Ref) feed {
 	state := func(problem string) { report(fact.WatchState{Resource: fact.Objects, Ref: ref, Problem: problem}) }
 	var held atomic.Int64
 	var refused atomic.Bool
+	var writer lastWriter
 	context.AfterFunc(ctx, func() { p.largeKeys.Add(-held.Swap(0)) })
 	f := single(func(object runtime.Object, live bool) {
 		version := &fact.Object{Ref: ref, At: p.Clock.Now(), Live: live}
@@ -157,6 +161,7 @@ func (p *podFollower) objectFeed(ctx context.Context, ref fact.Ref) feed {
 			state(tooManyKeys)
 			return
 		}
+		version.Write = writer.of(version)
 		report(version)
 		if refused.Swap(false) {
 			state("")
@@ -200,6 +205,7 @@ func single(seen func(object runtime.Object, live bool)) feed {
 func (c *Client) describe(version *fact.Object, meta metav1.ObjectMeta, immutable *bool, data map[string][]byte) {
 	version.UID, version.ResourceVersion, version.Immutable = string(meta.UID), meta.ResourceVersion, isTrue(immutable)
 	version.Keys, version.WrittenAt = map[string]digest.Sum{}, workload.WrittenAt(meta)
+	version.Write = workload.DataWrite(version.Ref.String(), meta)
 	for key, value := range data {
 		version.Keys[key] = c.Key.Of(value)
 		clear(value)

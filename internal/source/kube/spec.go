@@ -9,9 +9,9 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/mountsight/mountsight/internal/accept"
 	"github.com/mountsight/mountsight/internal/fact"
 	"github.com/mountsight/mountsight/internal/workload"
-	"github.com/mountsight/mountsight/pkg/api"
 )
 
 // staticHash, on a mirror pod, names the static pod's directory.
@@ -24,7 +24,7 @@ func SpecOf(pod *corev1.Pod) *fact.PodSpec {
 		Workload: workload.Of(pod), ResourceVersion: pod.ResourceVersion,
 		Running:  pod.Status.Phase == corev1.PodRunning,
 		Finished: pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed,
-		Ignore:   pod.Annotations[api.IgnoreAnnotation], Volumes: map[string][]fact.Projection{},
+		Ignore:   accept.Of(pod.Annotations), Volumes: map[string][]fact.Projection{},
 	}
 	if _, mirror := pod.Annotations[corev1.MirrorPodAnnotationKey]; mirror {
 		// Deleting a mirror pod does nothing to the static pod.
@@ -39,6 +39,11 @@ func SpecOf(pod *corev1.Pod) *fact.PodSpec {
 	for i := range pod.Spec.Volumes {
 		if projections := projectionsOf(pod.Namespace, &pod.Spec.Volumes[i].VolumeSource); projections != nil {
 			spec.Volumes[pod.Spec.Volumes[i].Name] = projections
+		} else if claim := pod.Spec.Volumes[i].PersistentVolumeClaim; claim != nil {
+			if spec.Claims == nil {
+				spec.Claims = map[string]string{}
+			}
+			spec.Claims[pod.Spec.Volumes[i].Name] = claim.ClaimName
 		}
 	}
 	for i := range pod.Spec.InitContainers {
@@ -104,23 +109,13 @@ func projectionsOf(namespace string, volume *corev1.VolumeSource) []fact.Project
 		case source.DownwardAPI != nil:
 			projections = downward(projections, source.DownwardAPI.Items)
 		case source.ServiceAccountToken != nil:
-			projections = append(projections,
-				fact.Projection{Items: []fact.Item{{Path: source.ServiceAccountToken.Path}}})
+			projections = append(projections, made(fact.FromToken, source.ServiceAccountToken.Path))
 		case source.ClusterTrustBundle != nil:
-			projections = append(projections,
-				fact.Projection{Items: []fact.Item{{Path: source.ClusterTrustBundle.Path}}})
+			projections = append(projections, made(fact.FromTrustBundle, source.ClusterTrustBundle.Path))
 		case source.PodCertificate != nil:
 			c := source.PodCertificate
-			projections = append(
-				projections,
-				fact.Projection{
-					Items: []fact.Item{
-						{Path: c.CredentialBundlePath},
-						{Path: c.KeyPath},
-						{Path: c.CertificateChainPath},
-					},
-				},
-			)
+			projections = append(projections,
+				made(fact.FromCertificate, c.CredentialBundlePath, c.KeyPath, c.CertificateChainPath))
 		default:
 			projections = append(projections, fact.Projection{}) // a kind newer than this code: it may write anything
 		}
@@ -128,9 +123,25 @@ func projectionsOf(namespace string, volume *corev1.VolumeSource) []fact.Project
 	return projections
 }
 
+func made(from fact.Made, paths ...string) fact.Projection {
+	p := fact.Projection{Made: from}
+	for _, path := range paths {
+		if path != "" {
+			p.Items = append(p.Items, fact.Item{Path: path})
+		}
+	}
+	return p
+}
+
+var fixedFields = []string{"metadata.name", "metadata.namespace", "metadata.uid"}
+
 func downward(projections []fact.Projection, files []corev1.DownwardAPIVolumeFile) []fact.Projection {
 	for _, file := range files {
-		projections = append(projections, fact.Projection{Items: []fact.Item{{Path: file.Path}}})
+		from := fact.FromField
+		if file.FieldRef != nil && slices.Contains(fixedFields, file.FieldRef.FieldPath) {
+			from = fact.FromFixedField
+		}
+		projections = append(projections, made(from, file.Path))
 	}
 	return projections
 }
@@ -145,7 +156,7 @@ func containerOf(
 		if status := &statuses[i]; status.Name == container.Name {
 			_, spec.ID, _ = strings.Cut(status.ContainerID, "://")
 			ended := status.State.Terminated
-			spec.Running = status.State.Running != nil
+			spec.Running, spec.Restarts = status.State.Running != nil, int(status.RestartCount)
 			spec.Done = ended != nil &&
 				(once && (ended.ExitCode == 0 || pod.Spec.RestartPolicy == corev1.RestartPolicyNever) || pod.DeletionTimestamp != nil)
 		}

@@ -20,28 +20,35 @@ type listener struct {
 	fd      int
 	// link is what the descriptor reads in /proc.
 	link string
+	// bound is the socket's path as the process knows it.
+	bound string
 }
 
 // updateListeners surveys the node only when something has changed.
-func (r *Registry) updateListeners(files map[string]fs.FileInfo) {
+func (r *Registry) updateListeners(files, deviceFiles map[string]fs.FileInfo) {
 	sockets := map[string]socket{}
-	for path, info := range files {
-		sockets[path] = socketOf(info)
+	for _, some := range []map[string]fs.FileInfo{files, deviceFiles} {
+		for path, info := range some {
+			sockets[path] = socketOf(info)
+		}
 	}
-	before := len(r.listeners)
-	maps.DeleteFunc(r.listeners, func(_ string, l listener) bool {
+	before := len(r.listeners) + len(r.devices)
+	closed := func(_ string, l listener) bool {
 		link, _ := os.Readlink(r.Proc.Path(l.process.PID, fmt.Sprint("fd/", l.fd)))
 		return link != l.link
-	})
+	}
+	maps.DeleteFunc(r.listeners, closed)
+	maps.DeleteFunc(r.devices, closed)
 	now := r.Clock.Now()
-	if len(r.listeners) != before || !maps.Equal(sockets, r.sockets) || now.Sub(r.surveyedAt) > surveyEvery {
-		r.sockets, r.surveyedAt, r.listeners = sockets, now, r.survey(files)
+	if len(r.listeners)+len(r.devices) != before || !maps.Equal(sockets, r.sockets) ||
+		now.Sub(r.surveyedAt) > surveyEvery {
+		r.sockets, r.surveyedAt, r.listeners = sockets, now, r.survey(files, deviceFiles)
 	}
 }
 
 // survey reads each network namespace's table of sockets, where a listener keeps
-// its path even after the file has been deleted.
-func (r *Registry) survey(files map[string]fs.FileInfo) map[string]listener {
+// its path even after the file has been deleted. It adds to r.devices on its way.
+func (r *Registry) survey(files, deviceFiles map[string]fs.FileInfo) map[string]listener {
 	pids, _ := r.Proc.PIDs()
 	// The newest first: of two registrars on one path, that is the one that matters.
 	slices.Reverse(pids)
@@ -53,7 +60,7 @@ func (r *Registry) survey(files map[string]fs.FileInfo) map[string]listener {
 	}
 	found := map[string]listener{}
 	for _, pids := range members {
-		wanted := r.candidates(pids[len(pids)-1], files)
+		wanted := r.candidates(pids[len(pids)-1], files, deviceFiles)
 		for _, pid := range pids {
 			if len(wanted) == 0 || len(found) >= maxSockets {
 				break
@@ -64,9 +71,14 @@ func (r *Registry) survey(files map[string]fs.FileInfo) map[string]listener {
 				if delete(wanted, link); !ok {
 					return
 				}
-				path := r.inRegistry(pid, bound, files)
-				if process, err := r.Proc.Stat(pid); path != "" && err == nil && found[path].link == "" {
-					found[path] = listener{process.Process, fd, link}
+				process, err := r.Proc.Stat(pid)
+				l := listener{process.Process, fd, link, bound}
+				switch path := r.inRegistry(pid, bound, files); {
+				case err != nil:
+				case path != "" && found[path].link == "":
+					found[path] = l
+				case path == "" && len(r.devices) < maxSockets && r.isDevice(pid, bound):
+					r.devices[link] = l
 				}
 			})
 		}
@@ -76,7 +88,7 @@ func (r *Registry) survey(files map[string]fs.FileInfo) map[string]listener {
 
 // candidates returns the paths of the listening sockets that could be in the
 // registry, keyed by how their descriptors read.
-func (r *Registry) candidates(pid int, files map[string]fs.FileInfo) map[string]string {
+func (r *Registry) candidates(pid int, files, deviceFiles map[string]fs.FileInfo) map[string]string {
 	names := map[string]bool{}
 	for path := range files {
 		names[filepath.Base(path)] = true
@@ -85,7 +97,7 @@ func (r *Registry) candidates(pid int, files map[string]fs.FileInfo) map[string]
 	for _, line := range r.Proc.UnixSockets(pid) {
 		const listening = procfs.NetUNIXFlags(1 << 16)
 		likely := names[filepath.Base(line.Path)] || strings.Contains(line.Path, "regist") ||
-			strings.HasSuffix(line.Path, "-reg.sock")
+			strings.HasSuffix(line.Path, "-reg.sock") || mayBeDevice(line.Path, deviceFiles)
 		if line.Flags == listening && filepath.IsAbs(line.Path) && likely {
 			wanted[fmt.Sprintf("socket:[%d]", line.Inode)] = line.Path
 		}

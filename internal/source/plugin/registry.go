@@ -1,4 +1,4 @@
-// Package plugin looks at the kubelet's plugin registry and at CSI drivers' sockets.
+// Package plugin looks at the kubelet's plugin registry, and at the sockets of CSI drivers and device plugins.
 // Unless told to probe, it talks to no plugin.
 package plugin
 
@@ -51,8 +51,10 @@ type Registry struct {
 	// csiNode counts the changes to CSINode, after which a driver's old answer may be out of date.
 	csiNode atomic.Int64
 
-	sockets    map[string]socket
-	listeners  map[string]listener
+	sockets   map[string]socket
+	listeners map[string]listener
+	// devices are the device plugins' listeners, by their descriptors' links.
+	devices    map[string]listener
 	surveyedAt time.Time
 	answers    map[string]*answer
 }
@@ -67,7 +69,7 @@ type socket struct {
 func New(config Config) *Registry {
 	return &Registry{
 		Config: config, dir: filepath.Join(config.KubeletRoot, "plugins_registry"),
-		changed: make(chan struct{}, 1), answers: map[string]*answer{},
+		changed: make(chan struct{}, 1), answers: map[string]*answer{}, devices: map[string]listener{},
 	}
 }
 
@@ -104,11 +106,12 @@ func (r *Registry) Run(ctx context.Context, interval time.Duration, report func(
 
 func (r *Registry) look(ctx context.Context) fact.Plugins {
 	plugins := fact.Plugins{At: r.Clock.Now()}
-	files := map[string]fs.FileInfo{}
+	files, deviceFiles := map[string]fs.FileInfo{}, map[string]fs.FileInfo{}
 	if !r.list(r.dir, 0, files) {
 		return plugins
 	}
-	r.updateListeners(files)
+	r.list(r.deviceDir(), maxDepth, deviceFiles)
+	r.updateListeners(files, deviceFiles)
 
 	for path, info := range files {
 		plugin := fact.Plugin{
@@ -132,7 +135,7 @@ func (r *Registry) look(ctx context.Context) fact.Plugins {
 	for i := range plugins.Items {
 		r.describe(ctx, &plugins.Items[i], answers)
 	}
-	r.answers = answers
+	r.answers, plugins.Items = answers, append(plugins.Items, r.lostDevices()...)
 	return plugins
 }
 

@@ -17,6 +17,9 @@ const recheckShare = 64
 // when it is new, and once more in case the runtime had not yet placed it.
 // Place and Containers may be called concurrently, but not beside other methods.
 type Census struct {
+	// Placer, if set, says which pod and container a process is in, in place of its cgroup.
+	Placer func(pid int) (pod, container string)
+
 	fs         FS
 	cgroupBase string
 	mu         sync.Mutex
@@ -74,6 +77,13 @@ func (c *Census) Refresh() error {
 
 // Place reads one process's cgroup now. It returns its pod and container, if any.
 func (c *Census) Place(pid int) (pod, container string) {
+	if c.Placer != nil {
+		pod, container = c.Placer(pid)
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		c.move(pid, pod, container)
+		return pod, container
+	}
 	cgroups, _ := readSmall(c.fs.Path(pid, "cgroup")) // a process that is gone is in no pod
 	c.mu.Lock()
 	defer c.mu.Unlock()

@@ -54,6 +54,16 @@ func (fs FS) Find(name string) []int {
 	return slices.DeleteFunc(pids, func(pid int) bool { return pid == 0 })
 }
 
+// GroupOf returns the process that a thread belongs to, or 0 if it has gone.
+func (fs FS) GroupOf(thread int) int {
+	p, err := fs.stat.Proc(thread)
+	if err != nil {
+		return 0
+	}
+	status, _ := p.NewStatus()
+	return status.TGID
+}
+
 // Flag returns the value of one of a process's --flags, or "".
 func (fs FS) Flag(pid int, name string) string {
 	line, _ := readSmall(fs.Path(pid, "cmdline"))

@@ -8,6 +8,8 @@ import (
 	"strings"
 	"testing"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/mountsight/mountsight/internal/fact"
 	"github.com/mountsight/mountsight/internal/source/disk"
 	"github.com/mountsight/mountsight/test/agenttest"
@@ -73,8 +75,16 @@ func (r *rig) testRing(t *testing.T) {
 	r.take(t)
 	c := pod.Run(t, "ring", v)
 	c.WaitLine(t, "ready")
-	if failed := c.Lines("read-failed"); len(failed) > 0 || !r.SeesRings() {
-		agenttest.Unavailable(t, "needs io_uring on Linux 5.19 or later: %v", failed)
+	if failed := c.Lines("read-failed"); len(failed) > 0 {
+		agenttest.Unavailable(t, "needs io_uring: %v", failed)
+	}
+	var host unix.Utsname
+	agenttest.Must(t, unix.Uname(&host))
+	if strings.HasPrefix(string(host.Release[:]), "5.10.") {
+		if r.SeesRings() {
+			t.Error("it claims to see what this kernel does not report")
+		}
+		return
 	}
 	expectStory(t, r.take(t), "open k child:false")
 }

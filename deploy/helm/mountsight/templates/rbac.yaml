@@ -11,10 +11,10 @@ metadata:
   labels:
     {{- include "mountsight.labels" . | nindent 4 }}
 rules:
-  # An agent asks only for its node's pods and, by name, the objects that they
-  # use. RBAC has no way to say so.
+  # An agent asks only for its node's pods and, by name, their namespaces and
+  # the objects that they use. RBAC has no way to say so.
   - apiGroups: [""]
-    resources: [pods{{ if ne (toString (.Values.configMaps).watch) "false" }}, configmaps{{ end }}{{ if .Values.secrets.compare }}, secrets{{ end }}]
+    resources: [pods, namespaces{{ if ne (toString (.Values.configMaps).watch) "false" }}, configmaps{{ end }}{{ if .Values.secrets.compare }}, secrets{{ end }}]
     verbs: [list, watch]
   - apiGroups: [storage.k8s.io]
     resources: [csinodes]

@@ -1,0 +1,222 @@
+// Package check runs a program against a volume that it updates as the kubelet
+// does, and has the agent's own rules say whether the program followed.
+package check
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/mountsight/mountsight/internal/finding"
+	"github.com/mountsight/mountsight/internal/model"
+	"github.com/mountsight/mountsight/internal/report"
+	"github.com/mountsight/mountsight/internal/source/child"
+	"github.com/mountsight/mountsight/internal/text"
+	"github.com/mountsight/mountsight/pkg/api"
+)
+
+// Placeholder stands for the volume's path in the command.
+const Placeholder = "{}"
+
+// rest is how long a program must have opened nothing new to count as settled.
+const rest = 1500 * time.Millisecond
+
+// Config holds the command line.
+type Config struct {
+	From, To string
+	Command  []string
+	// Timeout is how long the program has to follow an update, and StartTimeout to open its first file.
+	Timeout, StartTimeout time.Duration
+	// Launcher is as for child.Start.
+	Launcher []string
+}
+
+// Result is the form of "-o json".
+type Result struct {
+	Followed bool     `json:"followed"`
+	Reason   string   `json:"reason"`
+	Updates  []Update `json:"updates"`
+	// Items are the findings that held at any time, worst first.
+	Items []api.Finding `json:"items"`
+	// Unseen lists what the verdict cannot rest on.
+	Unseen []string `json:"unseen"`
+}
+
+// Update is how one update went.
+type Update struct {
+	ChangedKeys []string  `json:"changedKeys"`
+	State       api.State `json:"state"`
+	Reason      string    `json:"reason"`
+}
+
+// alwaysUnseen is what the agent sees with BPF, and what nothing does.
+var alwaysUnseen = []string{
+	"whether the program accepted what it read",
+	"whether a copy that one process makes of a file reaches another",
+	"why an open or a watch failed",
+}
+
+// Run returns an error if it could not try the program. It leaves no process and no file behind.
+func Run(ctx context.Context, config Config) (_ *Result, err error) {
+	if !slices.ContainsFunc(config.Command, func(arg string) bool { return strings.Contains(arg, Placeholder) }) {
+		return nil, errors.New("the command has no {}, so it cannot know where the volume is: " +
+			"write -- app --config {}/app.yaml, or -- env CONFIG_DIR={} app")
+	}
+	contents, err := versions(config.From, config.To)
+	if err != nil {
+		return nil, err
+	}
+	p, err := newPod(contents[0], config.Timeout)
+	if err != nil {
+		return nil, err
+	}
+	defer func() { err = errors.Join(err, p.close()) }()
+	t := &trial{pod: p, Config: config, result: Result{Updates: []Update{}, Items: []api.Finding{}}}
+	if err := t.start(ctx); err != nil {
+		return nil, err
+	}
+	for _, content := range contents[1:] {
+		if p.ended != "" {
+			break
+		} else if err := t.update(ctx, content); err != nil {
+			return nil, err
+		}
+	}
+	return t.finish(ctx)
+}
+
+type trial struct {
+	*pod
+	Config
+	result Result
+}
+
+func (t *trial) since(at time.Time) time.Duration { return t.Model.Now.Sub(at) }
+
+// start returns once the program has read its files and come to rest. One that opens none is updated all the same.
+func (t *trial) start(ctx context.Context) (err error) {
+	if err := t.look(); err != nil {
+		return err
+	}
+	command := slices.Clone(t.Command)
+	for i := range command {
+		command[i] = strings.ReplaceAll(command[i], Placeholder, t.writer.Dir)
+	}
+	began := t.Model.Now
+	t.tree, err = child.Start(t.calls.Proc, t.Launcher, command, t.calls)
+	if err != nil {
+		return err
+	}
+	var firstOpen time.Time
+	err = t.await(ctx, func() bool {
+		if firstOpen = cmp.Or(firstOpen, t.openedAt); firstOpen.IsZero() {
+			return t.since(began) > t.StartTimeout
+		}
+		// Until then a reader could be a helper that is about to exit. A loop of helpers never rests.
+		return t.since(t.openedAt) > model.ShortLived || t.since(firstOpen) > 2*model.ShortLived
+	})
+	if err == nil && t.ended != "" {
+		err = fmt.Errorf("%s %s before the first update: it must keep running, as it would in a container",
+			t.Command[0], t.ended)
+	}
+	return err
+}
+
+func (t *trial) update(ctx context.Context, content files) error {
+	began := t.calls.Clock.Now()
+	if err := t.writer.Write(content); err != nil {
+		return fmt.Errorf("update the volume: %w", err)
+	}
+	var hop api.Hop
+	var okSince time.Time
+	err := t.await(ctx, func() bool {
+		t.keepFindings()
+		hop = t.readHop()
+		if okSince = cmp.Or(okSince, t.Model.Now); hop.State != api.OK || t.openedAt.Before(began) {
+			okSince = t.Model.Now
+		}
+		// A finding opens on the second look after its grace, and a slow poller is given three periods.
+		late := t.since(began) > t.Timeout+2*rest && (hop.State != api.Pending || t.since(began) > 3*t.Timeout+2*rest)
+		return t.since(okSince) > rest || hop.State == api.Failed || late
+	})
+	rollout := t.Model.Pods[t.uid].Volumes[volumeName].Rollouts
+	update := Update{State: hop.State, Reason: hop.Reason}
+	var reads []api.Reaction
+	if last := len(rollout) - 1; last >= 0 {
+		update.ChangedKeys, reads = rollout[last].ChangedKeys, rollout[last].Reads
+	}
+	switch {
+	case t.ended != "":
+		update.State, update.Reason = api.Failed, "the program "+t.ended
+	case hop.State.Rank() <= api.OK.Rank() && t.openedAt.Before(began):
+		update.State, update.Reason = api.Unused, "it opened nothing after the update, and holds no old version of "+
+			"these files"
+	case hop.State == api.OK && len(reads) > 0:
+		update.Reason = fmt.Sprintf("%s read %s after %s", finding.Who(reads[0].Process), reads[0].Key,
+			text.Duration(reads[0].At.Sub(began)))
+	case hop.State == api.OK:
+		update.Reason = "it read the directory again"
+	}
+	t.result.Updates = append(t.result.Updates, update)
+	return err
+}
+
+func (t *trial) readHop() api.Hop {
+	for _, d := range t.Snapshot(report.Request{Deliveries: true}).Deliveries {
+		return d.Hops.Read
+	}
+	return api.Hop{State: api.Unknown}
+}
+
+// keepFindings keeps the latest form of each.
+func (t *trial) keepFindings() {
+	for _, f := range t.Findings.Open {
+		f.PodUID, f.Container, f.Volume = "", "", ""
+		same := func(old api.Finding) bool { return old.Reason == f.Reason && old.Key == f.Key }
+		t.result.Items = append(slices.DeleteFunc(t.result.Items, same), f.Finding)
+	}
+}
+
+// undecided says whether a watch is in doubt, or the program's end has yet to be reported.
+func (t *trial) undecided() bool {
+	return len(t.Findings.Suspected) > 0 ||
+		slices.ContainsFunc(t.Findings.Open, func(f finding.Finding) bool { return f.Recheck.After(t.Model.Now) })
+}
+
+func (t *trial) finish(ctx context.Context) (*Result, error) {
+	began, r := t.Model.Now, &t.result
+	failed := slices.IndexFunc(r.Updates, func(u Update) bool { return u.State != api.OK })
+	for (failed < 0 || t.ended != "") && t.undecided() && t.since(began) < t.Timeout+2*rest && ctx.Err() == nil {
+		time.Sleep(lookEvery)
+		if err := t.look(); err != nil {
+			return nil, err
+		}
+	}
+	t.keepFindings()
+	slices.SortStableFunc(r.Items, func(a, b api.Finding) int { return b.Severity.Rank() - a.Severity.Rank() })
+	r.Unseen = alwaysUnseen
+	if why := t.calls.Unseen(); why != "" {
+		r.Unseen = append([]string{"some opens, because " + why}, r.Unseen...)
+	}
+	switch {
+	case ctx.Err() != nil:
+		return nil, errors.New("interrupted before the check was done")
+	case t.ended != "":
+		r.Reason = fmt.Sprintf("it %s after update %d", t.ended, len(r.Updates))
+	case t.openedAt.IsZero():
+		r.Reason = "it never opened a file in the volume"
+	case failed >= 0 && r.Updates[failed].State == api.Unknown:
+		r.Reason = fmt.Sprintf("nothing shows that it read update %d", failed+1)
+	case failed >= 0:
+		r.Reason = fmt.Sprintf("it did not read update %d", failed+1)
+	case len(r.Items) > 0 && r.Items[0].Severity != api.Info:
+		r.Reason = "it read both updates, but would miss another"
+	default:
+		r.Followed, r.Reason = true, "it read both updates"
+	}
+	return r, nil
+}
