@@ -4,59 +4,133 @@
 groups:
   - name: mountsight.findings
     rules:
-      # Findings that belong to a workload. The workload is the pod's name less
-      # what its controller added: -HASH-XXXXX, -NUMBER-XXXXX, -XXXXX or -NUMBER.
-      # A name that was cut to 63 characters ends in the five random ones.
+      # Findings that name a pod, with its workload. The agent knows that from the API.
+      # Otherwise it is the pod's name less what a controller adds: -HASH-XXXXX,
+      # -NUMBER-XXXXX, -XXXXX or -NUMBER. A name that was cut to 63 characters ends
+      # in the five random ones.
       - record: pod:mountsight_finding_since:timestamp_seconds
         expr: |
           label_replace(
             label_replace(
-              mountsight_finding_since_timestamp_seconds{severity!="info", pod!="", reason!~"QuotaOwnerConflict|QuotaRecordMismatch|QuotaOperationFailed|OrphanedPod|PluginNotRegistered|CSINodeStale"},
-              "workload", "$1", "pod", "(.+?)(?:(?:-[4-9bcdf]{6,10}|-[0-9]+)?-[b-df-hj-np-tv-xz24-9]{5}|-[0-9]+)?"
+              label_replace(
+                mountsight_finding_since_timestamp_seconds{severity!="info", pod!="", reason!~"IgnoreUnknown|QuotaOwnerConflict|QuotaRecordMismatch|QuotaOperationFailed|OrphanedPod|PluginNotRegistered|CSINodeStale"},
+                "workload", "$1", "pod", "(.+?)(?:(?:-[4-9bcdf]{6,10}|-[0-9]+)?-[b-df-hj-np-tv-xz24-9]{5}|-[0-9]+)?"
+              ),
+              "workload", "$1", "pod", "(.{58})[b-df-hj-np-tv-xz24-9]{5}"
             ),
-            "workload", "$1", "pod", "(.{58})[b-df-hj-np-tv-xz24-9]{5}"
+            "workload", "$1", "pod_owner", "(?:deployment|statefulset|daemonset)/(.+)"
           )
 
-      # One series for each workload and reason. It has the labels of the worst
-      # and oldest finding, and counts the pods.
+      # A cause that is the node's: its kubelet has stopped, or several of its
+      # workloads have the same failed write or refused watch.
+      - record: node:mountsight_cause:group
+        expr: |
+          group by (cluster, instance, reason) (mountsight_finding_since_timestamp_seconds{cause="KubeletDown"})
+          or group by (cluster, instance, reason) (
+            count by (cluster, instance, reason, cause) (
+              group by (cluster, instance, reason, cause, namespace, exported_namespace, workload) (
+                pod:mountsight_finding_since:timestamp_seconds{reason=~"WriteFailed|WatchFailed"}
+              )
+            ) > 1
+          )
+
+      # What follows from each, with the cause's reason in hidden_by.
+      - record: pod:mountsight_finding_hidden:timestamp_seconds
+        expr: |
+          label_replace(
+            (
+              pod:mountsight_finding_since:timestamp_seconds{reason=~"SyncStalled|VolumeStale|SwapIncomplete|WriteFailed"}
+              or pod:mountsight_finding_since:timestamp_seconds{cause="NotRenewed"}
+            ) and on (cluster, instance) node:mountsight_cause:group{reason="SyncStalled"},
+            "hidden_by", "SyncStalled", "", ""
+          )
+          or ignoring (hidden_by) label_replace(
+            (
+              pod:mountsight_finding_since:timestamp_seconds{reason=~"WriteFailed|SyncStalled|VolumeStale|SwapIncomplete|MountDetached"}
+              or pod:mountsight_finding_since:timestamp_seconds{cause=~"NotRenewed|Emptied", reason!="SourceMissing"}
+            ) and on (cluster, instance) node:mountsight_cause:group{reason="WriteFailed"},
+            "hidden_by", "WriteFailed", "", ""
+          )
+          or ignoring (hidden_by) label_replace(
+            pod:mountsight_finding_since:timestamp_seconds{reason=~"WatchFailed|WatchLost|ReloadMissed"}
+            and on (cluster, instance, namespace, exported_namespace, pod) pod:mountsight_finding_since:timestamp_seconds{reason="WatchFailed"}
+            and on (cluster, instance) node:mountsight_cause:group{reason="WatchFailed"},
+            "hidden_by", "WatchFailed", "", ""
+          )
+      - record: pod:mountsight_finding_shown:timestamp_seconds
+        expr: |
+          pod:mountsight_finding_since:timestamp_seconds
+          unless ignoring (hidden_by) pod:mountsight_finding_hidden:timestamp_seconds
+
+      # One series for each workload, object and reason, which counts the pods. It takes
+      # its other labels from the worst and oldest finding, and then keeps them, so that
+      # the alert stays the same one while pods come and go.
+      - record: workload:mountsight_finding_since:worst
+        expr: |
+          bottomk by (cluster, namespace, exported_namespace, workload, object, reason) (1, pod:mountsight_finding_shown:timestamp_seconds{severity="critical"})
+          or on (cluster, namespace, exported_namespace, workload, object, reason)
+          bottomk by (cluster, namespace, exported_namespace, workload, object, reason) (1, pod:mountsight_finding_shown:timestamp_seconds)
       - record: workload:mountsight_finding_pods:count
         expr: |
           0 * (
-            bottomk by (cluster, namespace, exported_namespace, workload, reason) (1, pod:mountsight_finding_since:timestamp_seconds{severity="critical"})
-            or on (cluster, namespace, exported_namespace, workload, reason)
-            bottomk by (cluster, namespace, exported_namespace, workload, reason) (1, pod:mountsight_finding_since:timestamp_seconds)
+            topk by (cluster, namespace, exported_namespace, workload, object, reason) (1,
+              last_over_time(workload:mountsight_finding_pods:count[5m])
+              and on (cluster, namespace, exported_namespace, workload, object, reason, severity) workload:mountsight_finding_since:worst
+            )
+            or on (cluster, namespace, exported_namespace, workload, object, reason) workload:mountsight_finding_since:worst
           )
-          + on (cluster, namespace, exported_namespace, workload, reason) group_left ()
-          count by (cluster, namespace, exported_namespace, workload, reason) (
-            group by (cluster, namespace, exported_namespace, workload, reason, pod) (pod:mountsight_finding_since:timestamp_seconds)
+          + on (cluster, namespace, exported_namespace, workload, object, reason) group_left ()
+          count by (cluster, namespace, exported_namespace, workload, object, reason) (
+            group by (cluster, namespace, exported_namespace, workload, object, reason, pod) (pod:mountsight_finding_shown:timestamp_seconds)
           )
 
-      # Every other finding belongs to its node. One series for each node and
-      # reason has the labels of the oldest, and counts the findings.
+      # Every other finding belongs to its node, and the same is done for each node
+      # and reason. A cause is critical while it hides something that is.
       - record: node:mountsight_finding_since:timestamp_seconds
         expr: |
-          mountsight_finding_since_timestamp_seconds{severity!="info", reason=~"QuotaOwnerConflict|QuotaRecordMismatch|QuotaOperationFailed|OrphanedPod|PluginNotRegistered|CSINodeStale"}
+          mountsight_finding_since_timestamp_seconds{severity!="info", reason=~"IgnoreUnknown|QuotaOwnerConflict|QuotaRecordMismatch|QuotaOperationFailed|OrphanedPod|PluginNotRegistered|CSINodeStale"}
           or mountsight_finding_since_timestamp_seconds{severity!="info", pod=""}
+          or label_replace(
+            pod:mountsight_finding_since:timestamp_seconds{reason=~"WriteFailed|WatchFailed"}
+            and on (cluster, instance, reason) node:mountsight_cause:group,
+            "workload", "", "", ""
+          )
+      - record: node:mountsight_finding_since:worst
+        expr: |
+          label_replace(
+            bottomk by (cluster, instance, reason) (1, node:mountsight_finding_since:timestamp_seconds)
+            and on (cluster, instance, reason) label_replace(
+              group by (cluster, instance, hidden_by) (pod:mountsight_finding_hidden:timestamp_seconds{severity="critical"}),
+              "reason", "$1", "hidden_by", "(.+)"
+            ),
+            "severity", "critical", "", ""
+          )
+          or on (cluster, instance, reason) bottomk by (cluster, instance, reason) (1, node:mountsight_finding_since:timestamp_seconds)
       - record: node:mountsight_findings:count
         expr: |
-          0 * bottomk by (cluster, instance, reason) (1, node:mountsight_finding_since:timestamp_seconds)
+          0 * (
+            topk by (cluster, instance, reason) (1,
+              last_over_time(node:mountsight_findings:count[5m])
+              and on (cluster, instance, reason, severity) node:mountsight_finding_since:worst
+            )
+            or on (cluster, instance, reason) node:mountsight_finding_since:worst
+          )
           + on (cluster, instance, reason) group_left ()
           count by (cluster, instance, reason) (node:mountsight_finding_since:timestamp_seconds)
 
-      # keep_firing_for equals for. When the pod that an alert names goes and
-      # others are still broken, the old alert ends as the new one fires.
+      # keep_firing_for carries an alert over an agent's restart.
       - alert: MountsightWriteFailed
         expr: workload:mountsight_finding_pods:count{reason="WriteFailed"} or node:mountsight_findings:count{reason="WriteFailed"}
         for: 5m
         keep_firing_for: 5m
         labels:
-          severity: warning
+          severity: "{{ $labels.severity }}"
         annotations:
           summary: The kubelet failed to write a volume.
           description: >-
             WriteFailed/{{ $labels.cause }}
-            {{ if $labels.workload }}in {{ $value }} pod(s) of {{ or $labels.exported_namespace $labels.namespace }}/{{ $labels.workload }}.
-            See: kubectl mountsight status pod/{{ $labels.pod }} -n {{ or $labels.exported_namespace $labels.namespace }}
+            {{ if $labels.workload }}in {{ $value }} pod(s) of {{ or $labels.exported_namespace $labels.namespace }}/{{ $labels.workload }}{{ with $labels.object }}, for {{ . }}{{ end }}.
+            See: kubectl mountsight status {{ if match "^(deployment|statefulset|daemonset)/" (print $labels.pod_owner) }}{{ $labels.pod_owner }}{{ else }}pod/{{ $labels.pod }}{{ end }} -n {{ or $labels.exported_namespace $labels.namespace }}
             {{- else }}on node {{ or $labels.node $labels.instance }}. See: kubectl mountsight status -A{{ end }}
           runbook_url: https://github.com/mountsight/mountsight/blob/main/docs/runbooks.md#writefailed
 
@@ -65,13 +139,13 @@ groups:
         for: 5m
         keep_firing_for: 5m
         labels:
-          severity: warning
+          severity: "{{ $labels.severity }}"
         annotations:
           summary: A volume was left half updated.
           description: >-
             SwapIncomplete/{{ $labels.cause }}
-            {{ if $labels.workload }}in {{ $value }} pod(s) of {{ or $labels.exported_namespace $labels.namespace }}/{{ $labels.workload }}.
-            See: kubectl mountsight status pod/{{ $labels.pod }} -n {{ or $labels.exported_namespace $labels.namespace }}
+            {{ if $labels.workload }}in {{ $value }} pod(s) of {{ or $labels.exported_namespace $labels.namespace }}/{{ $labels.workload }}{{ with $labels.object }}, for {{ . }}{{ end }}.
+            See: kubectl mountsight status {{ if match "^(deployment|statefulset|daemonset)/" (print $labels.pod_owner) }}{{ $labels.pod_owner }}{{ else }}pod/{{ $labels.pod }}{{ end }} -n {{ or $labels.exported_namespace $labels.namespace }}
             {{- else }}on node {{ or $labels.node $labels.instance }}. See: kubectl mountsight status -A{{ end }}
           runbook_url: https://github.com/mountsight/mountsight/blob/main/docs/runbooks.md#swapincomplete
 
@@ -80,13 +154,13 @@ groups:
         for: 5m
         keep_firing_for: 5m
         labels:
-          severity: warning
+          severity: "{{ $labels.severity }}"
         annotations:
           summary: The kubelet has stopped checking a volume.
           description: >-
             SyncStalled/{{ $labels.cause }}
-            {{ if $labels.workload }}in {{ $value }} pod(s) of {{ or $labels.exported_namespace $labels.namespace }}/{{ $labels.workload }}.
-            See: kubectl mountsight status pod/{{ $labels.pod }} -n {{ or $labels.exported_namespace $labels.namespace }}
+            {{ if $labels.workload }}in {{ $value }} pod(s) of {{ or $labels.exported_namespace $labels.namespace }}/{{ $labels.workload }}{{ with $labels.object }}, for {{ . }}{{ end }}.
+            See: kubectl mountsight status {{ if match "^(deployment|statefulset|daemonset)/" (print $labels.pod_owner) }}{{ $labels.pod_owner }}{{ else }}pod/{{ $labels.pod }}{{ end }} -n {{ or $labels.exported_namespace $labels.namespace }}
             {{- else }}on node {{ or $labels.node $labels.instance }}. See: kubectl mountsight status -A{{ end }}
           runbook_url: https://github.com/mountsight/mountsight/blob/main/docs/runbooks.md#syncstalled
 
@@ -95,13 +169,13 @@ groups:
         for: 5m
         keep_firing_for: 5m
         labels:
-          severity: warning
+          severity: "{{ $labels.severity }}"
         annotations:
           summary: A change to an API object has not reached the node's disk.
           description: >-
             VolumeStale/{{ $labels.cause }}
-            {{ if $labels.workload }}in {{ $value }} pod(s) of {{ or $labels.exported_namespace $labels.namespace }}/{{ $labels.workload }}.
-            See: kubectl mountsight status pod/{{ $labels.pod }} -n {{ or $labels.exported_namespace $labels.namespace }}
+            {{ if $labels.workload }}in {{ $value }} pod(s) of {{ or $labels.exported_namespace $labels.namespace }}/{{ $labels.workload }}{{ with $labels.object }}, for {{ . }}{{ end }}.
+            See: kubectl mountsight status {{ if match "^(deployment|statefulset|daemonset)/" (print $labels.pod_owner) }}{{ $labels.pod_owner }}{{ else }}pod/{{ $labels.pod }}{{ end }} -n {{ or $labels.exported_namespace $labels.namespace }}
             {{- else }}on node {{ or $labels.node $labels.instance }}. See: kubectl mountsight status -A{{ end }}
           runbook_url: https://github.com/mountsight/mountsight/blob/main/docs/runbooks.md#volumestale
 
@@ -110,13 +184,13 @@ groups:
         for: 15m
         keep_firing_for: 15m
         labels:
-          severity: warning
+          severity: "{{ $labels.severity }}"
         annotations:
           summary: A mounted ConfigMap or Secret was deleted.
           description: >-
             SourceMissing/{{ $labels.cause }}
-            {{ if $labels.workload }}in {{ $value }} pod(s) of {{ or $labels.exported_namespace $labels.namespace }}/{{ $labels.workload }}.
-            See: kubectl mountsight status pod/{{ $labels.pod }} -n {{ or $labels.exported_namespace $labels.namespace }}
+            {{ if $labels.workload }}in {{ $value }} pod(s) of {{ or $labels.exported_namespace $labels.namespace }}/{{ $labels.workload }}{{ with $labels.object }}, for {{ . }}{{ end }}.
+            See: kubectl mountsight status {{ if match "^(deployment|statefulset|daemonset)/" (print $labels.pod_owner) }}{{ $labels.pod_owner }}{{ else }}pod/{{ $labels.pod }}{{ end }} -n {{ or $labels.exported_namespace $labels.namespace }}
             {{- else }}on node {{ or $labels.node $labels.instance }}. See: kubectl mountsight status -A{{ end }}
           runbook_url: https://github.com/mountsight/mountsight/blob/main/docs/runbooks.md#sourcemissing
 
@@ -130,8 +204,8 @@ groups:
           summary: A container's mount is no longer the kubelet's directory.
           description: >-
             MountDetached/{{ $labels.cause }}
-            {{ if $labels.workload }}in {{ $value }} pod(s) of {{ or $labels.exported_namespace $labels.namespace }}/{{ $labels.workload }}.
-            See: kubectl mountsight status pod/{{ $labels.pod }} -n {{ or $labels.exported_namespace $labels.namespace }}
+            {{ if $labels.workload }}in {{ $value }} pod(s) of {{ or $labels.exported_namespace $labels.namespace }}/{{ $labels.workload }}{{ with $labels.object }}, for {{ . }}{{ end }}.
+            See: kubectl mountsight status {{ if match "^(deployment|statefulset|daemonset)/" (print $labels.pod_owner) }}{{ $labels.pod_owner }}{{ else }}pod/{{ $labels.pod }}{{ end }} -n {{ or $labels.exported_namespace $labels.namespace }}
             {{- else }}on node {{ or $labels.node $labels.instance }}. See: kubectl mountsight status -A{{ end }}
           runbook_url: https://github.com/mountsight/mountsight/blob/main/docs/runbooks.md#mountdetached
 
@@ -145,8 +219,8 @@ groups:
           summary: A subPath mount differs from its volume.
           description: >-
             SubPathStale/{{ $labels.cause }}
-            {{ if $labels.workload }}in {{ $value }} pod(s) of {{ or $labels.exported_namespace $labels.namespace }}/{{ $labels.workload }}.
-            See: kubectl mountsight status pod/{{ $labels.pod }} -n {{ or $labels.exported_namespace $labels.namespace }}
+            {{ if $labels.workload }}in {{ $value }} pod(s) of {{ or $labels.exported_namespace $labels.namespace }}/{{ $labels.workload }}{{ with $labels.object }}, for {{ . }}{{ end }}.
+            See: kubectl mountsight status {{ if match "^(deployment|statefulset|daemonset)/" (print $labels.pod_owner) }}{{ $labels.pod_owner }}{{ else }}pod/{{ $labels.pod }}{{ end }} -n {{ or $labels.exported_namespace $labels.namespace }}
             {{- else }}on node {{ or $labels.node $labels.instance }}. See: kubectl mountsight status -A{{ end }}
           runbook_url: https://github.com/mountsight/mountsight/blob/main/docs/runbooks.md#subpathstale
 
@@ -155,13 +229,13 @@ groups:
         for: 5m
         keep_firing_for: 5m
         labels:
-          severity: warning
+          severity: "{{ $labels.severity }}"
         annotations:
           summary: An update ended a process's inotify watch, and it set no new one.
           description: >-
             WatchLost/{{ $labels.cause }}
-            {{ if $labels.workload }}in {{ $value }} pod(s) of {{ or $labels.exported_namespace $labels.namespace }}/{{ $labels.workload }}.
-            See: kubectl mountsight status pod/{{ $labels.pod }} -n {{ or $labels.exported_namespace $labels.namespace }}
+            {{ if $labels.workload }}in {{ $value }} pod(s) of {{ or $labels.exported_namespace $labels.namespace }}/{{ $labels.workload }}{{ with $labels.object }}, for {{ . }}{{ end }}.
+            See: kubectl mountsight status {{ if match "^(deployment|statefulset|daemonset)/" (print $labels.pod_owner) }}{{ $labels.pod_owner }}{{ else }}pod/{{ $labels.pod }}{{ end }} -n {{ or $labels.exported_namespace $labels.namespace }}
             {{- else }}on node {{ or $labels.node $labels.instance }}. See: kubectl mountsight status -A{{ end }}
           runbook_url: https://github.com/mountsight/mountsight/blob/main/docs/runbooks.md#watchlost
 
@@ -170,13 +244,13 @@ groups:
         for: 5m
         keep_firing_for: 5m
         labels:
-          severity: warning
+          severity: "{{ $labels.severity }}"
         annotations:
           summary: A process's only watches on a volume can never fire.
           description: >-
             WatchIneffective/{{ $labels.cause }}
-            {{ if $labels.workload }}in {{ $value }} pod(s) of {{ or $labels.exported_namespace $labels.namespace }}/{{ $labels.workload }}.
-            See: kubectl mountsight status pod/{{ $labels.pod }} -n {{ or $labels.exported_namespace $labels.namespace }}
+            {{ if $labels.workload }}in {{ $value }} pod(s) of {{ or $labels.exported_namespace $labels.namespace }}/{{ $labels.workload }}{{ with $labels.object }}, for {{ . }}{{ end }}.
+            See: kubectl mountsight status {{ if match "^(deployment|statefulset|daemonset)/" (print $labels.pod_owner) }}{{ $labels.pod_owner }}{{ else }}pod/{{ $labels.pod }}{{ end }} -n {{ or $labels.exported_namespace $labels.namespace }}
             {{- else }}on node {{ or $labels.node $labels.instance }}. See: kubectl mountsight status -A{{ end }}
           runbook_url: https://github.com/mountsight/mountsight/blob/main/docs/runbooks.md#watchineffective
 
@@ -185,13 +259,13 @@ groups:
         for: 5m
         keep_firing_for: 5m
         labels:
-          severity: warning
+          severity: "{{ $labels.severity }}"
         annotations:
           summary: The kernel refused a process an inotify watch or instance.
           description: >-
             WatchFailed/{{ $labels.cause }}
-            {{ if $labels.workload }}in {{ $value }} pod(s) of {{ or $labels.exported_namespace $labels.namespace }}/{{ $labels.workload }}.
-            See: kubectl mountsight status pod/{{ $labels.pod }} -n {{ or $labels.exported_namespace $labels.namespace }}
+            {{ if $labels.workload }}in {{ $value }} pod(s) of {{ or $labels.exported_namespace $labels.namespace }}/{{ $labels.workload }}{{ with $labels.object }}, for {{ . }}{{ end }}.
+            See: kubectl mountsight status {{ if match "^(deployment|statefulset|daemonset)/" (print $labels.pod_owner) }}{{ $labels.pod_owner }}{{ else }}pod/{{ $labels.pod }}{{ end }} -n {{ or $labels.exported_namespace $labels.namespace }}
             {{- else }}on node {{ or $labels.node $labels.instance }}. See: kubectl mountsight status -A{{ end }}
           runbook_url: https://github.com/mountsight/mountsight/blob/main/docs/runbooks.md#watchfailed
 
@@ -200,13 +274,13 @@ groups:
         for: 5m
         keep_firing_for: 5m
         labels:
-          severity: warning
+          severity: "{{ $labels.severity }}"
         annotations:
           summary: A container has not opened the new version of a key that it read.
           description: >-
             ReloadMissed/{{ $labels.cause }}
-            {{ if $labels.workload }}in {{ $value }} pod(s) of {{ or $labels.exported_namespace $labels.namespace }}/{{ $labels.workload }}.
-            See: kubectl mountsight status pod/{{ $labels.pod }} -n {{ or $labels.exported_namespace $labels.namespace }}
+            {{ if $labels.workload }}in {{ $value }} pod(s) of {{ or $labels.exported_namespace $labels.namespace }}/{{ $labels.workload }}{{ with $labels.object }}, for {{ . }}{{ end }}.
+            See: kubectl mountsight status {{ if match "^(deployment|statefulset|daemonset)/" (print $labels.pod_owner) }}{{ $labels.pod_owner }}{{ else }}pod/{{ $labels.pod }}{{ end }} -n {{ or $labels.exported_namespace $labels.namespace }}
             {{- else }}on node {{ or $labels.node $labels.instance }}. See: kubectl mountsight status -A{{ end }}
           runbook_url: https://github.com/mountsight/mountsight/blob/main/docs/runbooks.md#reloadmissed
 
@@ -215,13 +289,13 @@ groups:
         for: 5m
         keep_firing_for: 5m
         labels:
-          severity: warning
+          severity: "{{ $labels.severity }}"
         annotations:
           summary: A container uses another container's copy of a key, and has an old one.
           description: >-
             CopyStale/{{ $labels.cause }}
-            {{ if $labels.workload }}in {{ $value }} pod(s) of {{ or $labels.exported_namespace $labels.namespace }}/{{ $labels.workload }}.
-            See: kubectl mountsight status pod/{{ $labels.pod }} -n {{ or $labels.exported_namespace $labels.namespace }}
+            {{ if $labels.workload }}in {{ $value }} pod(s) of {{ or $labels.exported_namespace $labels.namespace }}/{{ $labels.workload }}{{ with $labels.object }}, for {{ . }}{{ end }}.
+            See: kubectl mountsight status {{ if match "^(deployment|statefulset|daemonset)/" (print $labels.pod_owner) }}{{ $labels.pod_owner }}{{ else }}pod/{{ $labels.pod }}{{ end }} -n {{ or $labels.exported_namespace $labels.namespace }}
             {{- else }}on node {{ or $labels.node $labels.instance }}. See: kubectl mountsight status -A{{ end }}
           runbook_url: https://github.com/mountsight/mountsight/blob/main/docs/runbooks.md#copystale
 
@@ -235,17 +309,32 @@ groups:
           summary: The certificate or token that a container last read is about to end.
           description: >-
             CredentialExpiring/{{ $labels.cause }}
-            {{ if $labels.workload }}in {{ $value }} pod(s) of {{ or $labels.exported_namespace $labels.namespace }}/{{ $labels.workload }}.
-            See: kubectl mountsight status pod/{{ $labels.pod }} -n {{ or $labels.exported_namespace $labels.namespace }}
+            {{ if $labels.workload }}in {{ $value }} pod(s) of {{ or $labels.exported_namespace $labels.namespace }}/{{ $labels.workload }}{{ with $labels.object }}, for {{ . }}{{ end }}.
+            See: kubectl mountsight status {{ if match "^(deployment|statefulset|daemonset)/" (print $labels.pod_owner) }}{{ $labels.pod_owner }}{{ else }}pod/{{ $labels.pod }}{{ end }} -n {{ or $labels.exported_namespace $labels.namespace }}
             {{- else }}on node {{ or $labels.node $labels.instance }}. See: kubectl mountsight status -A{{ end }}
           runbook_url: https://github.com/mountsight/mountsight/blob/main/docs/runbooks.md#credentialexpiring
+
+      - alert: MountsightRestartedOnUpdate
+        expr: workload:mountsight_finding_pods:count{reason="RestartedOnUpdate"} or node:mountsight_findings:count{reason="RestartedOnUpdate"}
+        for: 5m
+        keep_firing_for: 5m
+        labels:
+          severity: "{{ $labels.severity }}"
+        annotations:
+          summary: A container ended just after an update of a volume.
+          description: >-
+            RestartedOnUpdate/{{ $labels.cause }}
+            {{ if $labels.workload }}in {{ $value }} pod(s) of {{ or $labels.exported_namespace $labels.namespace }}/{{ $labels.workload }}{{ with $labels.object }}, for {{ . }}{{ end }}.
+            See: kubectl mountsight status {{ if match "^(deployment|statefulset|daemonset)/" (print $labels.pod_owner) }}{{ $labels.pod_owner }}{{ else }}pod/{{ $labels.pod }}{{ end }} -n {{ or $labels.exported_namespace $labels.namespace }}
+            {{- else }}on node {{ or $labels.node $labels.instance }}. See: kubectl mountsight status -A{{ end }}
+          runbook_url: https://github.com/mountsight/mountsight/blob/main/docs/runbooks.md#restartedonupdate
 
       - alert: MountsightQuotaOwnerConflict
         expr: node:mountsight_findings:count{reason="QuotaOwnerConflict"}
         for: 5m
         keep_firing_for: 5m
         labels:
-          severity: warning
+          severity: "{{ $labels.severity }}"
         annotations:
           summary: Owners disagree about a project quota.
           description: >-
@@ -258,7 +347,7 @@ groups:
         for: 5m
         keep_firing_for: 5m
         labels:
-          severity: warning
+          severity: "{{ $labels.severity }}"
         annotations:
           summary: A directory's project ID and the project files disagree.
           description: >-
@@ -271,7 +360,7 @@ groups:
         for: 5m
         keep_firing_for: 5m
         labels:
-          severity: warning
+          severity: "{{ $labels.severity }}"
         annotations:
           summary: A quota call for a pod directory failed.
           description: >-
@@ -284,7 +373,7 @@ groups:
         for: 5m
         keep_firing_for: 5m
         labels:
-          severity: warning
+          severity: "{{ $labels.severity }}"
         annotations:
           summary: The kubelet cannot remove a dead pod's directory.
           description: >-
@@ -297,7 +386,7 @@ groups:
         for: 5m
         keep_firing_for: 5m
         labels:
-          severity: warning
+          severity: "{{ $labels.severity }}"
         annotations:
           summary: A plugin is not registered with the kubelet.
           description: >-
@@ -310,7 +399,7 @@ groups:
         for: 5m
         keep_firing_for: 5m
         labels:
-          severity: warning
+          severity: "{{ $labels.severity }}"
         annotations:
           summary: CSINode differs from what a CSI driver reports.
           description: >-
@@ -322,7 +411,7 @@ groups:
       - alert: MountsightStaleCertificate
         expr: |
           min by (cluster, namespace, exported_namespace, workload, object) (
-            mountsight_certificate_in_use_expiry_timestamp_seconds{stale="true"}
+            label_replace(mountsight_certificate_in_use_expiry_timestamp_seconds{stale="true"}, "workload", "$1", "pod_owner", ".*/(.+)")
             unless on (cluster, namespace, exported_namespace, pod) mountsight_finding_since_timestamp_seconds{reason=~"CredentialExpiring|SubPathStale|MountDetached"}
           ) - time() < 14 * 86400
         for: 1h

@@ -62,7 +62,7 @@ func TestDefaultsGrantTheLeast(t *testing.T) {
 	expect(t, "kinds", slices.Sorted(maps.Keys(objects)),
 		[]string{"ClusterRole", "ClusterRoleBinding", "DaemonSet", "PriorityClass", "ServiceAccount"})
 	expect(t, "permissions", permissions(t, objects),
-		"pods:list,watch configmaps:list,watch csinodes:list,watch events:list")
+		"pods:list,watch namespaces:list,watch configmaps:list,watch csinodes:list,watch events:list")
 
 	pod := agentPod(t, objects).Spec
 	agent := pod.Containers[0]
@@ -92,14 +92,19 @@ func TestNoTracerNeedsNoBPF(t *testing.T) {
 
 func TestNoWatchNeedsNoRightToConfigMaps(t *testing.T) {
 	expect(t, "permissions", permissions(t, render(t, withImage, "--set=configMaps.watch=false")),
-		"pods:list,watch csinodes:list,watch events:list")
+		"pods:list,watch namespaces:list,watch csinodes:list,watch events:list")
 }
 
 func TestValuesReachTheAgent(t *testing.T) {
 	digest := "sha256:" + strings.Repeat("a", 64)
 	objects := render(t, everything, "--set=image.digest="+digest)
-	expect(t, "permissions", permissions(t, objects),
-		"pods:list,watch configmaps:list,watch secrets:list,watch csinodes:list,watch events:list,create")
+	expect(
+		t,
+		"permissions",
+		permissions(t, objects),
+		"pods:list,watch namespaces:list,watch configmaps:list,watch secrets:list,watch csinodes:list,watch "+
+			"events:list,create",
+	)
 	pod := agentPod(t, objects)
 	agent := pod.Spec.Containers[0]
 	for _, arg := range []string{

@@ -38,8 +38,8 @@ $(DEPLOY_TOOLS)/bin/helm:
 	micromamba $(if $(wildcard $(DEPLOY_TOOLS)/conda-meta),install,create) -qy -p $(DEPLOY_TOOLS) -c conda-forge kubernetes-helm=4.2
 
 deploy-tools: $(HELM)
-	@command -v promtool >/dev/null || { apt-get -qq update && \
-		DEBIAN_FRONTEND=noninteractive apt-get -qq install -y --no-install-recommends prometheus; }
+	@command -v promtool >/dev/null && command -v prometheus-alertmanager >/dev/null || { apt-get -qq update && \
+		DEBIAN_FRONTEND=noninteractive apt-get -qq install -y --no-install-recommends prometheus prometheus-alertmanager; }
 e2e: deploy-tools
 
 generate: manifest

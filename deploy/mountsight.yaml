@@ -40,10 +40,10 @@ metadata:
     app.kubernetes.io/name: mountsight
     app.kubernetes.io/instance: "mountsight"
 rules:
-  # An agent asks only for its node's pods and, by name, the objects that they
-  # use. RBAC has no way to say so.
+  # An agent asks only for its node's pods and, by name, their namespaces and
+  # the objects that they use. RBAC has no way to say so.
   - apiGroups: [""]
-    resources: [pods, configmaps]
+    resources: [pods, namespaces, configmaps]
     verbs: [list, watch]
   - apiGroups: [storage.k8s.io]
     resources: [csinodes]

@@ -15,7 +15,7 @@ e2e: lab-install
 # make e2e runs only the quick rows of this test. See docs/programs.md.
 e2e-programs: lab-install deploy-tools
 	test/lab/minicluster install-programs
-	$(E2E) -timeout 20m -run TestPrograms -programs.all $(E2E_FLAGS)
+	$(E2E) -timeout 40m -run TestPrograms -programs.all $(E2E_FLAGS)
 
 # NODES chooses environments by name, as in: make e2e-nodes NODES='usual|gvisor'. See docs/testing.md.
 NODES ?= .

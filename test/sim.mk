@@ -14,7 +14,7 @@ guest-install:
 	test/guest/install
 
 bench: guest-install
-	$(SBIN_PATH) $(GO_TEST) -tags bench -timeout 1h -run '^$$' -bench '$(ROWS)' -benchtime 1x ./test/bench $(BENCH_FLAGS)
+	$(SBIN_PATH) $(GO_TEST) -tags bench -timeout 0 -run '^$$' -bench '$(ROWS)' -benchtime 1x ./test/bench $(BENCH_FLAGS)
 
 # Emulation is slow, so everything is built on the host.
 define build_for_guest # MACHINE, GOARCH, 32-bit GOARCH

@@ -15,7 +15,7 @@ func drilldown() board {
 			{"namespace", "mountsight_finding_since_timestamp_seconds"},
 			{"node", "mountsight_build_info"},
 		},
-		sections: []section{
+		sections: append(threeJobs(inScope), []section{
 			{
 				"Findings",
 				[]panel{
@@ -70,6 +70,6 @@ func drilldown() board {
 						nodeRate("source", "mountsight_events_total")),
 				},
 			},
-		},
+		}...),
 	}
 }

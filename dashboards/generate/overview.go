@@ -8,7 +8,7 @@ func overview() board {
 		title:       "mountsight / Cluster",
 		description: "Do ConfigMap and Secret changes reach the running processes?",
 		variables:   []variable{{"job", "mountsight_build_info"}},
-		sections: []section{
+		sections: append(threeJobs(`job=~"$job"`), []section{
 			{
 				"Broken now",
 				[]panel{
@@ -68,6 +68,6 @@ func overview() board {
 						"{{node}}", `topk(5, rate(process_cpu_seconds_total{job=~"$job"}[$__rate_interval]))`),
 				},
 			},
-		},
+		}...),
 	}
 }

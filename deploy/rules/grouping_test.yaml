@@ -1,4 +1,4 @@
-# One alert for each workload or node and reason, which still names a pod.
+# One alert for each workload, object and reason, or node and reason, which still names a pod.
 rule_files: [../alerts.yaml]
 evaluation_interval: 1m
 
@@ -78,7 +78,7 @@ tests:
         exp_samples:
           - {value: 1, labels: '{pod="web-1", severity="critical"}'}
 
-  - name: when the named pod goes, the next takes over with no gap and no overlap
+  - name: when the named pod goes, the alert stays the same one
     interval: 1m
     input_series:
       - series: 'mountsight_finding_since_timestamp_seconds{reason="ReloadMissed", cause="Notified", severity="warning", namespace="shop", pod="web-0", instance="n1", node="n1"}'
@@ -91,9 +91,9 @@ tests:
         exp_samples:
           - {value: 1, labels: '{pod="web-0"}'}
       - expr: count by (pod) (ALERTS{alertstate="firing", reason!=""})
-        eval_time: 15m
+        eval_time: 25m
         exp_samples:
-          - {value: 1, labels: '{pod="web-1"}'}
+          - {value: 1, labels: '{pod="web-0"}'}
 
   - name: a rolling restart that repairs the workload starts no new alert
     interval: 1m
@@ -110,8 +110,9 @@ tests:
         exp_samples:
           - {value: 1, labels: '{pod="web-0"}'}
       - expr: count by (pod) (ALERTS{alertstate="firing", reason!=""})
-        eval_time: 15m
-        exp_samples: []
+        eval_time: 18m
+        exp_samples:
+          - {value: 1, labels: '{pod="web-0"}'}
       - expr: count by (pod) (ALERTS{alertstate="firing", reason!=""})
         eval_time: 19m
         exp_samples: []
@@ -211,3 +212,102 @@ tests:
                 ReloadMissed/Notified in 1 pod(s) of bank/db.
                 See: kubectl mountsight status pod/db-0 -n bank
               runbook_url: https://github.com/mountsight/mountsight/blob/main/docs/runbooks.md#reloadmissed
+
+  - name: two objects are two alerts, and so are workloads that only the API tells apart
+    interval: 1m
+    input_series:
+      - series: 'mountsight_finding_since_timestamp_seconds{reason="ReloadMissed", pod="proxy-1-x2x4z", pod_owner="daemonset/proxy-1", object="configmap/a", namespace="shop", severity="warning", instance="n1"}'
+        values: 100x40
+      - series: 'mountsight_finding_since_timestamp_seconds{reason="ReloadMissed", pod="proxy-1-x2x4z", pod_owner="daemonset/proxy-1", object="configmap/b", namespace="shop", severity="warning", instance="n1"}'
+        values: 100x40
+      - series: 'mountsight_finding_since_timestamp_seconds{reason="ReloadMissed", pod="proxy-2-x2x4z", pod_owner="daemonset/proxy-2", object="configmap/a", namespace="shop", severity="warning", instance="n1"}'
+        values: 100x40
+    promql_expr_test:
+      - expr: count by (workload, object) (ALERTS{alertstate="firing", reason!=""})
+        eval_time: 6m
+        exp_samples:
+          - {value: 1, labels: '{workload="proxy-1", object="configmap/a"}'}
+          - {value: 1, labels: '{workload="proxy-1", object="configmap/b"}'}
+          - {value: 1, labels: '{workload="proxy-2", object="configmap/a"}'}
+
+  - name: a stopped kubelet hides what follows on its node alone, and is as grave as that
+    interval: 1m
+    input_series:
+      - series: 'mountsight_finding_since_timestamp_seconds{reason="SyncStalled", cause="KubeletDown", severity="warning", instance="n1"}'
+        values: 100x40
+      - series: 'mountsight_finding_since_timestamp_seconds{reason="VolumeStale", pod="web-0", namespace="shop", severity="warning", instance="n1"}'
+        values: 100x40
+      - series: 'mountsight_finding_since_timestamp_seconds{reason="CredentialExpiring", cause="NotRenewed", severity="critical", pod="db-0", namespace="shop", instance="n1"}'
+        values: 100x40
+      - series: 'mountsight_finding_since_timestamp_seconds{reason="WatchLost", pod="db-0", namespace="shop", severity="warning", instance="n1"}'
+        values: 100x40
+      - series: 'mountsight_finding_since_timestamp_seconds{reason="VolumeStale", pod="api-0", instance="n2", namespace="shop", severity="warning"}'
+        values: 100x40
+    promql_expr_test:
+      - expr: count by (reason, workload, severity) (ALERTS{alertstate="firing", reason!=""})
+        eval_time: 6m
+        exp_samples:
+          - {value: 1, labels: '{reason="SyncStalled", severity="critical"}'}
+          - {value: 1, labels: '{reason="WatchLost", workload="db", severity="warning"}'}
+          - {value: 1, labels: '{reason="VolumeStale", workload="api", severity="warning"}'}
+
+  - name: a full disk is one alert for the node
+    interval: 1m
+    input_series:
+      - series: 'mountsight_finding_since_timestamp_seconds{reason="WriteFailed", cause="ENOSPC", pod="web-0", namespace="shop", severity="warning", instance="n1"}'
+        values: 100x40
+      - series: 'mountsight_finding_since_timestamp_seconds{reason="WriteFailed", cause="ENOSPC", pod="db-0", namespace="shop", severity="warning", instance="n1"}'
+        values: 100x40
+      - series: 'mountsight_finding_since_timestamp_seconds{reason="MountDetached", cause="Emptied", severity="critical", pod="db-0", namespace="shop", instance="n1"}'
+        values: 100x40
+    promql_expr_test:
+      - expr: count by (reason, workload, severity) (ALERTS{alertstate="firing", reason!=""})
+        eval_time: 6m
+        exp_samples:
+          - {value: 1, labels: '{reason="WriteFailed", severity="critical"}'}
+
+  - name: what a full disk leaves behind alerts once it has room
+    interval: 1m
+    input_series:
+      - series: 'mountsight_finding_since_timestamp_seconds{reason="WriteFailed", cause="ENOSPC", pod="web-0", namespace="shop", severity="warning", instance="n1"}'
+        values: 100x9 stale
+      - series: 'mountsight_finding_since_timestamp_seconds{reason="WriteFailed", cause="ENOSPC", pod="db-0", namespace="shop", severity="warning", instance="n1"}'
+        values: 100x9 stale
+      - series: 'mountsight_finding_since_timestamp_seconds{reason="MountDetached", cause="Emptied", severity="critical", pod="db-0", namespace="shop", instance="n1"}'
+        values: 100x40
+    promql_expr_test:
+      - expr: count by (reason, workload) (ALERTS{alertstate="firing", reason!=""})
+        eval_time: 16m
+        exp_samples:
+          - {value: 1, labels: '{reason="MountDetached", workload="db"}'}
+
+  - name: used-up inotify limits are one alert for the node
+    interval: 1m
+    input_series:
+      - series: 'mountsight_finding_since_timestamp_seconds{reason="WatchFailed", cause="InstanceLimit", pod="web-0", namespace="shop", severity="warning", instance="n1"}'
+        values: 100x40
+      - series: 'mountsight_finding_since_timestamp_seconds{reason="WatchFailed", cause="InstanceLimit", pod="db-0", namespace="shop", severity="warning", instance="n1"}'
+        values: 100x40
+      - series: 'mountsight_finding_since_timestamp_seconds{reason="ReloadMissed", pod="db-0", namespace="shop", severity="warning", instance="n1"}'
+        values: 100x40
+      - series: 'mountsight_finding_since_timestamp_seconds{reason="ReloadMissed", pod="api-0", namespace="shop", severity="warning", instance="n1"}'
+        values: 100x40
+    promql_expr_test:
+      - expr: count by (reason, workload) (ALERTS{alertstate="firing", reason!=""})
+        eval_time: 6m
+        exp_samples:
+          - {value: 1, labels: '{reason="WatchFailed"}'}
+          - {value: 1, labels: '{reason="ReloadMissed", workload="api"}'}
+
+  - name: a finding that becomes critical replaces the warning
+    interval: 1m
+    input_series:
+      - series: 'mountsight_finding_since_timestamp_seconds{reason="CredentialExpiring", pod="web-0", namespace="shop", severity="warning", instance="n1"}'
+        values: 100x9 stale
+      - series: 'mountsight_finding_since_timestamp_seconds{reason="CredentialExpiring", severity="critical", pod="web-0", namespace="shop", instance="n1"}'
+        values: _x10 100x30
+    promql_expr_test:
+      - expr: count by (severity) (ALERTS{alertstate="firing", reason!=""})
+        eval_time: 16m
+        exp_samples:
+          - {value: 1, labels: '{severity="critical"}'}

@@ -330,16 +330,16 @@ tests:
   - name: MountsightStaleCertificate fires
     interval: 1m
     input_series:
-      - {values: 864000x90, series: 'mountsight_certificate_in_use_expiry_timestamp_seconds{stale="true", namespace="shop", workload="deployment/web", pod="web-a", object="secret/tls"}'}
-      - {values: 864000x90, series: 'mountsight_certificate_in_use_expiry_timestamp_seconds{stale="true", namespace="shop", workload="deployment/web", pod="web-b", object="secret/tls"}'}
+      - {values: 864000x90, series: 'mountsight_certificate_in_use_expiry_timestamp_seconds{stale="true", namespace="shop", pod_owner="deployment/web", pod="web-a", object="secret/tls"}'}
+      - {values: 864000x90, series: 'mountsight_certificate_in_use_expiry_timestamp_seconds{stale="true", namespace="shop", pod_owner="deployment/web", pod="web-b", object="secret/tls"}'}
     alert_rule_test:
       - alertname: MountsightStaleCertificate
         eval_time: 65m
         exp_alerts:
-          - exp_labels: {severity: warning, namespace: shop, workload: deployment/web, object: secret/tls}
+          - exp_labels: {severity: warning, namespace: shop, workload: web, object: secret/tls}
             exp_annotations:
               summary: A certificate was renewed, and a container still has the old one.
-              description: "shop/deployment/web has an old certificate from secret/tls, which ends in 9d 22h 55m 0s. See: kubectl mountsight certs --stale -n shop"
+              description: "shop/web has an old certificate from secret/tls, which ends in 9d 22h 55m 0s. See: kubectl mountsight certs --stale -n shop"
               runbook_url: https://github.com/mountsight/mountsight/blob/main/docs/runbooks.md#stalecertificate
   - name: MountsightStaleCertificate stays quiet
     interval: 1m
@@ -351,3 +351,20 @@ tests:
       - {values: 1x90, series: 'mountsight_finding_since_timestamp_seconds{reason="CredentialExpiring", severity="warning", namespace="shop", pod="paged"}'}
     alert_rule_test:
       - {alertname: MountsightStaleCertificate, eval_time: 65m, exp_alerts: []}
+
+  - name: MountsightRestartedOnUpdate fires
+    interval: 1m
+    input_series:
+      - {values: 1x20, series: 'mountsight_finding_since_timestamp_seconds{reason="RestartedOnUpdate", cause="Looping", severity="warning", instance="n1", namespace="shop", pod="web-0"}'}
+    promql_expr_test:
+      - expr: ALERTS{reason!=""}
+        eval_time: 16m
+        exp_samples:
+          - {value: 1, labels: 'ALERTS{alertname="MountsightRestartedOnUpdate", alertstate="firing", reason="RestartedOnUpdate", cause="Looping", severity="warning", instance="n1", namespace="shop", pod="web-0", workload="web"}'}
+  - name: MountsightRestartedOnUpdate stays quiet
+    interval: 1m
+    input_series:
+      - {values: 1x3 stale, series: 'mountsight_finding_since_timestamp_seconds{reason="RestartedOnUpdate", cause="Looping", severity="warning", instance="n1", namespace="shop", pod="web-0"}'}
+      - {values: 1x20, series: 'mountsight_finding_since_timestamp_seconds{reason="RestartedOnUpdate", cause="Looping", severity="info", instance="n2", namespace="shop", pod="web-0"}'}
+    alert_rule_test:
+      - {alertname: MountsightRestartedOnUpdate, eval_time: 6m, exp_alerts: []}

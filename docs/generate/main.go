@@ -67,9 +67,11 @@ func flagTables() string {
 		return rows
 	}
 	root := cli.Command()
-	tables := []string{table("Every command", root.PersistentFlags())}
+	tables := []string{table("run, scan and doctor", root.PersistentFlags())}
 	for _, command := range root.Commands() {
-		tables = append(tables, table(command.Name(), command.LocalNonPersistentFlags()))
+		if !command.Hidden {
+			tables = append(tables, table(command.Name(), command.LocalNonPersistentFlags()))
+		}
 	}
 	return strings.Join(tables, "\n")
 }

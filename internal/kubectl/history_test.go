@@ -61,6 +61,7 @@ Ended warning ReloadMissed/Notified, from 1 Jan 03:00:20Z to 1 Jan 03:15:00Z
 func TestStatusOfATargetInEveryNamespace(t *testing.T) {
 	c := newTestCluster(t)
 	c.addReplica("web-0", "n0", hopOK, hopOK)
+	c.pods[0].Spec.Volumes = nil // the agent's
 	c.run("status configmap/app -A -n other", 0, "configmap/app in shop")
 	c.run("status configmap/absent -A", exitError, "no namespace has a live pod")
 }

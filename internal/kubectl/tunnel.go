@@ -107,6 +107,7 @@ func (t *tunnel) RoundTrip(request *http.Request) (*http.Response, error) {
 		var response *http.Response
 		response, err = http.ReadResponse(bufio.NewReader(data), request)
 		if err == nil {
+			response.Body = streamBody{response.Body, data}
 			return response, nil
 		}
 	}
@@ -114,6 +115,14 @@ func (t *tunnel) RoundTrip(request *http.Request) (*http.Response, error) {
 	_ = data.Reset()
 	return nil, cmp.Or(<-refusal, context.Cause(request.Context()), err)
 }
+
+// streamBody drops what is left of an answer. Unread, it would hold up the connection's later streams.
+type streamBody struct {
+	io.Reader
+	stream httpstream.Stream
+}
+
+func (b streamBody) Close() error { return b.stream.Reset() }
 
 func (t *tunnel) stream(streamType string) (httpstream.Stream, error) {
 	headers := http.Header{}

@@ -103,7 +103,7 @@ func TestBadCommandLinesAreErrors(t *testing.T) {
 		"wait cm/app --timeout=5":   "missing unit",
 		"wait secret/absent":        "namespace shop",
 		"wait cm/app --context=x":   "load the kubeconfig",
-		"status cm/app -A":          "use -n, not -A",
+		"status cm/app -A":          "no namespace has a live pod",
 		"status -o yaml":            "table or json",
 		"status -l a=b":             "--selector needs",
 		"stats":                     "unknown command",

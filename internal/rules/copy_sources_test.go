@@ -13,6 +13,7 @@ import (
 // initRuns restarts the pod with these keys and an init container, and has the application open some files.
 func (s scene) initRuns(keys enginetest.Files, script func(init *enginetest.Container), opens ...string) {
 	s.c.Stop()
+	s.Look()
 	s.swap(keys)
 	init := s.pod.Start("init")
 	script(init)

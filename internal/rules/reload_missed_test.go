@@ -306,3 +306,25 @@ func TestLostEvents(t *testing.T) {
 		}, verdict: api.Unknown},
 	})
 }
+
+func TestAWatcherWithinItsGraceDoesNotRaiseAnothersFinding(t *testing.T) {
+	run(
+		t,
+		[]row{
+			{
+				name: "beside one that reads once",
+				wait: 4 * time.Second,
+				want: "ReloadMissed/ReadOnce info",
+				play: func(s scene) {
+					healthy := s.c.Fork("healthy")
+					s.c.Read(s.v, "k")
+					healthy.Watch(s.v, "")
+					s.swap(second)
+					healthy.Read(s.v, "k")
+					s.Wait(10 * time.Minute)
+					s.swap(third)
+				},
+			},
+		},
+	)
+}

@@ -21,12 +21,26 @@ const (
 func restartedOnUpdate(n *model.Node) (findings []finding.Finding) {
 	for _, pod := range n.Pods {
 		for name, end := range pod.Ends {
-			if spec := pod.SpecOf(name); end.Update != nil && !pod.Ending() && (spec == nil || !spec.Done) {
+			if end.Update != nil && !pod.Ending() && !isDone(pod, name, end) {
 				findings = append(findings, *restarted(n, pod, name, end))
 			}
 		}
 	}
 	return findings
+}
+
+// isDone says whether the container was meant to end. Without the API, an init container shows by what starts after it.
+func isDone(pod *model.Pod, container string, end *model.End) (done bool) {
+	if spec := pod.SpecOf(container); spec != nil {
+		return spec.Done
+	}
+	for _, c := range pod.Containers {
+		if c.Name == container {
+			return false
+		}
+		done = done || c.StartedAt.After(end.Update.At)
+	}
+	return done
 }
 
 func restarted(n *model.Node, pod *model.Pod, container string, end *model.End) *finding.Finding {

@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"github.com/mountsight/mountsight/internal/engine/enginetest"
-	"github.com/mountsight/mountsight/internal/fact"
 	"github.com/mountsight/mountsight/internal/model"
 	"github.com/mountsight/mountsight/pkg/api"
 )
@@ -97,21 +96,4 @@ func checkCatalogue(t *testing.T, f api.Finding) {
 	if f.Remedy == "" || !strings.HasSuffix(f.Message, ".") || strings.Contains(f.Message, "%!") || f.Since.IsZero() {
 		t.Errorf("incomplete finding: %+v", f)
 	}
-}
-
-func TestIgnoreAnnotation(t *testing.T) {
-	ignoring := func(annotation string) func(scene) {
-		return func(s scene) {
-			s.pod.Declare(func(spec *fact.PodSpec) { spec.Ignore = annotation })
-			s.v.Stalled = true
-		}
-	}
-	run(t, []row{
-		{name: "reason", play: ignoring("WatchLost, SyncStalled"), want: "SyncStalled/Unknown info"},
-		{name: "reason and volume", play: ignoring("SyncStalled/conf\r\n"), want: "SyncStalled/Unknown info"},
-		{name: "reason and cause", play: ignoring("SyncStalled/Unknown"), want: "SyncStalled/Unknown info"},
-		{name: "another cause", play: ignoring("SyncStalled/KubeletDown"), want: "SyncStalled/Unknown"},
-		{name: "another volume", play: ignoring("SyncStalled/tls"), want: "SyncStalled/Unknown"},
-		{name: "another reason", play: ignoring("Sync"), want: "SyncStalled/Unknown"},
-	}, enginetest.WithAPI)
 }

@@ -97,6 +97,11 @@ func worst(lags []delivery.Lag, describe func(*delivery.Lag) *finding.Finding) *
 	if len(found) == 0 {
 		return nil
 	}
+	// One that is still within its grace must not colour the finding of one that is not.
+	early := func(f *finding.Finding) bool { return f.Seen.Before(f.NotBefore) }
+	if overdue := slices.DeleteFunc(slices.Clone(found), early); len(overdue) > 0 {
+		found = overdue
+	}
 	f := slices.MinFunc(found, func(a, b *finding.Finding) int {
 		return cmp.Or(ruleFor(b).severity.Rank()-ruleFor(a).severity.Rank(), a.Since.Compare(b.Since))
 	})

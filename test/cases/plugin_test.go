@@ -6,6 +6,7 @@ import (
 	"errors"
 	"net"
 	"os"
+	"path/filepath"
 	"testing"
 
 	"golang.org/x/sys/unix"
@@ -147,4 +148,44 @@ func TestPlugins(t *testing.T) {
 			s.Errorf("false alarms: %q", alarms)
 		}
 	})
+}
+
+func TestDevicePluginMissesAKubeletRestart(t *testing.T) {
+	t.Parallel()
+	n := startNode(t)
+	dir := n.Root + "/device-plugins"
+	agenttest.Must(t, os.Mkdir(dir, 0o755))
+	startKubelet := func() {
+		sockets, _ := filepath.Glob(dir + "/*")
+		for _, socket := range sockets {
+			agenttest.Must(t, os.Remove(socket))
+		}
+		listener, err := net.Listen("unix", dir+"/kubelet.sock")
+		agenttest.Must(t, err)
+		t.Cleanup(func() { listener.Close() })
+	}
+	s := n.scene(t)
+	serve := func() *sim.Container {
+		c := s.pod.Start(t, sim.ContainerSpec{
+			Command: []string{"/csidriver", "driver", "--socket=/var/lib/kubelet/device-plugins/gpu.sock"},
+			Mounts: []sim.Mount{
+				{HostPath: agenttest.Build(t, "test/csidriver"), Path: "/csidriver"},
+				{HostPath: dir, Path: "/var/lib/kubelet/device-plugins"},
+			},
+		})
+		c.WaitLine(t, "listening")
+		return c
+	}
+	startKubelet()
+	first := serve()
+	s.outwait()
+	if alarms := n.agent.Alarms("gpu.sock"); len(alarms) > 0 {
+		t.Fatalf("false alarms: %q", alarms)
+	}
+	startKubelet()
+	lost := agenttest.Match{Reason: api.PluginNotRegistered, Cause: api.SocketUnlinked, Mentions: "gpu.sock"}
+	mentions(t, n.agent.WaitFinding(t, lost).Message, "device plugin csidriver")
+	first.Stop(t)
+	serve()
+	n.agent.WaitCleared(t, lost)
 }

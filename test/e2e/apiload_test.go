@@ -76,8 +76,11 @@ func TestAPILoad(t *testing.T) {
 	s.agent = observe(t, node, withAPI(t, node))
 	agenttest.Eventually(t, func() error {
 		got := tally(agentRequests(t, node))
-		if got["watch configmaps"] != objects || got["watch pods"] != 1 || got["watch csinodes"] != 1 {
-			return fmt.Errorf("want one watch for each of %d objects, the pods and the CSINode; have %v", objects, got)
+		if got["watch configmaps"] != objects || got["watch pods"] != 1 || got["watch csinodes"] != 1 ||
+			got["watch namespaces"] != 1 {
+			return fmt.Errorf(
+				"want one watch for each of %d objects, the pods, their namespace and the CSINode; have %v", objects,
+				got)
 		}
 		return nil
 	})

@@ -17,6 +17,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/mountsight/mountsight/pkg/api"
 	"github.com/mountsight/mountsight/test/agenttest"
 	"github.com/mountsight/mountsight/test/chart"
 	"github.com/mountsight/mountsight/test/lab"
@@ -82,6 +83,9 @@ func TestFromHelmInstallToAnAnswer(t *testing.T) {
 		l["pod"] != deaf[0].Name && l["pod"] != deaf[1].Name {
 		t.Errorf("the alert's labels are not the application's: %v", l)
 	}
+	requireContains(t, fired.Annotations["description"], "See: kubectl mountsight status deployment/deaf -n "+s.Name)
+	plugin.expect(0, "status deployment/deaf", "is current in 0 of 2", "wrote configmap/deaf",
+		"On disk in 2 pods, read in 0")
 	requireContains(t, fired.Annotations["dashboard_url"], "/d/mountsight-drilldown?var-node=lab&var-namespace="+s.Name)
 	native.awaitAlert("MountsightReloadMissed", "of "+s.Name+"/deaf")
 
@@ -108,6 +112,18 @@ func TestFromHelmInstallToAnAnswer(t *testing.T) {
 	plugin.expect(0, "wait configmap/healthy --timeout=2m", "reached read in 1 pod")
 	requireContains(t, s.Logs(healthy.Name, "app"), `"third"`)
 	plugin.expect(1, "wait configmap/deaf --timeout=2m", "failed: 0 of 2 reached read", "ReloadMissed/Notified")
+
+	t.Log("a namespace accepts the finding, and audit still lists it, with the word that names nothing")
+	node.Run(t, "kubectl", "annotate", "namespace", s.Name, api.IgnoreAnnotation+"=ReloadMissed/Notified,WatchLots")
+	plugin.awaitOutput("audit", "accepted ReloadMissed/Notified", "IgnoreUnknown: namespace "+s.Name, "WatchLots")
+	plugin.expect(0, "wait configmap/deaf", "accepted")
+
+	t.Log("a deleted pod's history has outlasted the agent's restart")
+	s.deletePod(healthy)
+	plugin.expect(0, "status pod/healthy", "is not running", "changed in the API", "wrote configmap/healthy",
+		"read key")
+	plugin.expect(0, "status deployment/deaf", "Ended warning ReloadMissed/Notified")
+	s.deploy(configMapPod("healthy", app("rearm")))
 
 	t.Log("without its agent, wait cannot tell")
 	uninstallChart(t, node)

@@ -44,8 +44,7 @@ func (s *site) requireUsualNode() {
 		s.t.Error("the agent misses its own container")
 	}
 
-	// The first node has no AppArmor, and would refuse the pod.
-	s.upgrade(`podSecurityContext.appArmorProfile.type=RuntimeDefault,nodeSelector.kubernetes\.io/hostname=` + s.node)
+	s.upgrade("podSecurityContext.appArmorProfile.type=RuntimeDefault")
 	s.requireBlind(blind.AppArmor, s.kubeletRoot())
 }
 

@@ -84,21 +84,6 @@ func (s *site) awaitFindings(want ...string) {
 	})
 }
 
-// awaitOutput runs a command of the plugin until it prints every part.
-func (s *site) awaitOutput(args string, parts ...string) {
-	s.t.Helper()
-	var out string
-	agenttest.Within(s.t, sitePatience, func() error {
-		_, out = s.run(args)
-		unfolded := strings.Join(strings.Fields(out), " ")
-		if slices.ContainsFunc(parts, func(part string) bool { return !strings.Contains(unfolded, part) }) {
-			return fmt.Errorf("want %q in:\n%s", parts, out)
-		}
-		return nil
-	})
-	s.t.Logf("$ kubectl mountsight %s\n%s", args, out)
-}
-
 func (s *site) agentPod() string {
 	s.t.Helper()
 	return s.inAgents("get", "pods", "--field-selector=spec.nodeName="+s.node, "-o=jsonpath={.items[0].metadata.name}")

@@ -49,11 +49,14 @@ func unpack(t *testing.T, args ...string) (bin string) {
 }
 
 // withGVisor runs runsc under runc's shim, since Debian has not gVisor's own. That shim
-// waits for the output of a sandbox's creation to end, and the sandbox would keep it open.
+// waits for each command's output to end, and the processes that runsc leaves would keep it open.
 func withGVisor(t *testing.T) []string {
 	wrapper := filepath.Join(t.TempDir(), "runtime")
 	agenttest.Must(t, os.WriteFile(wrapper, fmt.Appendf(nil, `#!/bin/sh
-case " $* " in *" create "*) ! grep -q 'container-type":"sandbox' config.json || exec >/dev/null 2>&1 ;; esac
+case " $* " in
+*" create "*) ! grep -q 'container-type":"sandbox' config.json || exec >/dev/null 2>&1 ;;
+*" start "*) exec >/dev/null 2>&1 ;;
+esac
 exec %s --network=none "$@"
 `, filepath.Join(unpack(t, "trixie", "amd64", "runsc"), "runsc")), 0o700))
 	return []string{"LAB_OTHER_RUNTIME=" + wrapper}
@@ -107,7 +110,9 @@ func (e environment) start(t *testing.T, image string) *site {
 	if e.kernel != "" {
 		// Under emulation the tracer takes minutes to load, and a healthy process seconds to run.
 		values = append(values,
-			"--set=livenessProbe.initialDelaySeconds=600,grace.rearm=10s,grace.reload=20s,grace.sync=1m")
+			"--set=livenessProbe.initialDelaySeconds=600,grace.rearm=10s,grace.reload=20s,grace.sync=1m",
+			// The first node may not be able to grant what the guest's agent asks for.
+			`--set=nodeSelector.kubernetes\.io/hostname=`+s.node)
 	}
 	installImported(t, node, append(values, "--set=kubeletRoot="+s.kubeletRoot()))
 	return s

@@ -52,7 +52,7 @@ func canRead(group string, resources ...string) rbacv1.PolicyRule {
 // leastRules are all the permissions that the agent needs by default.
 func leastRules() []rbacv1.PolicyRule {
 	return []rbacv1.PolicyRule{
-		canRead("", "pods", "configmaps"),
+		canRead("", "pods", "namespaces", "configmaps"),
 		canRead("storage.k8s.io", "csinodes"),
 		{APIGroups: []string{""}, Resources: []string{"events"}, Verbs: []string{"list"}},
 	}

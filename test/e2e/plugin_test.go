@@ -10,6 +10,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"unicode/utf8"
 
@@ -110,4 +111,19 @@ func awaitItems[Item audit.Item | api.Certificate](k *kubectlPlugin, command str
 func (k *kubectlPlugin) awaitAudit(check func([]audit.Item) error) []audit.Item {
 	k.t.Helper()
 	return awaitItems(k, "audit", check)
+}
+
+// awaitOutput runs a command until it prints every part, however that is folded.
+func (p *kubectlPlugin) awaitOutput(args string, parts ...string) {
+	p.t.Helper()
+	var out string
+	agenttest.Within(p.t, sitePatience, func() error {
+		_, out = p.run(args)
+		unfolded := strings.Join(strings.Fields(out), " ")
+		if slices.ContainsFunc(parts, func(part string) bool { return !strings.Contains(unfolded, part) }) {
+			return fmt.Errorf("want %q in:\n%s", parts, out)
+		}
+		return nil
+	})
+	p.t.Logf("$ kubectl mountsight %s\n%s", args, out)
 }

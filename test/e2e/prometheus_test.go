@@ -235,8 +235,8 @@ func (p *prometheus) awaitAlert(name, text string) (found alert) {
 }
 
 type dashboardQuery struct {
-	Expr              string
-	Instant, Exemplar bool
+	Expr     string
+	Exemplar bool
 }
 
 // requireDashboardData runs each variable's and each panel's query as Grafana
@@ -301,9 +301,7 @@ func (p *prometheus) requireDashboardData(namespace, only string) {
 }
 
 func (p *prometheus) fillsPanel(query dashboardQuery) error {
-	if query.Instant {
-		return p.hasData(query.Expr, "query", url.Values{})
-	}
+	// A table has data if it had any at some moment: a change is not under way for long.
 	unix := func(t time.Time) []string { return []string{strconv.FormatInt(t.Unix(), 10)} }
 	period := url.Values{"start": unix(p.started), "end": unix(time.Now()), "step": {"1"}, "query": {query.Expr}}
 	if err := p.hasData(query.Expr, "query_range", period); err != nil || !query.Exemplar {

@@ -19,6 +19,7 @@ const (
 	maxFindingSeries     = 250
 	maxExpirySeries      = 100
 	maxCertificateSeries = 100
+	maxPendingSeries     = 100
 	maxLabelBytes        = 256
 )
 
@@ -31,7 +32,7 @@ type state struct {
 	all      []*prometheus.Desc
 
 	findings, since, omitted, hops, expiry, pods, volumes, connected, tracked *prometheus.Desc
-	certificates, inUse, blind                                                *prometheus.Desc
+	certificates, inUse, blind, underWay                                      *prometheus.Desc
 }
 
 func newState(m *Metrics, snapshot Snapshotter) *state {
@@ -54,6 +55,7 @@ func newState(m *Metrics, snapshot Snapshotter) *state {
 		"container",
 		"volume",
 		"object",
+		"pod_owner",
 	)
 	s.omitted = gauge("findings_omitted", "Findings left out of the per-finding series by its cap.")
 	s.hops = gauge("hops", "Volumes, by the worst state of each hop among their keys and containers.", "hop", "state")
@@ -66,7 +68,10 @@ func newState(m *Metrics, snapshot Snapshotter) *state {
 	s.inUse = gauge("certificate_in_use_expiry_timestamp_seconds",
 		"The end of the certificate that a container has read, where that is known. At most 100: stale ones first, "+
 			"then the soonest.",
-		"namespace", "workload", "pod", "container", "object", "key", "stale")
+		"namespace", "pod_owner", "pod", "container", "object", "key", "stale")
+	s.underWay = gauge("delivery_pending_since_timestamp_seconds",
+		"Since when a change to a volume has waited at a hop. At most 100, oldest first.",
+		"namespace", "pod", "volume", "object", "hop")
 	s.blind = gauge("blind", "1 while the agent cannot see the node's reads, processes or pods.", "what", "cause",
 		"fix")
 	s.pods = gauge("pods", "Pod directories on the node.")
@@ -122,7 +127,7 @@ func (s *state) collectFindings(snapshot *report.Snapshot, emit emitter) {
 	for _, f := range snapshot.Findings {
 		counts[[2]string{string(f.Reason), string(f.Severity)}]++
 		since.add(f.Since, string(f.Reason), string(f.Cause), string(f.Severity), f.Namespace, f.Pod, f.Container,
-			f.Volume, f.Object)
+			f.Volume, f.Object, f.Workload)
 		if f.Expiry != nil {
 			expiries.add(f.Expiry.Read, f.Namespace, f.Pod, f.Container, f.Volume, f.Key, "read")
 			expiries.add(f.Expiry.Disk, f.Namespace, f.Pod, f.Container, f.Volume, f.Key, "disk")
@@ -140,6 +145,11 @@ func (s *state) collectFindings(snapshot *report.Snapshot, emit emitter) {
 }
 
 func (s *state) collectVolumes(sums *sums, emit emitter) {
+	underWay := series{limit: maxPendingSeries}
+	for _, w := range sums.waiting {
+		underWay.add(w.since, w.labels...)
+	}
+	underWay.emit(s.underWay, emit)
 	for _, kind := range layout.VolumeTypes() {
 		emit(s.volumes, float64(sums.kinds[string(kind)]), string(kind))
 	}

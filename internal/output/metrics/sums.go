@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"slices"
 	"strconv"
+	"time"
 
 	"github.com/mountsight/mountsight/internal/report"
 	"github.com/mountsight/mountsight/pkg/api"
@@ -15,6 +16,29 @@ type sums struct {
 	states              map[[2]string]int
 	// worst has the stale certificates first, and then the soonest to end.
 	worst []api.Certificate
+	// waiting has the changes that have waited longest.
+	waiting []wait
+}
+
+type wait struct {
+	since  time.Time
+	labels []string
+}
+
+// noteWait takes the first hop that the volume's change has not crossed, if it is on its way.
+func (s *sums) noteWait(v *api.Volume) {
+	each := []api.Hop{v.Hops.Disk, v.Hops.Container, v.Hops.Read}
+	at := slices.IndexFunc(each, func(hop api.Hop) bool { return hop.State.Rank() >= api.Pending.Rank() })
+	if at < 0 || each[at].State != api.Pending || each[at].Since.IsZero() {
+		return
+	}
+	object := ""
+	for _, o := range v.Objects {
+		if len(v.Objects) == 1 || o.Disk.State == api.Pending {
+			object = o.Object
+		}
+	}
+	s.waiting = append(s.waiting, wait{each[at].Since, []string{v.Namespace, v.Pod, v.Name, object, string(hops[at])}})
 }
 
 func newSums() *sums {
@@ -28,10 +52,13 @@ func (s *sums) add(page *report.Snapshot) {
 	for i := range page.Volumes {
 		v := &page.Volumes[i]
 		s.kinds[v.Type]++
+		s.noteWait(v)
 		for j, hop := range []api.Hop{v.Hops.Disk, v.Hops.Container, v.Hops.Read} {
 			s.states[[2]string{string(hops[j]), string(hop.State)}]++
 		}
 	}
+	slices.SortStableFunc(s.waiting, func(a, b wait) int { return a.since.Compare(b.since) })
+	s.waiting = s.waiting[:min(len(s.waiting), maxPendingSeries)]
 	for _, c := range page.Certificates {
 		s.certificates[staleLabel(c)]++
 		if !c.ReadNotAfter.IsZero() {
