@@ -149,13 +149,18 @@ __noinline int on_path(u32 slot_and_op, int dirfd, u64 path, u64 target, long re
 	u32 slot = slot_and_op >> 8;
 	enum op op = slot_and_op & 0xff;
 	struct event *e = new_event(slot, op, result);
+	bool for_one_key;
+	char *link;
 
 	if (!e)
 		return 0;
 	append_user(e, path, PATH_BYTES);
 	if (e->text[0] == '/' && !under_root(e))
 		return 0;
+	link = text_end(e);
 	append_user(e, target, NAME_BYTES);
+	// A key's link leads to "..data/", and the temporary link to a timestamp.
+	for_one_key = result == 0 && (op == OP_UNLINK || (op == OP_SYMLINK && link[2] == 'd'));
 	if (e->text[0] != '/') {
 		int walk = walk_to_pods(slot, dirfd);
 
@@ -167,6 +172,9 @@ __noinline int on_path(u32 slot_and_op, int dirfd, u64 path, u64 target, long re
 	}
 	if (e->text[0] == '/' && result == 0)
 		layout_changes++;
+	// A volume can have thousands of keys. Scans find what these calls did, so they give way to all others.
+	if (for_one_key && bpf_ringbuf_query(&events, BPF_RB_AVAIL_DATA) > RING_BYTES / 8)
+		return 1;
 	if (identify(e) && e->header.pid != agent_pid)
 		submit_call(slot, op == OP_RENAME || (result < 0 && op != OP_RMDIR));
 	return 1;

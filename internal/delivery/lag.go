@@ -109,7 +109,9 @@ func (u *Use) explain(key string, h Holder, all []Holder) Lag {
 	watcher, own := u.watcherOf(key, h.Process)
 	keepsOpening := read.Habit.Often && !OnlyWhileStarting(h, since)
 	_, holdsOld := h.Reader.Held[key]
-	reloaded := func(other Holder) bool { return other.Current && other.Read.Own() }
+	reloaded := func(other Holder) bool {
+		return other.Read.Own() && (other.Current || other.Read.FirstAt.After(since) && other.Process != h.Process)
+	}
 
 	switch {
 	case read.Denial != nil && read.Denial.At.After(since.Add(-renameReturns)):
