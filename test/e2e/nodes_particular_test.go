@@ -21,7 +21,7 @@ import (
 // requireBlind looks for the cause and its fix in the plugin, the log, the metrics and doctor.
 func (s *site) requireBlind(spot api.BlindSpot, root string) {
 	s.t.Helper()
-	s.awaitOutput("status -A", "on node "+s.node, spot.Message, spot.Fix)
+	s.awaitOutput("status -A", "on node "+s.node+": its agent", spot.Message, spot.Fix)
 	requireContains(s.t, s.inAgents("logs", s.agentPod()), spot.Message, spot.Fix)
 	requireContains(s.t, s.agentMetrics(), fmt.Sprintf("mountsight_blind{cause=%q,fix=%q", spot.Cause, spot.Fix))
 	requireContains(s.t, s.doctor(root), spot.Message, spot.Fix)

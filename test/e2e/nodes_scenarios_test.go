@@ -65,10 +65,15 @@ func (s *site) onNode(command string) string {
 func (s *site) awaitFindings(want ...string) {
 	s.t.Helper()
 	slices.Sort(want)
+	agents := 1
+	if s.second {
+		agents = 2
+	}
 	agenttest.Within(s.t, sitePatience, func() error {
 		var list struct {
-			Items                    []api.Finding
-			UnknownNodes, BlindNodes []json.RawMessage
+			Items         []api.Finding
+			BlindNodes    []json.RawMessage
+			NodesAnswered int
 		}
 		_, out := s.run("status -A -o json")
 		err := json.Unmarshal([]byte(out), &list)
@@ -77,7 +82,7 @@ func (s *site) awaitFindings(want ...string) {
 			got = append(got, fmt.Sprintf("%s %s/%s", f.Pod, f.Reason, f.Cause))
 		}
 		slices.Sort(got)
-		if err != nil || !slices.Equal(got, want) || len(list.UnknownNodes)+len(list.BlindNodes) > 0 {
+		if err != nil || !slices.Equal(got, want) || list.NodesAnswered != agents || len(list.BlindNodes) > 0 {
 			return fmt.Errorf("want %q, have %s", want, out)
 		}
 		return nil
