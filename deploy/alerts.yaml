@@ -34,19 +34,19 @@ groups:
             ) > 1
           )
 
-      # What follows from each, with the cause's reason in hidden_by.
+      # What follows from each, with the cause's reason in hidden_by. A fault in a pod's own spec follows from none.
       - record: pod:mountsight_finding_hidden:timestamp_seconds
         expr: |
           label_replace(
             (
-              pod:mountsight_finding_since:timestamp_seconds{reason=~"SyncStalled|VolumeStale|SwapIncomplete|WriteFailed"}
+              pod:mountsight_finding_since:timestamp_seconds{reason=~"SyncStalled|VolumeStale|SwapIncomplete|WriteFailed", cause!~"Nested|MissingKey|ImmutableRecreated"}
               or pod:mountsight_finding_since:timestamp_seconds{cause="NotRenewed"}
             ) and on (cluster, instance) node:mountsight_cause:group{reason="SyncStalled"},
             "hidden_by", "SyncStalled", "", ""
           )
           or ignoring (hidden_by) label_replace(
             (
-              pod:mountsight_finding_since:timestamp_seconds{reason=~"WriteFailed|SyncStalled|VolumeStale|SwapIncomplete|MountDetached"}
+              pod:mountsight_finding_since:timestamp_seconds{reason=~"WriteFailed|SyncStalled|VolumeStale|SwapIncomplete|MountDetached", cause!~"Nested|MissingKey|ImmutableRecreated"}
               or pod:mountsight_finding_since:timestamp_seconds{cause=~"NotRenewed|Emptied", reason!="SourceMissing"}
             ) and on (cluster, instance) node:mountsight_cause:group{reason="WriteFailed"},
             "hidden_by", "WriteFailed", "", ""

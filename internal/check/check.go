@@ -31,6 +31,8 @@ type Config struct {
 	Command  []string
 	// Timeout is how long the program has to follow an update, and StartTimeout to open its first file.
 	Timeout, StartTimeout time.Duration
+	// Settle is the least time between that and the first update.
+	Settle time.Duration
 	// Launcher is as for child.Start.
 	Launcher []string
 }
@@ -79,14 +81,26 @@ func Run(ctx context.Context, config Config) (_ *Result, err error) {
 	if err := t.start(ctx); err != nil {
 		return nil, err
 	}
-	for _, content := range contents[1:] {
-		if p.ended != "" {
-			break
-		} else if err := t.update(ctx, content); err != nil {
+	for i := 1; i < len(contents) && p.ended == ""; i++ {
+		if err := t.update(ctx, contents[i-1], contents[i]); err != nil {
 			return nil, err
 		}
 	}
-	return t.finish(ctx)
+	changed := changedKeys(contents[0], contents[1])
+	untried := slices.DeleteFunc(model.SortedKeys(p.opened),
+		func(key string) bool { return slices.Contains(changed, key) })
+	result, err := t.finish(ctx)
+	switch {
+	case err != nil || len(untried) == 0:
+	case config.To == "" && result.Followed:
+		return nil, fmt.Errorf("it reads %s, to which no line can be added: give new content with --to",
+			text.List(untried))
+	default:
+		result.Unseen = append(
+			[]string{"whether it would follow " + text.List(untried) + ", which did not change"},
+			result.Unseen...)
+	}
+	return result, err
 }
 
 type trial struct {
@@ -117,7 +131,8 @@ func (t *trial) start(ctx context.Context) (err error) {
 			return t.since(began) > t.StartTimeout
 		}
 		// Until then a reader could be a helper that is about to exit. A loop of helpers never rests.
-		return t.since(t.openedAt) > model.ShortLived || t.since(firstOpen) > 2*model.ShortLived
+		return t.since(firstOpen) > t.Settle &&
+			(t.since(t.openedAt) > model.ShortLived || t.since(firstOpen) > 2*model.ShortLived)
 	})
 	if err == nil && t.ended != "" {
 		err = fmt.Errorf("%s %s before the first update: it must keep running, as it would in a container",
@@ -126,35 +141,44 @@ func (t *trial) start(ctx context.Context) (err error) {
 	return err
 }
 
-func (t *trial) update(ctx context.Context, content files) error {
-	began := t.calls.Clock.Now()
+func (t *trial) update(ctx context.Context, old, content files) error {
+	began, keys := t.calls.Clock.Now(), changedKeys(old, content)
 	if err := t.writer.Write(content); err != nil {
 		return fmt.Errorf("update the volume: %w", err)
+	}
+	t.updated = true
+	// A hop is also ok if the program holds none of the keys that changed, and that has tried nothing.
+	noticed := func() bool {
+		return slices.ContainsFunc(keys, func(key string) bool {
+			_, exists := content[key]
+			return t.opened[key].After(began) || !exists && !t.opened[key].IsZero() && t.listedAt.After(began)
+		})
 	}
 	var hop api.Hop
 	var okSince time.Time
 	err := t.await(ctx, func() bool {
 		t.keepFindings()
 		hop = t.readHop()
-		if okSince = cmp.Or(okSince, t.Model.Now); hop.State != api.OK || t.openedAt.Before(began) {
+		if okSince = cmp.Or(okSince, t.Model.Now); hop.State != api.OK || !noticed() {
 			okSince = t.Model.Now
 		}
 		// A finding opens on the second look after its grace, and a slow poller is given three periods.
-		late := t.since(began) > t.Timeout+2*rest && (hop.State != api.Pending || t.since(began) > 3*t.Timeout+2*rest)
-		return t.since(okSince) > rest || hop.State == api.Failed || late
+		waited := t.since(began)
+		late := waited > t.Timeout+2*rest && (hop.State != api.Pending || waited > 3*t.Timeout+2*rest)
+		// The hop can still be failed from the update before.
+		return t.since(okSince) > rest || hop.State == api.Failed && waited > rest || late
 	})
 	rollout := t.Model.Pods[t.uid].Volumes[volumeName].Rollouts
-	update := Update{State: hop.State, Reason: hop.Reason}
+	update := Update{ChangedKeys: keys, State: hop.State, Reason: hop.Reason}
 	var reads []api.Reaction
 	if last := len(rollout) - 1; last >= 0 {
-		update.ChangedKeys, reads = rollout[last].ChangedKeys, rollout[last].Reads
+		reads = rollout[last].Reads
 	}
 	switch {
 	case t.ended != "":
 		update.State, update.Reason = api.Failed, "the program "+t.ended
-	case hop.State.Rank() <= api.OK.Rank() && t.openedAt.Before(began):
-		update.State, update.Reason = api.Unused, "it opened nothing after the update, and holds no old version of "+
-			"these files"
+	case hop.State.Rank() <= api.OK.Rank() && !noticed():
+		update.State, update.Reason = api.Unused, "it did not open the files that changed"
 	case hop.State == api.OK && len(reads) > 0:
 		update.Reason = fmt.Sprintf("%s read %s after %s", finding.Who(reads[0].Process), reads[0].Key,
 			text.Duration(reads[0].At.Sub(began)))
@@ -211,6 +235,8 @@ func (t *trial) finish(ctx context.Context) (*Result, error) {
 		r.Reason = "it never opened a file in the volume"
 	case failed >= 0 && r.Updates[failed].State == api.Unknown:
 		r.Reason = fmt.Sprintf("nothing shows that it read update %d", failed+1)
+	case failed == 0 && r.Updates[1].State == api.OK:
+		r.Reason = "it read update 2, but not update 1; if it was still starting then, raise --settle"
 	case failed >= 0:
 		r.Reason = fmt.Sprintf("it did not read update %d", failed+1)
 	case len(r.Items) > 0 && r.Items[0].Severity != api.Info:

@@ -39,10 +39,13 @@ type pod struct {
 	inspector *inspect.Inspector
 	calls     *child.Calls
 	tree      *child.Tree
-	// ended says how the command ended, once all its processes have.
+	// ended says how the command ended, once it has.
 	ended string
 	// openedAt is the last open or listing that was a process's first of that version.
-	openedAt time.Time
+	openedAt, listedAt time.Time
+	// opened has the last such open of each key.
+	opened  map[string]time.Time
+	updated bool
 }
 
 // newPod makes the volume. If it returns a pod, close must follow.
@@ -59,7 +62,7 @@ func newPod(first files, timeout time.Duration) (*pod, error) {
 	if err != nil {
 		return nil, err
 	}
-	p, now, key := &pod{uid: uuid.NewString()}, clock.New(time.Now), digest.NewKey()
+	p, now, key := &pod{uid: uuid.NewString(), opened: map[string]time.Time{}}, clock.New(time.Now), digest.NewKey()
 	if err := p.makeVolume(first); err != nil {
 		own.Close()
 		return nil, errors.Join(err, os.RemoveAll(p.root))
@@ -128,7 +131,7 @@ func (p *pod) close() error {
 func (p *pod) look() error {
 	n := p.Model
 	if p.tree != nil {
-		p.ended = p.tree.Ended()
+		p.ended = p.tree.Ended(!p.updated)
 	}
 	n.Now = p.calls.Clock.Now()
 	facts, err := p.inspector.Do(inspect.Job{Pods: []fact.PodQuery{n.Query(p.uid)}})
@@ -137,8 +140,10 @@ func (p *pod) look() error {
 		switch f := f.(type) {
 		case *fact.PodScan:
 			p.asContainer(f)
-		case fact.Opened, fact.Listed:
-			p.openedAt = f.(fact.ContainerCall).By().At
+		case fact.Opened:
+			p.openedAt, p.opened[f.Key] = f.At, f.At
+		case fact.Listed:
+			p.openedAt, p.listedAt = f.At, f.At
 		}
 		p.Apply(f)
 	}

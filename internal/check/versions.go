@@ -7,6 +7,7 @@ import (
 	"os"
 	"path"
 	"path/filepath"
+	"slices"
 	"strings"
 	"unicode/utf8"
 
@@ -116,4 +117,18 @@ func (l *loader) add(key string) error {
 	content, err := os.ReadFile(file)
 	l.files[key] = string(content)
 	return err
+}
+
+// changedKeys lists the keys that an update adds, changes or removes.
+func changedKeys(old, next files) (keys []string) {
+	for _, version := range []files{old, next} {
+		for key := range version {
+			before, was := old[key]
+			if after, is := next[key]; was != is || before != after {
+				keys = append(keys, key)
+			}
+		}
+	}
+	slices.Sort(keys)
+	return slices.Compact(keys)
 }

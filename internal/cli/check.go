@@ -4,6 +4,8 @@ import (
 	"encoding/json"
 	"errors"
 	"os"
+	"os/signal"
+	"syscall"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -18,7 +20,8 @@ const launcherName = "check-launcher"
 
 func checkCommand() *cobra.Command {
 	var format choice
-	config := check.Config{Launcher: []string{launcherName}, Timeout: 15 * time.Second, StartTimeout: time.Minute}
+	config := check.Config{Launcher: []string{launcherName}, Timeout: 15 * time.Second, StartTimeout: time.Minute,
+		Settle: 3 * time.Second}
 	cmd := &cobra.Command{
 		Use:   "check --from DIR [--to DIR] -- COMMAND...",
 		Short: "Try whether a program follows an update, with no cluster and no root",
@@ -32,7 +35,11 @@ Exit status: 0 it followed, 1 it did not, 2 it could not be tried.`,
 			if config.Command = args; config.From == "" || len(args) == 0 {
 				return errors.New("want --from DIR, then -- and the command to try")
 			}
-			result, err := check.Run(cmd.Context(), config)
+			// Whatever signal comes, and however often, the program must be ended and its volume removed.
+			ctx, stop := signal.NotifyContext(cmd.Context(), syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP,
+				syscall.SIGQUIT)
+			defer stop()
+			result, err := check.Run(ctx, config)
 			if err != nil {
 				return err
 			}
@@ -56,6 +63,7 @@ Exit status: 0 it followed, 1 it did not, 2 it could not be tried.`,
 		"The files of the first update; by default each text file gains an empty line")
 	flags.Var((*positive)(&config.Timeout), "timeout", "How long the program has to read an update")
 	flags.Var((*positive)(&config.StartTimeout), "start-timeout", "How long it has to open its first file")
+	flags.Var((*positive)(&config.Settle), "settle", "How long it needs after that to be ready for the first update")
 	format.register(flags, "output", "o", "The output's format", "text", "json")
 	// The flags that describe a node mean nothing here.
 	cmd.SetHelpFunc(func(cmd *cobra.Command, args []string) {

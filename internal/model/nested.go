@@ -48,13 +48,13 @@ func (c *Container) declaredNested(volumes []fact.Mount) (nested []fact.Nested) 
 		return nil
 	}
 	for _, outer := range volumes {
+		// Only an update can have removed a mount point.
+		if v := c.pod.Volumes[outer.Volume]; v == nil || outer.SubPath != "" || !v.SwappedAt.After(c.StartedAt) {
+			continue
+		}
 		for _, hint := range spec.Mounts {
-			// Under /var/run, which is usually a link, the spec and the kernel name a path differently.
 			inside, is := strings.CutPrefix(hint.Path, outer.Path+"/")
-			if !is && layout.Within(outer.Path, "/run") {
-				inside, is = strings.CutPrefix(hint.Path, "/var"+outer.Path+"/")
-			}
-			if is && outer.SubPath == "" && !c.coveredBetween(outer.Path, hint.Path) {
+			if is && !c.coveredBetween(outer.Path, hint.Path) {
 				point := path.Join(outer.Path, strings.TrimPrefix(inside, layout.DataLink+"/"))
 				nested = append(nested, fact.Nested{Path: point, Outer: outer.Path, Volume: hint.Volume})
 			}
@@ -66,6 +66,6 @@ func (c *Container) declaredNested(volumes []fact.Mount) (nested []fact.Nested) 
 // coveredBetween says whether the spec has a further mount on the way to a path. Its links could lead anywhere.
 func (c *Container) coveredBetween(outer, inner string) bool {
 	return slices.ContainsFunc(c.Spec().Mounts, func(m fact.MountHint) bool {
-		return m.Path != inner && layout.Within(inner, m.Path) && len(strings.TrimPrefix(m.Path, "/var")) > len(outer)
+		return m.Path != inner && layout.Within(inner, m.Path) && len(m.Path) > len(outer)
 	})
 }

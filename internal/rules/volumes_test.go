@@ -48,6 +48,8 @@ func TestANestedMountThatWentBeforeTheAgent(t *testing.T) {
 	declaring := func(present ...fact.Nested) func(scene) {
 		return func(s scene) {
 			s.c.Nested = present
+			s.Object("conf", "one", false, second)
+			s.swap(second)
 			s.pod.Declare(func(spec *fact.PodSpec) {
 				spec.Containers[0].Mounts = []fact.MountHint{
 					{

@@ -28,7 +28,9 @@ func newLaptop(t *testing.T) laptop {
 	t.Cleanup(func() { agenttest.Must(t, os.RemoveAll(dir)) })
 	agenttest.Must(t, os.Chmod(dir, 0o755))
 	sim.Command(t, "cp", agenttest.Binary(t), agenttest.App(t), agenttest.Build(t, "test/reloader"), dir)
-	for name, content := range map[string]string{"from/k": "{}", "added/k": "{}", "added/l": "{}", "junk": "\x00"} {
+	for name, content := range map[string]string{"from/k": "{}", "added/k": "{}", "added/l": "{}", "junk": "\x00",
+		"keystore/k": "{}", "keystore/store": "\x00",
+		"dies": "#!/bin/sh\nwhile sleep 1; do md5sum $1/k; done & exec ./absent"} {
 		agenttest.Must(t, os.MkdirAll(filepath.Dir(filepath.Join(dir, name)), 0o755))
 		agenttest.Must(t, os.WriteFile(filepath.Join(dir, name), []byte(content), 0o755))
 	}
@@ -138,6 +140,9 @@ func TestCheckSaysWhyItCannotPass(t *testing.T) {
 		{"-- absent {}", 2, "cannot run absent: executable file not found"},
 		{"-- ./junk {}", 2, "cannot run ./junk: exec format error"},
 		{"-- cat {}/k", 2, "cat exited with status 0 before the first update"},
+		{"-- ./dies {}", 2, "exited with status 127 before the first update"},
+		{"--from=keystore -- ./app --mode=read-all --file={}/k", 2, "it reads store, to which no line can be added"},
+		{"--to=added --timeout=1s -- ./app --mode=poll --file={}/k", 1, "it did not open the files that changed"},
 		{"-- sleep 60", 2, "the command has no {}"},
 		{"--to=absent -- cat {}", 2, "--to: open absent: no such file"},
 		{"--to=from -- cat {}", 2, "the same content"},

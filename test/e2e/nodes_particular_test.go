@@ -103,8 +103,11 @@ func (s *site) requireSandboxUnknown() {
 	s.Node.Apply(s.t, &nodev1.RuntimeClass{ObjectMeta: named("isolated"), Handler: "other"})
 	pod := configMapPod("sandboxed", app("poll"))
 	pod.Spec.RuntimeClassName = new("isolated")
-	s.place(pod)
-	requireContains(s.t, s.Exec(pod.Name, "dmesg"), "gVisor")
+	// runc's shim gets neither the output nor the exit of a container in the sandbox.
+	s.Apply(configMap(pod.Name, data{"key": "old"}))
+	s.Start(pod)
+	defer s.kubectl("delete", "pod", pod.Name, "--force", "--grace-period=0")
+	requireContains(s.t, s.Exec("toolbox", "cat /proc/[0-9]*/cmdline || :"), "runsc-sandbox")
 	s.Apply(configMap(pod.Name, data{"key": "new"}))
 	s.expect(0, "wait configmap/sandboxed --for=disk", "reached disk in 1 pod")
 	s.expect(3, "wait configmap/sandboxed", "cannot tell", "runs in a sandbox")

@@ -58,9 +58,17 @@ func install() error {
 	if err := unix.Prctl(unix.PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0); err != nil {
 		return fmt.Errorf("give up new privileges: %w", err)
 	}
-	listener, _, errno := unix.Syscall(unix.SYS_SECCOMP, unix.SECCOMP_SET_MODE_FILTER,
-		unix.SECCOMP_FILTER_FLAG_NEW_LISTENER,
-		uintptr(unsafe.Pointer(&unix.SockFprog{Len: uint16(len(program)), Filter: &program[0]})))
+	var listener uintptr
+	var errno unix.Errno
+	// From Linux 5.19, a signal need not interrupt a call while it is being looked at.
+	for _, flags := range []uintptr{unix.SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV, 0} {
+		listener, _, errno = unix.Syscall(unix.SYS_SECCOMP, unix.SECCOMP_SET_MODE_FILTER,
+			unix.SECCOMP_FILTER_FLAG_NEW_LISTENER|flags,
+			uintptr(unsafe.Pointer(&unix.SockFprog{Len: uint16(len(program)), Filter: &program[0]})))
+		if errno != unix.EINVAL {
+			break
+		}
+	}
 	if errno != 0 {
 		return fmt.Errorf("cannot see the command's opens, since the kernel refuses a seccomp listener (%w): "+
 			"it takes Linux 5.10, and no sandbox that has a listener of its own", errno)
@@ -95,7 +103,7 @@ func serve(listener int, look func(*call)) {
 			return
 		}
 		var c call
-		// Either fails if a signal has interrupted the call, which the process then makes again.
+		// Either fails if a signal has interrupted the call.
 		_, _, errno := unix.Syscall(unix.SYS_IOCTL, uintptr(listener), unix.SECCOMP_IOCTL_NOTIF_RECV,
 			uintptr(unsafe.Pointer(&c)))
 		if errno != 0 {

@@ -21,6 +21,7 @@ type Tree struct {
 	fs     proc.FS
 	first  int
 	status *unix.WaitStatus
+	forked bool
 }
 
 // Start runs a command through launcher, which are the arguments that make this program call Launch.
@@ -81,20 +82,29 @@ func awaitExec(link int, calls *Calls) error {
 	}
 }
 
-// Ended reaps what has exited. If nothing is left, it says how the command ended, and otherwise "".
-func (t *Tree) Ended() string {
+// Ended says how the command ended, or is "". With mayFork, a first process that has exited
+// with status 0 and left others behind is taken to have become a daemon.
+func (t *Tree) Ended(mayFork bool) string {
+	empty := t.reap()
+	t.forked = t.forked || mayFork && t.status != nil && *t.status == 0
+	switch {
+	case t.status == nil || t.forked && !empty:
+		return ""
+	case t.status.Signaled():
+		return "was killed by " + unix.SignalName(t.status.Signal())
+	default:
+		return fmt.Sprint("exited with status ", t.status.ExitStatus())
+	}
+}
+
+func (t *Tree) reap() (empty bool) {
 	for {
 		var status unix.WaitStatus
 		pid, err := unix.Wait4(-1, &status, unix.WNOHANG, nil)
-		switch {
-		case pid == t.first:
+		if pid <= 0 {
+			return errors.Is(err, unix.ECHILD)
+		} else if pid == t.first {
 			t.status = &status
-		case errors.Is(err, unix.ECHILD) && t.status.Signaled():
-			return "was killed by " + unix.SignalName(t.status.Signal())
-		case errors.Is(err, unix.ECHILD):
-			return fmt.Sprint("exited with status ", t.status.ExitStatus())
-		case pid <= 0:
-			return ""
 		}
 	}
 }
@@ -102,7 +112,7 @@ func (t *Tree) Ended() string {
 // Stop ends every process of the tree.
 func (t *Tree) Stop() {
 	t.signal(unix.SIGTERM)
-	for began := time.Now(); t.Ended() == ""; time.Sleep(20 * time.Millisecond) {
+	for began := time.Now(); !t.reap(); time.Sleep(20 * time.Millisecond) {
 		if time.Since(began) > stopGrace {
 			t.signal(unix.SIGKILL)
 		}
