@@ -193,7 +193,10 @@ func secretsOnTheDefaults(k *kubectlPlugin) func() {
 		k.kubectl("rollout", "restart", "deployment/worker")
 		outputs = append(outputs, k.expect(0, "wait secret/variables --timeout=90s", "reached read in 1 pod"))
 
-		for _, command := range []string{"audit", "certs", "status secret/missed", "status pod/deaf", "wait secret/missed --timeout=0"} {
+		for _, command := range []string{
+			"audit", "certs", "status secret/missed", "status pod/deaf", "status deployment/worker",
+			"wait secret/missed --timeout=0",
+		} {
 			for _, format := range []string{"table", "json"} {
 				_, out := k.run(command + " -o " + format)
 				outputs = append(outputs, out)
@@ -207,7 +210,9 @@ func secretsOnTheDefaults(k *kubectlPlugin) func() {
 func (k *kubectlPlugin) requireNoValue(values, outputs []string) {
 	k.t.Helper()
 	pages := []string{":9753/metrics"}
-	for _, route := range []string{api.FindingsPath, api.VolumesPath, api.DeliveriesPath, api.CertificatesPath} {
+	for _, route := range []string{
+		api.FindingsPath, api.VolumesPath, api.DeliveriesPath, api.CertificatesPath, api.HistoryPath,
+	} {
 		pages = append(pages, ":9754"+route)
 	}
 	for _, page := range pages {
