@@ -160,13 +160,14 @@ func (a *Agent) openOutputs(ctx context.Context) (err error) {
 func (a *Agent) openSources(procfs proc.FS) (err error) {
 	if a.REST != nil {
 		a.kube, err = kube.New(kube.Config{
-			REST:      a.REST,
-			Node:      a.Node,
-			Watching:  fact.Watching{ConfigMaps: !a.SkipConfigMaps, Secrets: a.CompareSecrets},
-			Key:       a.key,
-			Clock:     a.clock,
-			Log:       a.Log,
-			Requested: func(verb, resource, code string) { a.Metrics.APIRequests.WithLabelValues(verb, resource, code).Inc() },
+			REST:        a.REST,
+			Node:        a.Node,
+			Watching:    fact.Watching{ConfigMaps: !a.SkipConfigMaps, Secrets: a.CompareSecrets},
+			Key:         a.key,
+			Clock:       a.clock,
+			Log:         a.Log,
+			MemoryLimit: a.MemoryLimit,
+			Requested:   func(verb, resource, code string) { a.Metrics.APIRequests.WithLabelValues(verb, resource, code).Inc() },
 		})
 		if err != nil {
 			return err

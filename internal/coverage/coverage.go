@@ -42,7 +42,7 @@ type Gap struct {
 type Ledger struct {
 	// Node holds the gaps that concern every container.
 	Node []Gap `json:"node"`
-	// Containers holds each container's own, by its ID.
+	// Containers holds each container's own, by its ID. A pod's UID holds those that outlast its containers.
 	Containers map[string][]Gap `json:"containers,omitempty"`
 	// Strangers holds the gaps of containers that were unknown and are no longer told apart.
 	Strangers []Gap `json:"strangers,omitempty"`
@@ -97,6 +97,14 @@ func (l *Ledger) Admit(container string, startedAt time.Time) {
 			l.Containers[container] = add(l.Containers[container], gap)
 		}
 	}
+}
+
+// Move gives one container's gaps to another.
+func (l *Ledger) Move(from, to string) {
+	for _, gap := range l.Containers[from] {
+		l.Containers[to] = add(l.Containers[to], gap)
+	}
+	l.Forget(from)
 }
 
 // Forget drops the gaps of a container that has ended.

@@ -29,7 +29,17 @@ func (u *Use) initContainer() *fact.ContainerSpec {
 
 // ranUnseen says whether the agent missed what an init container wrote.
 func (u *Use) ranUnseen(init *fact.ContainerSpec) (coverage.Gap, bool) {
-	return u.Node.Coverage.Missed(fact.Copies, init.ID, u.podStart(), u.Container.StartedAt)
+	for _, owner := range []string{u.Pod.UID, init.ID} {
+		if gap, missed := u.Node.Coverage.Missed(
+			fact.Opens|fact.Copies,
+			owner,
+			u.podStart(),
+			u.Container.StartedAt,
+		); missed {
+			return gap, true
+		}
+	}
+	return coverage.Gap{}, false
 }
 
 // onlyInitMounts says whether no lasting container of the pod has the volume.

@@ -14,7 +14,7 @@ import (
 // offers. They count for one answer, and never make or clear a finding.
 
 func (j Judge) wantsDigests(ref fact.Ref) bool {
-	return !j.Node.Watching().Covers(ref) &&
+	return !j.Node.Cluster.Watches(ref) &&
 		(ref.Kind == fact.ConfigMap || ref.Kind == fact.Secret && j.Node.TakesDigests)
 }
 

@@ -144,7 +144,7 @@ func (u *Use) judgeSuspects(key string, r *Reading) Hop {
 		r.Lags = append(r.Lags, lag)
 		return Hop{}
 	}
-	if len(r.Holders)+len(r.Lags) == 0 && u.renewedUnseen(key) {
+	if len(r.Holders)+len(r.Lags) == 0 && gap.Cause != coverage.Lost && u.renewedUnseen(key) {
 		r.Lags = append(r.Lags, u.presume(key, api.NotOpened, p))
 		return Hop{}
 	}

@@ -188,3 +188,12 @@ func TestAConfigMapBesideASecretIsAwaited(t *testing.T) {
 		t.Errorf("got %s, and after the swap %s", before, disk())
 	}
 }
+
+func TestDigestsStandInForAnObjectWithoutRoom(t *testing.T) {
+	onDisk := files{"password": "one"}
+	s := newSecretPod(onDisk, asItIs, func(config *model.Config) { config.CompareSecrets = true })
+	s.Send(fact.WatchState{Resource: fact.Objects, Ref: secretRef, Problem: "no room", Refused: true})
+	if same, other := s.disk(onDisk), s.disk(files{"password": "two"}); same != api.OK || other != api.Pending {
+		t.Errorf("got %s for the same bytes, and %s for others", same, other)
+	}
+}

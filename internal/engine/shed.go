@@ -6,6 +6,7 @@ import (
 
 	"github.com/mountsight/mountsight/internal/finding"
 	"github.com/mountsight/mountsight/internal/model"
+	"github.com/mountsight/mountsight/pkg/api"
 )
 
 const (
@@ -23,8 +24,9 @@ func (e *Engine) Shed(bytes int) (shed []model.Costed) {
 		if bytes <= 0 || pod.Bytes < leastShed {
 			break
 		}
+		e.kept = slices.DeleteFunc(e.kept, func(f finding.Finding) bool { return f.PodUID == pod.UID })
 		for _, f := range e.Findings.Open {
-			if f.PodUID == pod.UID && f.ContainerID != "" {
+			if f.PodUID == pod.UID && hopOf(f.Reason) != "" {
 				f.Unconfirmed, f.Hold, f.Recheck = true, 0, time.Time{}
 				e.kept = append(e.kept, f)
 			}
@@ -51,11 +53,35 @@ func (e *Engine) Resume(bytes int) *model.Pod {
 	return nil
 }
 
-// keptFindings last as long as their pod is shed and their container runs.
+// keptFindings are those that shed pods had, until there is evidence again.
 func (e *Engine) keptFindings() []finding.Finding {
-	e.kept = slices.DeleteFunc(e.kept, func(f finding.Finding) bool {
-		pod := e.Model.Pods[f.PodUID]
-		return pod == nil || !pod.IsShed() || pod.Containers[f.ContainerID] == nil
-	})
+	e.kept = slices.DeleteFunc(
+		e.kept,
+		func(f finding.Finding) bool { return !stillUnsettled(e.Model.Pods[f.PodUID], f) },
+	)
 	return e.kept
+}
+
+func stillUnsettled(pod *model.Pod, f finding.Finding) bool {
+	switch {
+	case pod == nil || f.ContainerID != "" && pod.Containers[f.ContainerID] == nil:
+		return false
+	case f.Severity != api.Info && pod.Accepts(f.Reason, f.Cause, f.Volume):
+		return false
+	case pod.IsShed() || !pod.SeenAt.After(pod.ResumedAt):
+		return true
+	default:
+		// A scan finds the other faults again. What a process has read shows only when it next reads.
+		return hopOf(f.Reason) == api.HopRead && f.ContainerID != "" &&
+			!pod.Containers[f.ContainerID].HasOpened(f.Volume, f.Key)
+	}
+}
+
+func hopOf(reason api.Reason) api.HopName {
+	for _, entry := range api.Catalogue() {
+		if entry.Reason == reason {
+			return entry.Hop
+		}
+	}
+	return ""
 }

@@ -1,7 +1,6 @@
 package engine_test
 
 import (
-	"fmt"
 	"strings"
 	"testing"
 	"time"
@@ -12,19 +11,12 @@ import (
 
 func TestAShedPodKeepsItsFindingAndNeverPasses(t *testing.T) {
 	w := enginetest.New()
-	files := func(value string) enginetest.Files {
-		all := enginetest.Files{"k": value}
-		for i := range 3000 {
-			all[fmt.Sprint("key", i)] = "same"
-		}
-		return all
-	}
 	pod := w.AddPod("big")
-	v := pod.AddVolume("config", files("one"))
+	v := pod.AddVolume("config", manyFiles("one"))
 	app := pod.Start("app")
 	app.Read(v, "k")
 	w.Wait(time.Second)
-	v.Write(files("two"))
+	v.Write(manyFiles("two"))
 	w.Wait(6 * time.Minute)
 	expect := func(when string, state api.State, finding bool) {
 		t.Helper()
@@ -42,9 +34,10 @@ func TestAShedPodKeepsItsFindingAndNeverPasses(t *testing.T) {
 	if w.Engine.Resume(1) != nil || w.Engine.Resume(1<<30) == nil {
 		t.Fatal("want it resumed once there is room, and not before")
 	}
-	expect("resumed", api.Unknown, false)
+	expect("resumed", api.Unknown, true)
 	app.Read(v, "k")
-	v.Write(files("three"))
+	expect("read again", api.Unknown, false)
+	v.Write(manyFiles("three"))
 	app.Read(v, "k")
 	w.Wait(time.Second)
 	if d := w.Snapshot().Deliveries[0]; len(d.Readers) != 1 || !d.Readers[0].Current {

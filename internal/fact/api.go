@@ -1,6 +1,7 @@
 package fact
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -18,6 +19,12 @@ const (
 	ConfigMap = "configmap"
 	Secret    = "secret"
 )
+
+// Compare orders references by namespace, kind and name.
+func (r Ref) Compare(other Ref) int {
+	return cmp.Or(cmp.Compare(r.Namespace, other.Namespace), cmp.Compare(r.Kind, other.Kind),
+		cmp.Compare(r.Name, other.Name))
+}
 
 // String is the form that findings use, "configmap/NAME".
 func (r Ref) String() string { return r.Kind + "/" + r.Name }
@@ -107,7 +114,7 @@ func (w Watching) Covers(ref Ref) bool {
 func (p *PodSpec) Watched(watching Watching) []Ref {
 	var refs []Ref
 	add := func(ref Ref) {
-		if !p.Finished && ref.Name != "" && watching.Covers(ref) && !slices.Contains(refs, ref) {
+		if !p.Finished && ref.Name != "" && watching.Covers(ref) {
 			refs = append(refs, ref)
 		}
 	}
@@ -121,7 +128,8 @@ func (p *PodSpec) Watched(watching Watching) []Ref {
 			add(env.Ref)
 		}
 	}
-	return refs
+	slices.SortFunc(refs, Ref.Compare)
+	return slices.Compact(refs)
 }
 
 // PodSpecs replaces, or with Listed unset updates, the node's pods.
@@ -162,6 +170,8 @@ type WatchState struct {
 	Resource Resource
 	Ref      Ref
 	Problem  string
+	// Refused is set if the problem is that the agent has no room for the object.
+	Refused bool
 }
 
 // Namespace is the ignore annotation of a namespace that has pods on the node.

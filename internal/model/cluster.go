@@ -45,6 +45,8 @@ type Object struct {
 	*fact.Object
 	Problem string
 	Since   time.Time
+	// Refused is set while the agent has no room to watch it.
+	Refused bool
 	// Existed is set if it has been seen at all.
 	Existed bool
 
@@ -86,6 +88,8 @@ func (c *Cluster) Uncompared(ref fact.Ref) string {
 		return "not compared: the pod has finished"
 	case o.Object == nil && o.Problem == "":
 		return "not compared yet: " + ref.String() + " is being fetched"
+	case o.Refused:
+		return "not compared: the agent was sent no digests of " + ref.String() + ", and does not watch it: " + o.Problem
 	case o.Problem != "":
 		return "not compared: the API watch on " + ref.String() + " is down: " + o.Problem
 	default:
@@ -102,7 +106,7 @@ func (n *Node) applyAPI(f fact.Fact) {
 	case fact.Namespace:
 		n.Cluster.Namespaces[f.Name] = f.Ignore
 	case fact.WatchState:
-		n.Cluster.applyWatchState(f, n.Now)
+		n.applyWatchState(f)
 	case fact.MountErrors:
 		if pod := n.Pods[f.Pod]; pod != nil {
 			for name, v := range pod.Volumes {
@@ -157,30 +161,48 @@ func (n *Node) applyObject(version *fact.Object) {
 	if o.Object != nil {
 		o.earlier = append(o.earlier[max(0, len(o.earlier)+1-maxVersions):], o.Object)
 	}
-	for len(o.earlier) > 1 && n.Now.Sub(o.earlier[1].At) > keepVersion {
-		o.earlier = slices.Delete(o.earlier, 0, 1)
-	}
 	o.Object, o.files, o.Existed = version, nil, o.Existed || version.UID != ""
+	n.recompareUsers(o, version.Live)
+}
+
+func (n *Node) recompareUsers(o *Object, live bool) {
 	for _, dir := range o.users {
 		if pod := n.Pods[dir]; pod != nil {
-			pod.recompare(version.Live)
+			pod.recompare(live)
 		}
 	}
 }
 
-func (c *Cluster) applyWatchState(state fact.WatchState, now time.Time) {
+func (c *Cluster) expireVersions(now time.Time) {
+	for _, o := range c.Objects {
+		for len(o.earlier) > 1 && now.Sub(o.earlier[1].At) > keepVersion {
+			o.earlier = slices.Delete(o.earlier, 0, 1)
+		}
+	}
+}
+
+func (n *Node) applyWatchState(state fact.WatchState) {
 	set := func(problem *string, since *time.Time) {
 		if state.Problem == "" && (*problem != "" || since.IsZero()) {
-			*since = now
+			*since = n.Now
 		}
 		*problem = state.Problem
 	}
-	switch o := c.Objects[state.Ref]; {
+	switch o := n.Cluster.Objects[state.Ref]; {
 	case state.Resource == fact.Pods:
-		set(&c.Problem, &c.Since)
+		set(&n.Cluster.Problem, &n.Cluster.Since)
 	case state.Resource == fact.Objects && o != nil:
 		set(&o.Problem, &o.Since)
+		if o.Refused = state.Refused; o.Refused && o.Object != nil {
+			o.Object, o.earlier, o.files = nil, nil, nil
+			n.recompareUsers(o, false)
+		}
 	}
+}
+
+// Watches says whether the agent means to watch an object.
+func (c *Cluster) Watches(ref fact.Ref) bool {
+	return c.watching.Covers(ref) && (c.Objects[ref] == nil || !c.Objects[ref].Refused)
 }
 
 // LostKeys says whether a recent version had a key that the latest lacks.

@@ -90,6 +90,18 @@ func (p *Pod) specOf(id, name string) *fact.ContainerSpec {
 	return nil
 }
 
+// HasOpened says whether one of its processes holds a key of a volume, or with "" any, or a copy.
+func (c *Container) HasOpened(volume, key string) bool {
+	if use := c.Uses[volume]; use != nil {
+		for _, reader := range use.Readers {
+			if reader.Reads[key] != nil || key == "" && len(reader.Reads) > 0 {
+				return true
+			}
+		}
+	}
+	return c.CopyReaders.count() > 0
+}
+
 func (c *Container) use(v *Volume) *Use {
 	if c.Uses[v.Name] == nil {
 		put(&c.Uses, v.Name, &Use{})

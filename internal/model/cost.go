@@ -6,7 +6,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/mountsight/mountsight/internal/coverage"
 	"github.com/mountsight/mountsight/internal/fact"
 )
 
@@ -21,9 +20,17 @@ const (
 
 // Cost estimates the memory that a pod would take if it shared nothing. The work of
 // scanning, judging or saving it is in proportion.
-func (p *Pod) Cost() int { return p.cost(nil) }
+func (p *Pod) Cost() int {
+	bytes := p.cost(nil)
+	for _, c := range p.Containers {
+		for _, keys := range c.Env {
+			bytes += len(keys) * fileCost
+		}
+	}
+	return bytes
+}
 
-// cost divides a shared table among those that have it, if sharers counts them.
+// cost covers what shedding frees. It divides a shared table among those that have it, if sharers counts them.
 func (p *Pod) cost(sharers map[*fact.SharedFiles]int) (bytes int) {
 	content := func(c *fact.Content) {
 		if c != nil {
@@ -118,9 +125,7 @@ func (p *Pod) Shed() {
 
 // Resume follows a shed pod again, as if the agent had never seen it.
 func (p *Pod) Resume() {
-	p.ShedAt = time.Time{}
-	for id := range p.Containers {
-		p.env.Coverage.Lose(id, coverage.Gap{To: p.env.Now, Streams: fact.AllStreams, Cause: coverage.Lost})
-	}
+	p.ShedAt, p.ResumedAt = time.Time{}, p.env.Now
+	p.loseAll()
 	p.env.WantLook(p.UID)
 }

@@ -6,6 +6,7 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/mountsight/mountsight/internal/digest"
 	"github.com/mountsight/mountsight/internal/fact"
 )
 
@@ -34,12 +35,25 @@ func (c *Container) noteEnvironment() {
 				version = older
 			}
 		}
-		put(&c.Env, name, version.Keys)
+		put(&c.Env, name, takenKeys(spec, version))
 		if c.startedAfter(version) || c.StartedAfterWrite(version) {
 			put(&c.EnvWitnessed, name, true)
 		}
 		c.pod.env.Revision++
 	}
+}
+
+// takenKeys leaves out the keys of an object that are no variables of the container.
+func takenKeys(spec *fact.ContainerSpec, version *fact.Object) map[string]digest.Sum {
+	taken := map[string]digest.Sum{}
+	for _, source := range spec.Env {
+		if sum, exists := version.Keys[source.Key]; source.Ref == version.Ref && source.Key == "" {
+			return version.Keys
+		} else if source.Ref == version.Ref && exists {
+			taken[source.Key] = sum
+		}
+	}
+	return taken
 }
 
 // startedAfter says whether the kubelet must have had this version when it made the container.

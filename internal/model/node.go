@@ -93,7 +93,8 @@ func (n *Node) Expire() {
 	for _, lost := range n.early.expire(n.Now) {
 		n.applyLoss(lost)
 	}
-	n.Coverage.Expire(n.Now, func(id string) bool { return n.containers[id] != nil })
+	n.expireGaps()
+	n.Cluster.expireVersions(n.Now)
 	for _, pod := range n.Pods {
 		pod.recountOpens()
 		pod.expireEnds()
@@ -182,12 +183,15 @@ func (n *Node) applyPodScan(scan *fact.PodScan) {
 	} else {
 		pod.applyScan(scan)
 	}
-	for id := range before {
+	for id, c := range before {
 		if pod.Containers[id] == nil {
 			delete(n.containers, id)
-			n.Coverage.Forget(id)
+			c.dropGaps()
 			n.Revision++
 		}
+	}
+	if scan.Gone {
+		n.Coverage.Forget(scan.UID)
 	}
 	for i := range scan.Containers {
 		c := pod.Containers[scan.Containers[i].ID]

@@ -48,6 +48,8 @@ type Pod struct {
 	// ShedAt is set while the pod is shed, and ShedCost is what it cost then.
 	ShedAt   time.Time `json:"-"`
 	ShedCost int       `json:"-"`
+	// ResumedAt is when it last ceased to be.
+	ResumedAt time.Time `json:"-"`
 
 	env      *Env
 	workload string
@@ -190,6 +192,7 @@ func (p *Pod) applyContainers(scan *fact.PodScan) {
 		if c == nil || c.First != found.First {
 			c = &Container{pod: p, ID: found.ID, First: found.First, StartedAt: found.StartedAt}
 			p.env.Coverage.Admit(c.ID, c.StartedAt)
+			p.env.Coverage.Admit(p.UID, c.StartedAt)
 			p.env.Revision++
 		}
 		p.Containers[c.ID] = c

@@ -111,6 +111,7 @@ func (w *World) Restart(data []byte, sameBoot bool) error {
 		}
 		w.Engine.Restore(saved.State, sameBoot)
 	}
+	w.Engine.Update() // the agent runs its rules before its first scan
 	if w.Node.API {
 		w.Deliver(fact.WatchState{Resource: fact.Pods})
 		for _, f := range w.published {

@@ -65,6 +65,8 @@ type Config struct {
 	Key      digest.Key
 	Clock    *clock.Clock
 	Log      *slog.Logger
+	// MemoryLimit is the agent's, in bytes, and 0 for none.
+	MemoryLimit int64
 	// Requested is told of each HTTP request. Its code is "error" if there was no answer.
 	Requested func(verb, resource, code string)
 }

@@ -22,7 +22,7 @@ const (
 	// renewal is how long a watch that has ended may take to be replaced before that is a problem.
 	renewal = 3 * time.Second
 	// A missing permission is no passing fault, and thousands of nodes ask. This comes on top of the reflector's pauses.
-	longestForbiddenPause = 4 * time.Minute
+	longestPause = 4 * time.Minute
 )
 
 // feed is one list and watch.
@@ -88,7 +88,7 @@ func (c *Client) request(f feed, options metav1.ListOptions) *rest.Request {
 
 func (f *follower) list(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
 	options.Limit = 0 // a limit would send the request past the API server's cache
-	list, err := f.request(f.feed, options).Timeout(listTimeout).Do(ctx).Get()
+	list, err := f.request(f.feed, options).MaxRetries(0).Timeout(listTimeout).Do(ctx).Get()
 	return list, f.note(ctx, "list", err)
 }
 
@@ -99,7 +99,7 @@ func (f *follower) watch(ctx context.Context, options metav1.ListOptions) (watch
 	// The server should end it sooner, but a connection can die unnoticed.
 	watching, cancel := context.WithTimeout(ctx, 2*watchTimeout+listTimeout)
 	unanswered := time.AfterFunc(listTimeout, cancel)
-	watcher, err := f.request(f.feed, options).Watch(watching)
+	watcher, err := f.request(f.feed, options).MaxRetries(0).Watch(watching)
 	unanswered.Stop()
 	// client-go answers a broken connection with a stand-in that is already closed.
 	if _, open := watcher.(*watch.StreamWatcher); err == nil && !open {
@@ -115,20 +115,23 @@ func (f *follower) watch(ctx context.Context, options metav1.ListOptions) (watch
 	return ending{watcher, func() { cancel(); f.awaitRenewal() }}, nil
 }
 
-// note reports a failed request, and holds up one that was forbidden.
+// note reports a failed request, and holds up the next if it was forbidden or told to wait.
+// client-go's own retries would run into the request's timeout, and the reflector would then list again.
 func (f *follower) note(ctx context.Context, verb string, err error) error {
 	if err == nil || ctx.Err() != nil {
 		return err
 	}
 	f.stopRenewal()
 	f.set(f.explain(verb, f.resource, err))
+	seconds, _ := apierrors.SuggestsClientDelay(err)
+	pause := min(time.Duration(seconds)*time.Second, longestPause)
 	if apierrors.IsForbidden(err) {
-		pause := f.forbiddenPause
-		f.forbiddenPause = min(2*pause+time.Second/2, longestForbiddenPause)
-		select {
-		case <-ctx.Done():
-		case <-time.After(pause/2 + rand.N(pause+1)):
-		}
+		pause = f.forbiddenPause/2 + rand.N(f.forbiddenPause+1)
+		f.forbiddenPause = min(2*f.forbiddenPause+time.Second/2, longestPause)
+	}
+	select {
+	case <-ctx.Done():
+	case <-time.After(pause):
 	}
 	return err
 }

@@ -6,6 +6,7 @@ import (
 	"log/slog"
 	"net/http"
 	"net/http/httptest"
+	"strings"
 	"testing"
 	"time"
 
@@ -38,7 +39,12 @@ func TestAnOverloadedServerIsLeftAlone(t *testing.T) {
 	ctx, stop := context.WithCancel(t.Context())
 	defer stop()
 	f := single(func(runtime.Object, bool) {})
-	f.client, f.resource, f.state = c.core, "configmaps", func(string) {}
+	problems := make(chan string, 8)
+	f.client, f.resource, f.state = c.core, "configmaps", func(problem string) {
+		if problem != "" && !strings.Contains(problem, "has ended") {
+			problems <- problem
+		}
+	}
 	go c.follow(ctx, f)
 
 	expect := func(verb, version string) time.Time {
@@ -58,6 +64,15 @@ func TestAnOverloadedServerIsLeftAlone(t *testing.T) {
 	answers <- func(w http.ResponseWriter) {
 		w.Header().Set("Retry-After", "2")
 		w.WriteHeader(http.StatusTooManyRequests)
+	}
+	// The refusal reaches us, so no retry of client-go's can outlast the request's timeout.
+	select {
+	case problem := <-problems:
+		if !strings.Contains(problem, "many requests") {
+			t.Errorf("the problem is %q", problem)
+		}
+	case got := <-calls:
+		t.Fatalf("got %+v before the refusal was reported", got)
 	}
 	if waited := expect("watch", "6").Sub(refusedAt); waited < 2*time.Second {
 		t.Errorf("it asked again after %v", waited)
