@@ -173,7 +173,8 @@ __noinline int on_path(u32 slot_and_op, int dirfd, u64 path, u64 target, long re
 	if (e->text[0] == '/' && result == 0)
 		layout_changes++;
 	// A volume can have thousands of keys. Scans find what these calls did, so they give way to all others.
-	if (for_one_key && bpf_ringbuf_query(&events, BPF_RB_AVAIL_DATA) > RING_BYTES / 8)
+	// A few still pass, to show that the kubelet is at work.
+	if (for_one_key && bpf_ringbuf_query(&events, BPF_RB_AVAIL_DATA) > RING_BYTES / 8 && bpf_get_prandom_u32() % 64)
 		return 1;
 	if (identify(e) && e->header.pid != agent_pid)
 		submit_call(slot, op == OP_RENAME || (result < 0 && op != OP_RMDIR));

@@ -22,6 +22,8 @@ type lossCounts struct {
 	node         [bpfClassCLASS_COUNT]uint64
 	inContainers uint64
 	skipped      map[string]uint64
+	// spared counts the opens that a spare took, and surplus the latest of them that no skip accounts for.
+	spared, surplus uint64
 }
 
 // status says whether the ring is empty, and what has been lost since the last call.
@@ -80,25 +82,33 @@ func (t *Tracer) nodeLoss() (lost fact.Lost) {
 			lost.Streams |= stream
 		}
 	}
-	// Whose calls these were cannot be known.
+	// Whose calls these were cannot be known. Those of other programs are nearly all of no concern.
 	for name, skipped := range t.unhandled() {
-		if skipped > t.counts.skipped[name] {
-			lost.Count += skipped - t.counts.skipped[name]
-			lost.Streams |= streamsOf(name)
-			t.counts.skipped[name] = skipped
+		if streams := streamsOf(name); skipped > 0 && streams != 0 {
+			lost.Count += skipped
+			lost.Streams |= streams
 		}
 	}
 	return lost
 }
 
-// unhandled counts, by program, the calls that the kernel skipped because the program
+// unhandled counts, by program, the calls that the kernel has newly skipped because the program
 // was already running on the CPU, less those that a spare took. Opens count together.
 func (t *Tracer) unhandled() map[string]uint64 {
-	skipped := t.skipped()
-	var spared uint64
-	if err := t.collection.Variables[bpfVarSpared].Get(&spared); err == nil {
-		skipped[bpfProgExitOpenat] -= min(spared, skipped[bpfProgExitOpenat])
+	skipped, spared := map[string]uint64{}, t.counts.spared
+	for name, total := range t.skipped() {
+		skipped[name] = total - min(total, t.counts.skipped[name])
+		t.counts.skipped[name] += skipped[name]
 	}
+	if err := t.collection.Variables[bpfVarSpared].Get(&t.counts.spared); err != nil {
+		return skipped
+	}
+	spared = t.counts.spared - spared
+	credit := spared + t.counts.surplus
+	taken := min(credit, skipped[bpfProgExitOpenat])
+	skipped[bpfProgExitOpenat] -= taken
+	// The skip of a call that was spared just now is counted next time. An older surplus would hide a loss.
+	t.counts.surplus = min(credit-taken, spared)
 	return skipped
 }
 
