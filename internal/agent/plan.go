@@ -53,6 +53,8 @@ type plan struct {
 	routinePods       []string
 	busy, onlyRoutine bool
 	busySince         time.Time
+	// hurried is set if the job is for pods of the first list.
+	hurried bool
 	// unseen has the pods of the first list that have not had a look; it is nil before that list.
 	unseen map[string]bool
 }
@@ -125,6 +127,7 @@ func (p *plan) next(n *model.Node) (inspect.Job, bool) {
 	}
 	job := p.job
 	job.Hurry = !p.listedAll()
+	p.hurried = job.Hurry && p.unseen != nil
 
 	due := p.due(n)
 	for _, uid := range due {
@@ -187,6 +190,10 @@ func (p *plan) finish(n *model.Node, r result) bool {
 				for uid := range n.Pods {
 					p.unseen[uid] = true
 				}
+			}
+		case fact.PutOff:
+			if p.look(f.Pod, n.Now); p.hurried {
+				p.unseen[f.Pod] = true
 			}
 		case *fact.PodScan:
 			rest := min(dutyCycle*f.Took, time.Second)

@@ -300,6 +300,9 @@ func IsDenial(unread string) bool { return strings.Contains(unread, fs.ErrPermis
 // Touched names pods whose processes or mounts have changed.
 type Touched struct{ Pods []string }
 
+// PutOff names a pod that a job had no room for.
+type PutOff struct{ Pod string }
+
 // Space is the state of a volume's filesystem after a write was abandoned.
 type Space struct {
 	Pod, Volume string
@@ -374,6 +377,9 @@ func (NodeScan) Source() Source { return Scan }
 
 // Source implements Fact.
 func (Touched) Source() Source { return Scan }
+
+// Source implements Fact.
+func (PutOff) Source() Source { return Scan }
 
 // Source implements Fact.
 func (Space) Source() Source { return Scan }

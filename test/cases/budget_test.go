@@ -179,3 +179,17 @@ func TestFullStateDirectory(t *testing.T) {
 	agenttest.Must(t, os.Remove(filler))
 	n.waitSaved(t, state)
 }
+
+// One job of the first scan has room for ten of these.
+func TestLargePodsAreAllSeenBeforeReady(t *testing.T) {
+	t.Parallel()
+	n := newNode(t)
+	const pods = 14
+	for range pods {
+		n.scene(t).volume(sim.Secret, sim.ManyFiles(4000, "one", ""))
+	}
+	n.startWith(t, n.runConfig())
+	if got := n.agent.Metric(t, "mountsight_tracked", "kind=volumes"); got != pods {
+		t.Errorf("it was ready with %v of %d volumes", got, pods)
+	}
+}

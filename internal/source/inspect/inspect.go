@@ -216,14 +216,27 @@ func (in *Inspector) kubelet(name string, pid int) fact.Kubelet {
 	return fact.Kubelet{At: in.Clock.Now(), Running: running(pid) || slices.ContainsFunc(in.Proc.Find(name), running)}
 }
 
+// maxNewFiles bounds the files of new pods that one job brings in, before the agent can weigh their cost.
+const maxNewFiles = 2 * maxPodFiles
+
 // lookAt leaves out a pod whose directory exists and cannot be listed.
 func (in *Inspector) lookAt(queries []fact.PodQuery, hurry bool) (facts []fact.Fact) {
 	looks, scans := make([]*podLook, len(queries)), make([]*fact.PodScan, len(queries))
+	var newFiles atomic.Int64
 	spread.Each(len(queries), hurry, func(i int) {
+		isNew := in.memory[queries[i].UID] == nil
+		if isNew && newFiles.Load() >= maxNewFiles {
+			return
+		}
 		looks[i] = in.newLook(queries[i])
-		scans[i] = looks[i].scan()
+		if scans[i] = looks[i].scan(); isNew {
+			newFiles.Add(int64(looks[i].files))
+		}
 	})
 	for i, scan := range scans {
+		if looks[i] == nil {
+			facts = append(facts, fact.PutOff{Pod: queries[i].UID})
+		}
 		if scan == nil {
 			continue
 		}
