@@ -89,6 +89,7 @@ func playHistory(seed uint64, claims map[string]int) error {
 
 	c, swaps := pod.Start("app"), 0
 	var history []string
+	restartedAfterSwap := false
 	for range 5 + random.IntN(25) {
 		key := []string{"a", "b"}[random.IntN(2)]
 		action := []string{"swap", "swap", "read", "read", "read", "watch", "unwatch", "watch directory", "restart", "look", "look", "wait"}[random.IntN(12)]
@@ -107,7 +108,7 @@ func playHistory(seed uint64, claims map[string]int) error {
 			c.Unwatch()
 		case "restart":
 			c.Stop()
-			c = pod.Start("app")
+			c, restartedAfterSwap = pod.Start("app"), swaps > 0
 		case "look":
 			w.Look()
 		case "wait":
@@ -123,13 +124,15 @@ func playHistory(seed uint64, claims map[string]int) error {
 	if intact := ch.drop == 0 && !ch.reorder; w.Swaps > swaps || intact && w.Swaps != swaps {
 		return fmt.Errorf("counted %d swaps of %d", w.Swaps, swaps)
 	}
-	if err := checkClaims(w, v, c, claims); err != nil {
+	if err := checkClaims(w, v, c, restartedAfterSwap, claims); err != nil {
 		return fmt.Errorf("%w, after: %s", err, strings.Join(history, ", "))
 	}
 	return nil
 }
 
-func checkClaims(w *enginetest.World, v *enginetest.Volume, c *enginetest.Container, claims map[string]int) error {
+func checkClaims(
+	w *enginetest.World, v *enginetest.Volume, c *enginetest.Container, restartedAfterSwap bool, claims map[string]int,
+) error {
 	snapshot := w.Snapshot()
 	if got := snapshot.Volumes[0].Generation; got != v.Content.Generation {
 		return fmt.Errorf("generation %s, not %s", got, v.Content.Generation)
@@ -148,7 +151,12 @@ func checkClaims(w *enginetest.World, v *enginetest.Volume, c *enginetest.Contai
 	for _, f := range snapshot.Findings {
 		claims[string(f.Reason)]++
 		deaf := c.LostWatch && len(c.Watches) == 0
-		if f.Reason != api.ReloadMissed && (f.Reason != api.WatchLost || f.Severity != api.Info && !deaf) {
+		possible := map[api.Reason]bool{
+			api.ReloadMissed:      true,
+			api.WatchLost:         f.Severity == api.Info || deaf,
+			api.RestartedOnUpdate: restartedAfterSwap,
+		}
+		if !possible[f.Reason] {
 			return fmt.Errorf("false %s: %s", f.Reason, f.Message)
 		}
 	}

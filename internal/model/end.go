@@ -60,9 +60,9 @@ func (c *Container) updateBefore(endedAt time.Time) *Update {
 		v := c.pod.Volumes[name]
 		// A watcher can exit before the rename has returned.
 		fresh := endedAt.Sub(v.SwappedAt) < justAfterSwap && v.SwappedAt.Sub(endedAt) < time.Second
-		follows := func(m fact.Mount) bool { return m.Volume == name && m.SubPath == "" }
+		follows := func(m fact.Mount) bool { return m.Volume == name && m.SubPath == "" && !m.Detached }
 		r := v.Rollout(v.Latest)
-		if fresh && r != nil && !r.IsRoutine() && c.StartedAt.Before(v.SwappedAt) &&
+		if fresh && r != nil && !r.IsRoutine() && c.ranAt(v.SwappedAt) &&
 			slices.ContainsFunc(c.Mounts, follows) {
 			update := &Update{At: v.SwappedAt, Volume: name}
 			if len(r.ChangedKeys) > 0 {
@@ -72,6 +72,16 @@ func (c *Container) updateBefore(endedAt time.Time) *Update {
 		}
 	}
 	return nil
+}
+
+// ranAt is false if the container had not started by then, or had been replaced already.
+func (c *Container) ranAt(at time.Time) bool {
+	for _, other := range c.pod.Containers {
+		if other.Name == c.Name && other.StartedAt.Before(at) {
+			return false
+		}
+	}
+	return c.StartedAt.Before(at)
 }
 
 // SpecOf finds a container in the pod's spec, or returns nil.

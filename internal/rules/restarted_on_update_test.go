@@ -42,6 +42,8 @@ func TestRestartedOnUpdate(t *testing.T) {
 		{name: "in a loop", wait: soon, want: "RestartedOnUpdate/Looping", says: "3 times",
 			play: func(s scene) { s.swap(second); s.restart(); s.restart(); s.restart() }},
 		{name: "long after the update", wait: soon, play: func(s scene) { s.swap(second); s.Wait(soon); s.restart() }},
+		{name: "the update could not reach it", wait: soon,
+			play: func(s scene) { s.c.Mounts[0].Detached = true; s.swap(second); s.restart() }},
 		{name: "it was failing before", wait: soon,
 			play: func(s scene) { s.restart(); s.swap(second); s.restart(); s.restart() }},
 		{name: "the kubelet stopped it", wait: soon, play: func(s scene) {

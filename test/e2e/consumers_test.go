@@ -93,6 +93,7 @@ func firstMillisecond(s *scene) {
 			Key:       "key",
 		},
 	)
+	s.outlast(pod, graceReload) // or its end would be put down to the update
 	s.restartContainer(pod)
 	s.expect()
 	s.awaitHop(pod, api.HopRead, api.OK)

@@ -175,5 +175,6 @@ func ignoreAnnotation(s *scene) {
 
 	s.Node.Run(s.t, "kubectl", "-n", s.Name, "annotate", "--overwrite", "pod", pod.Name,
 		api.IgnoreAnnotation+"=SubPathStale/another")
-	s.expect(match{Reason: api.SubPathStale, Severity: api.Warning})
+	s.expect(match{Reason: api.SubPathStale, Severity: api.Warning},
+		match{Reason: api.IgnoreUnknown, Severity: api.Info, Mentions: "SubPathStale/another"})
 }
