@@ -22,7 +22,8 @@ linters:
   exclusions:
     presets: [std-error-handling]
     rules:
-      - path: (^test/|_test\.go$)
+      # mountsight check is no part of the agent.
+      - path: (^test/|_test\.go$|^internal/source/child/)
         linters: [forbidigo]
 formatters:
   enable: [gofmt, goimports, golines]

@@ -74,7 +74,7 @@ func DataWrite(object string, meta metav1.ObjectMeta) (write api.Write) {
 		}
 		// A Secret that is applied with stringData is recorded under that field.
 		for _, field := range []string{`"f:data"`, `"f:binaryData"`, `"f:stringData"`} {
-			if bytes.Contains(entry.FieldsV1.Raw, []byte(field)) {
+			if bytes.Contains(entry.FieldsV1.GetRawBytes(), []byte(field)) {
 				write = api.Write{Object: object, Manager: entry.Manager, At: entry.Time.UTC()}
 			}
 		}

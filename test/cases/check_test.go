@@ -23,10 +23,7 @@ import (
 type laptop struct{ dir string }
 
 func newLaptop(t *testing.T) laptop {
-	dir, err := os.MkdirTemp("", "mountsight-laptop-")
-	agenttest.Must(t, err)
-	t.Cleanup(func() { agenttest.Must(t, os.RemoveAll(dir)) })
-	agenttest.Must(t, os.Chmod(dir, 0o755))
+	dir := sim.TempDir(t)
 	sim.Command(t, "cp", agenttest.Binary(t), agenttest.App(t), agenttest.Build(t, "test/reloader"), dir)
 	for name, content := range map[string]string{"from/k": "{}", "added/k": "{}", "added/l": "{}", "junk": "\x00",
 		"keystore/k": "{}", "keystore/store": "\x00",
@@ -40,8 +37,7 @@ func newLaptop(t *testing.T) laptop {
 // check runs as nobody, and requires that nothing is left behind.
 func (l laptop) check(t *testing.T, args ...string) (code int, stdout, stderr string) {
 	t.Helper()
-	tmp, err := os.MkdirTemp(l.dir, "tmp-")
-	agenttest.Must(t, err)
+	tmp := sim.TempDir(t)
 	agenttest.Must(t, os.Chmod(tmp, 0o777))
 	var out, errOut bytes.Buffer
 	cmd := exec.CommandContext(

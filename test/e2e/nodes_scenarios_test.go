@@ -56,9 +56,9 @@ func newToolbox() *corev1.Pod {
 	return pod
 }
 
-func (s *site) onNode(command string) string {
+func (s *site) onNode(command string) {
 	s.t.Helper()
-	return s.Exec("toolbox", "PATH=/bin:/usr/bin chroot /host sh -c '"+command+"'")
+	s.Exec("toolbox", "PATH=/bin:/usr/bin chroot /host sh -c '"+command+"'")
 }
 
 // awaitFindings waits until the cluster's findings above info are exactly these, as "POD REASON/CAUSE".

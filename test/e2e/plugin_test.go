@@ -114,16 +114,16 @@ func (k *kubectlPlugin) awaitAudit(check func([]audit.Item) error) []audit.Item 
 }
 
 // awaitOutput runs a command until it prints every part, however that is folded.
-func (p *kubectlPlugin) awaitOutput(args string, parts ...string) {
-	p.t.Helper()
+func (k *kubectlPlugin) awaitOutput(args string, parts ...string) {
+	k.t.Helper()
 	var out string
-	agenttest.Within(p.t, sitePatience, func() error {
-		_, out = p.run(args)
+	agenttest.Within(k.t, sitePatience, func() error {
+		_, out = k.run(args)
 		unfolded := strings.Join(strings.Fields(out), " ")
 		if slices.ContainsFunc(parts, func(part string) bool { return !strings.Contains(unfolded, part) }) {
 			return fmt.Errorf("want %q in:\n%s", parts, out)
 		}
 		return nil
 	})
-	p.t.Logf("$ kubectl mountsight %s\n%s", args, out)
+	k.t.Logf("$ kubectl mountsight %s\n%s", args, out)
 }

@@ -27,13 +27,9 @@ func (f FS) cgroupBase() (base string) {
 		_ = fs.WalkDir(tree, ".", func(dir string, entry fs.DirEntry, err error) error {
 			switch {
 			case err != nil || !entry.IsDir():
-				return nil
 			case layout.ContainerID(entry.Name()) != "":
-				if members, _ := fs.ReadFile(
-					tree, dir+"/cgroup.procs",
-				); slices.Contains(
-					strings.Fields(string(members)), self,
-				) {
+				members, _ := fs.ReadFile(tree, dir+"/cgroup.procs")
+				if slices.Contains(strings.Fields(string(members)), self) {
 					base = "/" + dir
 					return fs.SkipAll
 				}
