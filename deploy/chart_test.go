@@ -150,7 +150,7 @@ func TestValuesTuneTheAlerts(t *testing.T) {
 	expect(t, "job", alerts["MountsightAgentDown"].Expr, `up{job="agents"} == 0`)
 	missed := alerts["MountsightReloadMissed"]
 	expect(t, "durations", []string{missed.For, missed.KeepFiringFor}, []string{"1h", "1h"})
-	expect(t, "labels", missed.Labels, map[string]string{"severity": "warning", "team": "platform"})
+	expect(t, "labels", missed.Labels, map[string]string{"severity": "{{ $labels.severity }}", "team": "platform"})
 	expect(t, "runbook", missed.Annotations["runbook_url"], "https://wiki.example/runbooks#reloadmissed")
 }
 

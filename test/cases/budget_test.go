@@ -142,6 +142,7 @@ func TestKilledAtRandomMoments(t *testing.T) {
 	n.start(t, state.flag())
 	b := n.neighbours(t)
 	b.deaf.allow(api.ReloadMissed)
+	n.waitSaved(t, state) // or the pods could be older than every later agent
 	for round := range 6 {
 		// The moment is the test's input, and no wait for anything.
 		moment := rand.N(5 * time.Second >> round)

@@ -68,7 +68,7 @@ func TestScanSaysWhenItSeesNoProcess(t *testing.T) {
 	mentions(t, agenttest.Run(t, config, "scan").Stderr, "No pod has a visible process", "hostPID")
 	config.Env = []string{"KUBERNETES_SERVICE_HOST=127.0.0.1"}
 	if result := agenttest.Run(t, config, "scan"); result.Code != 2 ||
-		!strings.Contains(result.Stderr, "cannot see the node's processes") {
+		!strings.Contains(result.Stderr, "sees only its own processes") {
 		t.Errorf("want status 2 in a pod without hostPID, have %+v", result)
 	}
 }

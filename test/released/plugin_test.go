@@ -33,7 +33,7 @@ func TestPluginExitCodes(t *testing.T) {
 func TestPluginFields(t *testing.T) {
 	kubeconfig := startCluster(t)
 	var facts []string
-	for _, target := range []string{"-A", "configmap/deaf", "configmap/leaving", "pod/deaf"} {
+	for _, target := range []string{"-A", "configmap/deaf", "configmap/late", "configmap/leaving", "pod/deaf"} {
 		result := runPlugin(t, kubeconfig, "status -o json "+target)
 		if result.Code != 0 {
 			t.Fatalf("status -o json %s: %+v", target, result)
