@@ -49,7 +49,8 @@ func TestProgramsUnderCheck(t *testing.T) {
 }
 
 func (s *scene) check(row programRow) (result check.Result) {
-	relink := strings.NewReplacer(configDir, "/shared/volume", "{}", "{ }")
+	// A command gets the volume's own path. A file that names another key goes through a link.
+	relink := strings.NewReplacer(configDir, "{}", "{}", "{ }")
 	for name, version := range map[string]int{programName: firstVersion, "next": firstVersion + 1} {
 		keys := row.keys(s.t, version)
 		for key, value := range keys {

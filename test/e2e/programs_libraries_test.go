@@ -79,7 +79,8 @@ func nodeRows() []programRow {
 func pythonRows() []programRow {
 	const (
 		runWatchdog = "exec python3 /programs/python/watch.py /config/key "
-		runGunicorn = "exec gunicorn --bind 127.0.0.1:8080 --workers 2 --pid /shared/pid --chdir /programs/python wsgi"
+		runGunicorn = "exec gunicorn --bind 127.0.0.1:8080 --workers 2 --pid /shared/pid " +
+			"--env KEY_FILE=/config/key --chdir /programs/python wsgi"
 	)
 	watchdog := realProgram{id: "watchdog", name: "Python, watchdog", debian: "python3-watchdog"}
 	gunicorn := realProgram{id: "gunicorn", name: "Python, Gunicorn", debian: "gunicorn"}

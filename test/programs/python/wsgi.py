@@ -1,8 +1,9 @@
-"""A WSGI application that serves what /config/key held when it was imported."""
+"""A WSGI application that serves what $KEY_FILE held when it was imported."""
 
+import os
 from pathlib import Path
 
-content = Path("/config/key").read_bytes()
+content = Path(os.environ["KEY_FILE"]).read_bytes()
 
 
 def application(environ, start_response):
