@@ -84,7 +84,8 @@ func (p *plan) routine(n *model.Node, pace pace, open []finding.Finding) {
 	if n.Once {
 		return
 	}
-	p.routinePods = stalest(slices.Collect(maps.Values(n.Pods)), pace.pods)
+	maps.DeleteFunc(p.notBefore, func(_ string, at time.Time) bool { return at.Before(n.Now) })
+	p.routinePods = p.stalest(slices.Collect(maps.Values(n.Pods)), pace.pods)
 	// What is paging someone should clear soon after it is mended.
 	troubled := map[*model.Pod]bool{}
 	for _, f := range open {
@@ -92,11 +93,12 @@ func (p *plan) routine(n *model.Node, pace pace, open []finding.Finding) {
 			troubled[pod] = true
 		}
 	}
-	p.routinePods = append(p.routinePods, stalest(slices.Collect(maps.Keys(troubled)), max(4, 2*pace.pods))...)
-	maps.DeleteFunc(p.notBefore, func(_ string, at time.Time) bool { return at.Before(n.Now) })
+	p.routinePods = append(p.routinePods, p.stalest(slices.Collect(maps.Keys(troubled)), max(4, 2*pace.pods))...)
 }
 
-func stalest(pods []*model.Pod, count int) []string {
+// stalest leaves out the pods that are resting after a look.
+func (p *plan) stalest(pods []*model.Pod, count int) []string {
+	pods = slices.DeleteFunc(pods, func(pod *model.Pod) bool { return !p.notBefore[pod.UID].IsZero() })
 	slices.SortFunc(pods, func(a, b *model.Pod) int { return a.SeenAt.Compare(b.SeenAt) })
 	var uids []string
 	for _, pod := range pods[:min(count, len(pods))] {
