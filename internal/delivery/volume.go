@@ -61,7 +61,7 @@ func absent(pod *model.Pod, spec *fact.ContainerSpec) Hop {
 		return unused(Finished)
 	case !spec.Running:
 		return pending(NotRunning, time.Time{})
-	case pod.Spec.Sandboxed:
+	case pod.Spec.Sandboxed || pod.HasSandbox():
 		return unknown(Sandboxed)
 	default:
 		return unknown(NoProcess)

@@ -90,6 +90,16 @@ func (p *Pod) Ending() bool {
 	return p.Terminating() || p.Spec.Finished
 }
 
+// HasSandbox says whether the node shows a sandbox's processes in the pod. They can hold all its containers.
+func (p *Pod) HasSandbox() bool {
+	for _, c := range p.Containers {
+		if c.Sandbox {
+			return true
+		}
+	}
+	return false
+}
+
 // ContainerSpecs is empty without the API.
 func (p *Pod) ContainerSpecs() []fact.ContainerSpec {
 	if p.Spec == nil {

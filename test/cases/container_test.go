@@ -104,3 +104,16 @@ func TestContainerFaults(t *testing.T) {
 		s.clears(api.ReloadMissed)
 	})
 }
+
+// gVisor's processes are all named "exe", and only their command lines tell what they are.
+func TestASandboxIsUnknown(t *testing.T) {
+	t.Parallel()
+	n := startNode(t)
+	s := n.scene(t)
+	v := s.volume(sim.ConfigMap, k("one"))
+	const likeRunsc = `exec -a runsc-sandbox /proc/self/exe -c 'echo ready; sleep infinity; exit'`
+	s.pod.Start(t, sim.ContainerSpec{
+		Command: []string{agenttest.NeedProgram(t, "bash"), "-c", likeRunsc}, Mounts: []sim.Mount{v.At("/v")},
+	}).WaitLine(t, "ready")
+	mentions(t, s.delivered("app", api.Unknown).Hops.Read.Reason, "in a sandbox")
+}

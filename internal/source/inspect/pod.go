@@ -225,7 +225,7 @@ func (l *podLook) container(id string, processes []proc.Process) (fact.Container
 		First:     fact.ProcessID{PID: first.PID, Start: first.Start},
 		StartedAt: l.startOf(first),
 	}
-	c.Sandbox = slices.ContainsFunc(processes, isSandbox)
+	c.Sandbox = slices.ContainsFunc(processes, l.isSandbox)
 
 	table, err := mounts.Read(l.Proc.Path(first.PID, "mountinfo"))
 	if err != nil {
@@ -293,7 +293,11 @@ func (l *podLook) containerName(c *fact.ContainerScan, table *mounts.Table) stri
 }
 
 // isSandbox knows the host side of Kata Containers and gVisor.
-func isSandbox(process proc.Process) bool {
+func (l *podLook) isSandbox(process proc.Process) bool {
+	name := process.Name
+	if name == "exe" { // runsc starts its parts from /proc/self/exe
+		name = l.Proc.Command(process.PID)
+	}
 	return slices.ContainsFunc([]string{"qemu-", "cloud-hyperviso", "firecracker", "virtiofsd", "runsc", "gvisor"},
-		func(prefix string) bool { return strings.HasPrefix(process.Name, prefix) })
+		func(prefix string) bool { return strings.HasPrefix(name, prefix) })
 }

@@ -124,3 +124,10 @@ func (fs FS) StatAs(pid int, path string) (os.FileInfo, error) {
 	defer f.Close()
 	return f.Stat()
 }
+
+// Command is the first word of a process's command line.
+func (fs FS) Command(pid int) string {
+	line, _ := readSmall(fs.Path(pid, "cmdline")) // one that has gone has none
+	command, _, _ := bytes.Cut(line, []byte{0})
+	return string(command)
+}
