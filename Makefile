@@ -4,7 +4,8 @@ TAGS := e2e,guest,bench
 # The race detector needs a C compiler.
 RACE := $(shell command -v "$$(go env CC)" >/dev/null && echo -race)
 # Every other target builds alike, so that they share one build cache.
-export GOFLAGS := $(shell go env GOFLAGS) -trimpath
+# Without gRPC's debug pages the linker drops unused methods, which saves the agent 5 MiB.
+export GOFLAGS := $(shell go env GOFLAGS) -trimpath -tags=grpcnotrace
 export CGO_ENABLED := 0
 # make lint vets everything once.
 GO_TEST := go test -vet=off

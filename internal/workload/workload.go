@@ -6,15 +6,19 @@ import (
 	"strings"
 	"time"
 
-	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/mountsight/mountsight/pkg/api"
 )
 
-// argoHash is the label by which Argo Rollouts tells its revisions apart.
-const argoHash = "rollouts-pod-template-hash"
+// The labels by which Deployments, other controllers and Argo Rollouts tell a pod's revision.
+// Taking them from k8s.io/api/apps would link all of that into the agent.
+const (
+	templateHash = "pod-template-hash"
+	revisionHash = "controller-revision-hash"
+	argoHash     = "rollouts-pod-template-hash"
+)
 
 // Of names a pod's workload, as in "deployment/web". A bare or static pod is "pod/NAME".
 func Of(pod *corev1.Pod) string {
@@ -23,7 +27,7 @@ func Of(pod *corev1.Pod) string {
 		return "pod/" + pod.Name
 	}
 	// These name each ReplicaSet after themselves and the hash of the template.
-	for kind, label := range map[string]string{"deployment": appsv1.DefaultDeploymentUniqueLabelKey, "rollout": argoHash} {
+	for kind, label := range map[string]string{"deployment": templateHash, "rollout": argoHash} {
 		if name, hashed := strings.CutSuffix(owner.Name, "-"+pod.Labels[label]); hashed && owner.Kind == "ReplicaSet" {
 			return kind + "/" + name
 		}
@@ -34,7 +38,7 @@ func Of(pod *corev1.Pod) string {
 // Revision tells the versions of a workload's template apart.
 func Revision(pod *corev1.Pod) string {
 	labels := pod.Labels
-	return labels[appsv1.DefaultDeploymentUniqueLabelKey] + labels[appsv1.ControllerRevisionHashLabelKey] + labels[argoHash]
+	return labels[templateHash] + labels[revisionHash] + labels[argoHash]
 }
 
 // RestartCommand replaces the pods of a workload.

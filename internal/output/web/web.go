@@ -5,6 +5,7 @@ package web
 import (
 	"errors"
 	"fmt"
+	"html"
 	"log/slog"
 	"net"
 	"net/http"
@@ -46,7 +47,6 @@ type Servers struct {
 	log      *slog.Logger
 	web, api net.Listener
 	servers  []*http.Server
-	landing  http.Handler
 }
 
 // Listen binds both ports, so that a busy one is known before anything else starts.
@@ -58,17 +58,8 @@ func Listen(config Config, log *slog.Logger) (*Servers, error) {
 	if !validPath.MatchString(path) || path == "/healthz" || path == "/readyz" {
 		return nil, fmt.Errorf("--web.telemetry-path=%q must be a path of its own, such as /metrics", path)
 	}
-	landing, err := toolkit.NewLandingPage(toolkit.LandingConfig{
-		Name:        "mountsight",
-		Description: "Did this ConfigMap or Secret change reach every running process?",
-		Version:     version.String(),
-		Links:       []toolkit.LandingLinks{{Address: path, Text: "Metrics"}},
-		Profiling:   "false",
-	})
-	if err != nil {
-		return nil, err
-	}
-	s := &Servers{config: config, log: log, landing: landing}
+	s := &Servers{config: config, log: log}
+	var err error
 	s.web, err = listen("--web.listen-address", config.Address)
 	if err != nil {
 		return nil, err
@@ -126,7 +117,7 @@ func (s *Servers) Close() {
 
 func (s *Servers) webRoutes(agent Agent, metrics prometheus.Gatherer) http.Handler {
 	mux := http.NewServeMux()
-	mux.Handle("GET /{$}", s.landing)
+	mux.HandleFunc("GET /{$}", s.landing)
 	mux.Handle("GET "+s.config.MetricsPath, promhttp.HandlerFor(metrics, promhttp.HandlerOpts{
 		EnableOpenMetrics: true, MaxRequestsInFlight: maxInFlight,
 		DisableCompression: true, // a compressor takes 0.8 MiB, and the page is small
@@ -151,3 +142,12 @@ func (s *Servers) webRoutes(agent Agent, metrics prometheus.Gatherer) http.Handl
 const notAnswering = "the agent is not answering"
 
 var validPath = regexp.MustCompile(`^(/[\w.-]+)+$`)
+
+// landing uses no template: with that package linked, the linker keeps every unused method.
+func (s *Servers) landing(w http.ResponseWriter, _ *http.Request) {
+	w.Header().Set("Content-Type", "text/html; charset=utf-8")
+	fmt.Fprintf(w, `<!DOCTYPE html><title>mountsight</title><h1>mountsight %s</h1>
+<p>Did this ConfigMap or Secret change reach every running process?
+<p><a href="%s">Metrics</a>
+`, html.EscapeString(version.String()), html.EscapeString(s.config.MetricsPath))
+}
