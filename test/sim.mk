@@ -18,7 +18,7 @@ bench: guest-install
 
 # Emulation is slow, so everything is built on the host.
 define build_for_guest # MACHINE, GOARCH, 32-bit GOARCH
-	GOARCH=$2 go build -buildvcs=false -o bin/guest/$1/ ./cmd/mountsight ./test/app
+	GOARCH=$2 go build -buildvcs=false -o bin/guest/$1/ ./cmd/mountsight ./test/app ./test/reloader
 	GOARCH=$3 go build -buildvcs=false -o bin/guest/$1/app32 ./test/app
 	GOARCH=$2 $(GO_TEST) -tags guest -c -o bin/guest/$1/ ./internal/source/tracer ./test/cases
 endef
@@ -27,9 +27,11 @@ test-kernels: guest-install
 	$(call build_for_guest,x86_64,amd64,386)
 	set -e; for kernel in $(KERNELS); do test/guest/vmrun $$kernel test/guest/run-tests; done
 
-# ARM64_CASES chooses among test/cases. The guest has no xfsprogs, and emulation cannot carry the tests of load.
+# ARM64_CASES chooses among test/cases. The guest has no xfsprogs, Python or Prometheus,
+# and emulation cannot carry the tests of load.
 ARM64_CASES ?= .
 test-arm64:
 	test/guest/install qemu-system-aarch64:qemu-system-arm
 	$(call build_for_guest,aarch64,arm64,arm)
-	VMRUN_TIMEOUT=10800 test/guest/vmrun arm64 test/guest/run-tests '$(ARM64_CASES)' 'Quota|Project|Overflow|Flood|Load|StayInThe|Vanish|Stuck|Memory|Burst|Random'
+	VMRUN_TIMEOUT=10800 test/guest/vmrun arm64 test/guest/run-tests '$(ARM64_CASES)' \
+		'Quota|Project|Notification|Overflow|Flood|Load|StayInThe|Vanish|Stuck|Memory|Burst|Random|Large|TestCheck/Python'
