@@ -83,8 +83,12 @@ func TestDiskFaults(t *testing.T) {
 		v := s.volume(sim.Secret, k("one"))
 		c := s.pod.Run(s, "poll", v)
 		sim.Fill(s, v.Dir)
-		s.failsToWrite(v, unix.ENOSPC)
+		// Only write(2) fails here. fentry does not see that call, and knows of it by the teardown.
+		if err := v.TryUpdate(k("two")); !errors.Is(err, unix.ENOSPC) {
+			s.Fatalf("the write ended with %v", err)
+		}
 		agenttest.Must(s, v.TearDown())
+		s.opens(api.WriteFailed, "ENOSPC", api.Warning)
 		s.swap(v, k("two"))
 		s.opens(api.MountDetached, api.Frozen, api.Critical)
 		s.clears(api.WriteFailed)

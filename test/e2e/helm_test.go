@@ -168,7 +168,9 @@ func installImported(t *testing.T, node *lab.Node, values []string) {
 		t.Fatalf("the notes do not say how to run doctor:\n%s", notes)
 	}
 	doctor, _, _ = strings.Cut(doctor, "\n")
-	t.Logf("$ kubectl exec %s\n%s", doctor, node.Run(t, "kubectl", strings.Fields("exec "+doctor)...))
+	report, err := node.Output(node.Command("kubectl", strings.Fields("exec "+doctor)...))
+	t.Logf("$ kubectl exec %s\n%s", doctor, report)
+	agenttest.Must(t, err)
 }
 
 func uninstallChart(t *testing.T, node *lab.Node) {
