@@ -113,9 +113,17 @@ func TestOwnCgroupNamespace(t *testing.T) {
 	c := s.subPath("read-once", v)
 	c.WaitLine(t, "ready")
 	v.Update(t, k("two"))
-	config := n.Config()
-	config.Prefix = []string{"sh", "-ec", `echo $$ >"$0/cgroup.procs"; exec unshare --cgroup "$@"`, c.CgroupDir()}
-	if found := agenttest.Scan(t, config).Matching(agenttest.Match{Reason: api.SubPathStale}); len(found) != 1 {
-		t.Errorf("want the finding of the agent's own pod, have %v", found)
+	// crun puts a container's processes one level further down.
+	for _, dir := range []string{c.CgroupDir(), c.CgroupDir() + "/container"} {
+		config := n.Config()
+		config.Prefix = []string{
+			"sh",
+			"-ec",
+			`mkdir -p "$0"; echo $$ >"$0/cgroup.procs"; exec unshare --cgroup "$@"`,
+			dir,
+		}
+		if found := agenttest.Scan(t, config).Matching(agenttest.Match{Reason: api.SubPathStale}); len(found) != 1 {
+			t.Errorf("from %s, want the finding of the agent's own pod, have %v", dir, found)
+		}
 	}
 }

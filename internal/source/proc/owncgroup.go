@@ -27,14 +27,14 @@ func (f FS) cgroupBase() (base string) {
 		_ = fs.WalkDir(tree, ".", func(dir string, entry fs.DirEntry, err error) error {
 			switch {
 			case err != nil || !entry.IsDir():
-			case layout.ContainerID(entry.Name()) != "":
+			case strings.Count(dir, "/") > maxCgroupDepth:
+				return fs.SkipDir
+			case layout.ContainerID(dir) != "": // crun's processes are a level below the container's
 				members, _ := fs.ReadFile(tree, dir+"/cgroup.procs")
 				if slices.Contains(strings.Fields(string(members)), self) {
 					base = "/" + dir
 					return fs.SkipAll
 				}
-			case strings.Count(dir, "/") >= maxCgroupDepth:
-				return fs.SkipDir
 			}
 			return nil
 		})
