@@ -18,7 +18,7 @@ bench: guest-install
 
 # Emulation is slow, so everything is built on the host.
 define build_for_guest # MACHINE, GOARCH, 32-bit GOARCH
-	GOARCH=$2 go build -buildvcs=false -o bin/guest/$1/ ./cmd/mountsight ./test/app ./test/reloader
+	GOARCH=$2 go build -buildvcs=false -o bin/guest/$1/ ./cmd/mountsight ./test/app
 	GOARCH=$3 go build -buildvcs=false -o bin/guest/$1/app32 ./test/app
 	GOARCH=$2 $(GO_TEST) -tags guest -c -o bin/guest/$1/ ./internal/source/tracer ./test/cases
 endef
@@ -33,5 +33,6 @@ ARM64_CASES ?= .
 test-arm64:
 	test/guest/install qemu-system-aarch64:qemu-system-arm
 	$(call build_for_guest,aarch64,arm64,arm)
+	GOARCH=arm64 go build -buildvcs=false -o bin/guest/aarch64/ ./test/reloader ./test/csidriver
 	VMRUN_TIMEOUT=10800 test/guest/vmrun arm64 test/guest/run-tests '$(ARM64_CASES)' \
 		'Quota|Project|Notification|Overflow|Flood|Load|StayInThe|Vanish|Stuck|Memory|Burst|Random|Large|TestCheck/Python'

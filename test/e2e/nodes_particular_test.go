@@ -71,7 +71,7 @@ func (s *site) requireQuietStop() {
 		return nil
 	})
 	s.requireNoOtherAlarm("once", "frozen", "unwritable")
-	s.kubectl("delete", "pod", pod.Name, "--grace-period=1")
+	s.kubectl("delete", "pod", pod.Name, "--force", "--grace-period=0") // or it waits for the stop that has begun
 }
 
 func (s *site) requireMemlockNamed() {
