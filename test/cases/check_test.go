@@ -63,7 +63,7 @@ func (l laptop) check(t *testing.T, args ...string) (code int, stdout, stderr st
 
 // documented returns the example in a language from docs/reloading.md.
 func documented(t *testing.T, language string) string {
-	page, err := os.ReadFile(filepath.Join(agenttest.ModuleRoot(t), "docs", "reloading.md"))
+	page, err := os.ReadFile("../../docs/reloading.md")
 	agenttest.Must(t, err)
 	_, rest, found := strings.Cut(string(page), "```"+language+"\n")
 	if !found {

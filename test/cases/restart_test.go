@@ -34,7 +34,7 @@ func (n *node) waitSaved(t *testing.T, d stateDir) {
 	t.Helper()
 	marker := n.scene(t)
 	marker.run("watch-dir")
-	agenttest.Within(t, 20*time.Second, func() error {
+	agenttest.Eventually(t, func() error {
 		content, err := os.ReadFile(d.checkpoint())
 		if err == nil && !bytes.Contains(content, []byte(marker.pod.UID)) {
 			err = errors.New("the checkpoint is old")

@@ -24,9 +24,9 @@ func (f FS) cgroupBase() (base string) {
 	for _, mount := range []string{"root/sys/fs/cgroup/unified", "root/sys/fs/cgroup"} {
 		tree := os.DirFS(f.Path(1, mount))
 		// What cannot be read is not where the agent is.
-		_ = fs.WalkDir(tree, ".", func(dir string, entry fs.DirEntry, err error) error {
+		_ = fs.WalkDir(tree, ".", func(dir string, entry fs.DirEntry, _ error) error {
 			switch {
-			case err != nil || !entry.IsDir():
+			case entry == nil || !entry.IsDir():
 			case strings.Count(dir, "/") > maxCgroupDepth:
 				return fs.SkipDir
 			case layout.ContainerID(dir) != "": // crun's processes are a level below the container's
