@@ -21,7 +21,7 @@ import (
 const (
 	// maxObjects bounds the watches on ConfigMaps and Secrets, whatever the memory.
 	maxObjects = 8192
-	// A watch takes about a quarter of memoryPerWatch.
+	// A watch takes about a third of memoryPerWatch.
 	memoryPerWatch = 128 << 10
 	// Objects of more than smallObject keys share maxLargeKeys, of which a namespace can have a quarter.
 	smallObject      = 64
