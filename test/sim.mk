@@ -23,9 +23,10 @@ define build_for_guest # MACHINE, GOARCH, 32-bit GOARCH
 	GOARCH=$2 $(GO_TEST) -tags guest -c -o bin/guest/$1/ ./internal/source/tracer ./test/cases
 endef
 
+# In CI the guests yield to the lab, so on a busy machine one can take over ten minutes.
 test-kernels: guest-install
 	$(call build_for_guest,x86_64,amd64,386)
-	set -e; for kernel in $(KERNELS); do test/guest/vmrun $$kernel test/guest/run-tests; done
+	set -e; for kernel in $(KERNELS); do VMRUN_TIMEOUT=1200 test/guest/vmrun $$kernel test/guest/run-tests; done
 
 # ARM64_CASES chooses among test/cases. The guest has no xfsprogs, Python or Prometheus,
 # and emulation cannot carry the tests of load.
