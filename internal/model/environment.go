@@ -47,9 +47,13 @@ func (c *Container) noteEnvironment() {
 func takenKeys(spec *fact.ContainerSpec, version *fact.Object) map[string]digest.Sum {
 	taken := map[string]digest.Sum{}
 	for _, source := range spec.Env {
-		if sum, exists := version.Keys[source.Key]; source.Ref == version.Ref && source.Key == "" {
+		if source.Ref != version.Ref {
+			continue
+		}
+		if source.Key == "" {
 			return version.Keys
-		} else if source.Ref == version.Ref && exists {
+		}
+		if sum, exists := version.Keys[source.Key]; exists {
 			taken[source.Key] = sum
 		}
 	}

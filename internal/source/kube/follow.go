@@ -21,7 +21,7 @@ const (
 	watchTimeout = 10 * time.Minute
 	// renewal is how long a watch that has ended may take to be replaced before that is a problem.
 	renewal = 3 * time.Second
-	// A missing permission is no passing fault, and thousands of nodes ask. This comes on top of the reflector's pauses.
+	// longestPause bounds the wait after a missing permission or a Retry-After. The reflector's pauses come on top.
 	longestPause = 4 * time.Minute
 )
 

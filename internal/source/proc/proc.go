@@ -66,8 +66,7 @@ func (fs FS) GroupOf(thread int) int {
 
 // Flag returns the value of one of a process's --flags, or "".
 func (fs FS) Flag(pid int, name string) string {
-	line, _ := readSmall(fs.Path(pid, "cmdline"))
-	args := bytes.Split(line, []byte{0})
+	args := fs.arguments(pid)
 	for i, arg := range args {
 		if flag, value, joined := bytes.Cut(bytes.TrimLeft(arg, "-"), []byte("=")); string(flag) != name {
 			continue
@@ -126,8 +125,10 @@ func (fs FS) StatAs(pid int, path string) (os.FileInfo, error) {
 }
 
 // Command is the first word of a process's command line.
-func (fs FS) Command(pid int) string {
-	line, _ := readSmall(fs.Path(pid, "cmdline")) // one that has gone has none
-	command, _, _ := bytes.Cut(line, []byte{0})
-	return string(command)
+func (fs FS) Command(pid int) string { return string(fs.arguments(pid)[0]) }
+
+// arguments has one empty word for a process that has gone.
+func (fs FS) arguments(pid int) [][]byte {
+	line, _ := readSmall(fs.Path(pid, "cmdline"))
+	return bytes.Split(line, []byte{0})
 }
