@@ -80,7 +80,7 @@ func TestPodsThatAreLeavingAreNotBlamed(t *testing.T) {
 	c := newTestCluster(t)
 	web := c.addWeb(rollingOut)
 	old, _ := c.addWebPod("web-old", "old", hopStale)
-	c.addWebPod("web-new", "new", hopOK)
+	staying, _ := c.addWebPod("web-new", "new", hopOK)
 	const waits = "timed out after 0s: 1 of 2 reached read; waiting for deployment/web, which is replacing its pods"
 	if out := c.run("wait cm/app --timeout=0", exitNotReached, waits); strings.Contains(out, hopStale.Reason) {
 		t.Errorf("it blames the old pod:\n%s", out)
@@ -99,6 +99,10 @@ func TestPodsThatAreLeavingAreNotBlamed(t *testing.T) {
 	c.run("wait deploy/web --timeout=0", exitReached)
 
 	old.Spec.Volumes = appPod("", "").Spec.Volumes
+	// The rollout ends between the list of pods and the look at the Deployment.
+	c.run("wait cm/app --timeout=0", exitNotReached, waits)
+
+	old.Labels, old.OwnerReferences = staying.Labels, staying.OwnerReferences
 	c.run("wait cm/app --timeout=0", exitNotReached, "failed:", "Run: kubectl -n shop rollout restart deployment/web")
 }
 

@@ -21,6 +21,8 @@ type rollout struct {
 	progress string
 	// abandoned is set once a Deployment has passed its progress deadline.
 	abandoned bool
+	// uniform is set if the controller says that every pod is of one revision.
+	uniform bool
 }
 
 func (c *cluster) getRollout(ctx context.Context, r ref) (rollout, error) {
@@ -74,6 +76,7 @@ func deploymentRollout(d *appsv1.Deployment) rollout {
 	unseen := status.ObservedGeneration < d.Generation
 	r.progress = progress(unseen, status.UpdatedReplicas, replicas(d.Spec.Replicas),
 		status.Replicas-status.UpdatedReplicas)
+	r.uniform = r.progress == ""
 	r.abandoned = !unseen && r.progress != "" &&
 		slices.ContainsFunc(status.Conditions, func(c appsv1.DeploymentCondition) bool {
 			return c.Type == appsv1.DeploymentProgressing && c.Reason == "ProgressDeadlineExceeded"
@@ -101,22 +104,29 @@ func daemonSetRollout(d *appsv1.DaemonSet) rollout {
 	return r
 }
 
-// revisionCount has the revisions of each workload's pods. A pod that is terminating counts as one more.
-type revisionCount map[string]map[string]bool
+// podMix is what a list of pods shows of one workload.
+type podMix struct {
+	// revision is that of the first pod that is staying, and mixed says that another's differs.
+	revision           *string
+	mixed, terminating bool
+}
 
-func (counts revisionCount) add(pod *corev1.Pod) {
-	name := workload.Of(pod)
-	if counts[name] == nil {
-		counts[name] = map[string]bool{}
-	}
-	counts[name][workload.Revision(pod)] = true
+type podMixes map[string]podMix
+
+func (mixes podMixes) add(pod *corev1.Pod) {
+	name, revision := workload.Of(pod), workload.Revision(pod)
+	mix := mixes[name]
 	if pod.DeletionTimestamp != nil {
-		counts[name]["terminating"] = true
+		mix.terminating = true
+	} else {
+		mix.revision = cmp.Or(mix.revision, &revision)
+		mix.mixed = mix.mixed || *mix.revision != revision
 	}
+	mixes[name] = mix
 }
 
 // markLeaving marks the rows that are behind in a workload whose pods are being replaced.
-func (c *cluster) markLeaving(ctx context.Context, namespace string, reports []report, revisions revisionCount) {
+func (c *cluster) markLeaving(ctx context.Context, namespace string, reports []report, mixes podMixes) {
 	rolling := map[string]bool{}
 	for _, r := range reports {
 		for i := range r.Rows {
@@ -125,7 +135,7 @@ func (c *cluster) markLeaving(ctx context.Context, namespace string, reports []r
 				continue
 			}
 			if _, asked := rolling[row.Workload]; !asked {
-				rolling[row.Workload] = c.isRolling(ctx, ref{namespace, targetOf(row.Workload)}, revisions)
+				rolling[row.Workload] = c.isRolling(ctx, ref{namespace, targetOf(row.Workload)}, mixes[row.Workload])
 			}
 			row.RollingOut = rolling[row.Workload]
 		}
@@ -133,11 +143,12 @@ func (c *cluster) markLeaving(ctx context.Context, namespace string, reports []r
 }
 
 // isRolling goes by the pods' revisions where the workload cannot be read.
-func (c *cluster) isRolling(ctx context.Context, w ref, revisions revisionCount) bool {
+func (c *cluster) isRolling(ctx context.Context, w ref, pods podMix) bool {
 	if w.kind.isWorkload() {
 		if found, err := c.getRollout(ctx, w); err == nil {
-			return found.progress != "" && !found.abandoned
+			// The pods were listed first, so the rollout may have ended since.
+			return found.progress != "" && !found.abandoned || found.uniform && pods.mixed
 		}
 	}
-	return len(revisions[w.String()]) > 1
+	return pods.mixed || pods.terminating
 }

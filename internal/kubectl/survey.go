@@ -43,9 +43,9 @@ func (c *cluster) surveyObjects(ctx context.Context, objects []object, s scope) 
 	for i, o := range objects {
 		surveys[i] = &objectSurvey{object: o, answers: map[string]answer{}}
 	}
-	namespace, revisions, unsettled := objects[0].namespace, revisionCount{}, podsByNode{}
+	namespace, mixes, unsettled := objects[0].namespace, podMixes{}, podsByNode{}
 	err := c.eachLivePod(ctx, namespace, metav1.ListOptions{LabelSelector: s.selector}, func(pod *corev1.Pod) {
-		revisions.add(pod)
+		mixes.add(pod)
 		open := false
 		for _, one := range surveys {
 			if len(s.usesOf(pod, one.object)) > 0 {
@@ -75,7 +75,7 @@ func (c *cluster) surveyObjects(ctx context.Context, objects []object, s scope) 
 	for i, one := range surveys {
 		reports[i] = one.report()
 	}
-	c.markLeaving(ctx, namespace, reports, revisions)
+	c.markLeaving(ctx, namespace, reports, mixes)
 	return reports, nil
 }
 
