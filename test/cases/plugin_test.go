@@ -178,6 +178,8 @@ func TestDevicePluginMissesAKubeletRestart(t *testing.T) {
 	}
 	startKubelet()
 	first := serve()
+	// To another node's agent, this kubelet is like one that runs inside a pod.
+	outer := startNode(t)
 	s.outwait()
 	if alarms := n.agent.Alarms("gpu.sock"); len(alarms) > 0 {
 		t.Fatalf("false alarms: %q", alarms)
@@ -185,6 +187,10 @@ func TestDevicePluginMissesAKubeletRestart(t *testing.T) {
 	startKubelet()
 	lost := agenttest.Match{Reason: api.PluginNotRegistered, Cause: api.SocketUnlinked, Mentions: "gpu.sock"}
 	mentions(t, n.agent.WaitFinding(t, lost).Message, "device plugin csidriver")
+	outer.scene(t).outwait()
+	if alarms := outer.agent.Alarms("gpu.sock"); len(alarms) > 0 {
+		t.Errorf("it reports another kubelet's plugin: %q", alarms)
+	}
 	first.Stop(t)
 	serve()
 	n.agent.WaitCleared(t, lost)

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"io/fs"
 	"maps"
+	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -17,7 +18,9 @@ import (
 // kubeletSocket is the kubelet's own socket in that directory.
 const kubeletSocket = "kubelet.sock"
 
-// deviceDir is only a hint. The kubelet keeps that directory in /var/lib/kubelet whatever its root.
+// usualDeviceDir is where the kubelet keeps that directory whatever its root, unless its distribution has moved it.
+const usualDeviceDir = "/var/lib/kubelet/device-plugins"
+
 func (r *Registry) deviceDir() string { return filepath.Join(r.KubeletRoot, "device-plugins") }
 
 // mayBeDevice goes by the path that a listener has bound, so that no other socket's directory is touched.
@@ -28,10 +31,16 @@ func mayBeDevice(bound string, deviceFiles map[string]fs.FileInfo) bool {
 	return name != kubeletSocket && (listed || strings.Contains(filepath.Dir(bound), "device-plugin"))
 }
 
-// isDevice says whether a listener has its socket beside the kubelet's.
+// isDevice says whether a listener has its socket beside that of the node's kubelet, and not of one inside a pod.
 func (r *Registry) isDevice(pid int, bound string) bool {
-	info, err := r.Proc.StatAs(pid, filepath.Join(filepath.Dir(bound), kubeletSocket))
-	return err == nil && info.Mode().Type() == fs.ModeSocket && filepath.Base(bound) != kubeletSocket
+	beside, err := r.Proc.StatAs(pid, filepath.Join(filepath.Dir(bound), kubeletSocket))
+	if err != nil || filepath.Base(bound) == kubeletSocket {
+		return false
+	}
+	// SameFile is false for one that is missing.
+	underRoot, _ := os.Stat(filepath.Join(r.deviceDir(), kubeletSocket))
+	usual, _ := r.Proc.StatAs(1, filepath.Join(usualDeviceDir, kubeletSocket))
+	return os.SameFile(beside, underRoot) || os.SameFile(beside, usual)
 }
 
 // lostDevices lists the sockets of the device plugins that have none left on disk.
