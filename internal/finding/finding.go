@@ -31,6 +31,8 @@ type Finding struct {
 	Recheck time.Time
 	// ContainerID and Subject tell it from others about the same pod and volume.
 	ContainerID, Subject string
+	// Sighting is what a second scan must find again to confirm it, where a healthy volume passes through such states.
+	Sighting string
 	// Involves lists the other pods' volumes that it is about.
 	Involves []Place
 	// Expiry is set if it is about a credential.

@@ -69,7 +69,7 @@ func (t *Tracker) Update(n *model.Node, suspicions []Finding) Changes {
 		}
 		e := before[id]
 		delete(before, id)
-		if e == nil {
+		if e == nil || !e.open && f.Sighting != e.finding.Sighting {
 			e = &entry{first: n.Now}
 		}
 		t.cases[id] = e

@@ -1,6 +1,7 @@
 package rules_test
 
 import (
+	"fmt"
 	"syscall"
 	"testing"
 	"time"
@@ -83,6 +84,16 @@ func TestSwapIncomplete(t *testing.T) {
 		{name: "seen in mid-swap", play: func(s scene) {
 			broken(api.LeftoverTmpLink, layout.TmpLink)(s)
 			if s.Look(); s.Findings() == "" {
+				s.v.Fault = ""
+			}
+		}},
+		{name: "seen in the middle of one swap after another", play: func(s scene) {
+			broken(api.LeftoverTmpLink, layout.TmpLink)(s)
+			for i := 0; i < 10 && s.Findings() == ""; i++ {
+				s.v.Write(files{"k": fmt.Sprint(i)})
+				s.Wait(2 * time.Second)
+			}
+			if s.Findings() == "" {
 				s.v.Fault = ""
 			}
 		}},

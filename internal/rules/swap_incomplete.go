@@ -20,7 +20,7 @@ func swapIncomplete(on volume) *finding.Finding {
 		return nil
 	}
 	f := on.finding(api.SwapIncomplete, v.Fault)
-	f.Path = path.Join(f.Path, v.FaultAt)
+	f.Path, f.Sighting = path.Join(f.Path, v.FaultAt), string(v.Fault)+v.Latest
 	switch v.Fault {
 	case api.LeftoverTmpLink:
 		f.Message = "An interrupted update left the link ..data_tmp behind, so the kubelet's next write will fail " +
