@@ -7,6 +7,8 @@ import (
 	"fmt"
 	"testing"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/mountsight/mountsight/pkg/api"
 	"github.com/mountsight/mountsight/test/agenttest"
 )
@@ -21,6 +23,7 @@ func TestHistoryOutlastsThePodAndTheAgent(t *testing.T) {
 	s.opens(api.ReloadMissed, api.Notified, api.Warning)
 	c.Reload(t)
 	s.clears(api.ReloadMissed)
+	c.SignalAs(t, "runc", unix.SIGTERM) // or its end would be put down to the update
 	s.end()
 	n.agent.WaitMetric(t, 0, "mountsight_pods")
 	n.agent.Stop(t)

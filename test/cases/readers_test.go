@@ -31,6 +31,7 @@ func TestReadersAreProcesses(t *testing.T) {
 		loop := "(while :; do md5sum /config/k; sleep 1; done) & exec "
 		c := s.start("app", v, sim.Shell(loop+appCommand("watch-dir-key"))...)
 		c.WaitRead(s, "one")
+		s.delivered("app", api.OK)
 		s.swap(v, k("two"))
 		c.WaitLine(s, "b8a9f715dbb64fd5c56e7783c6820a61") // of "two"
 		blames(s, s.opens(api.ReloadMissed, api.Notified, api.Warning), c)
@@ -82,6 +83,7 @@ func TestKeysComeAndGo(t *testing.T) {
 		v := s.volume(sim.ConfigMap, rules)
 		c := s.start("app", v, loadAll...)
 		c.WaitLine(s, "done 1")
+		s.delivered("app", api.OK)
 		s.swap(v, sim.Files{"a.rules": "a\n", "b.rules": "b\n", "c.rules": "c\n"})
 		if f := s.opens(api.ReloadMissed, api.KeyAdded, api.Info); f.Key != "c.rules" {
 			s.Errorf("the finding names key %q", f.Key)

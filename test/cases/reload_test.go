@@ -40,7 +40,7 @@ func TestReloadFaults(t *testing.T) {
 	})
 	n.each(t, "stops polling", func(s *scene) {
 		v, c := s.run("poll")
-		c.WaitLines(s, 5, "read ")
+		c.WaitLines(s, 13, "read ") // enough to be a timer's, even if a busy machine makes one late
 		c.Pause(s)
 		s.swap(v, k("two"))
 		s.opens(api.ReloadMissed, api.StoppedPolling, api.Warning)

@@ -216,6 +216,7 @@ func TestWithoutTracer(t *testing.T) {
 	for _, s := range []*scene{deaf, healthy, frozen} {
 		s.hop(api.HopContainer, api.OK)
 	}
+	deaf.onChange(api.Watches, "watches the file")
 
 	healthy.swap(healthyVolume, k("two"))
 	rearming.WaitRead(t, "two")

@@ -77,7 +77,7 @@ func TestFromHelmInstallToAnAnswer(t *testing.T) {
 	plugin.expect(0, "wait configmap/deaf --for=container --timeout=2m", "reached container in 2 pods")
 	plugin.expect(1, "wait configmap/deaf --for=read --timeout=2m", "failed: 0 of 2 reached read",
 		"ReloadMissed/Notified", "Fix: ")
-	plugin.expect(0, "status -A", "ReloadMissed/Notified", deaf[0].Name, deaf[1].Name)
+	plugin.awaitOutput("status -A", "ReloadMissed/Notified", deaf[0].Name, deaf[1].Name)
 	fired := prom.awaitAlert("MountsightReloadMissed", "in 2 pod(s) of "+s.Name+"/deaf")
 	if l := fired.Labels; l["namespace"] != s.Name || l["workload"] != "deaf" ||
 		l["pod"] != deaf[0].Name && l["pod"] != deaf[1].Name {

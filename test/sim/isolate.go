@@ -15,6 +15,7 @@ import (
 	"io"
 	"os"
 	"os/exec"
+	"os/signal"
 	"path/filepath"
 	"runtime"
 
@@ -49,6 +50,8 @@ func Main(run func() int) {
 	case "run":
 		sandbox, errNotIsolated = os.Getenv(sandboxEnv), nil
 		os.Unsetenv(stageEnv)
+		// Under nohup the containers would inherit an ignored SIGHUP, which a shell cannot trap.
+		signal.Notify(make(chan os.Signal, 1), unix.SIGHUP)
 	default:
 		code, err := enterSandbox()
 		if err == nil {
