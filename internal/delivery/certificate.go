@@ -49,7 +49,7 @@ func (vol *Volume) Certificates(key string) (certificates []Certificate) {
 			consumer.Container.Behind() {
 			c.Hop = consumer.Container
 		}
-		settling := c.Hop.Why == BeingRead || c.Hop.Why == CatchingUp || c.Hop.Why == NotRunning
+		settling := slices.Contains([]Why{BeingRead, CatchingUp, MayYetCopy, NotRunning}, c.Hop.Why)
 		c.Stale = c.Hop.Behind() && !settling
 		if c.Hop.State == api.OK {
 			c.Read = c.Disk

@@ -7,6 +7,7 @@ import (
 	"github.com/mountsight/mountsight/internal/clock"
 	"github.com/mountsight/mountsight/internal/coverage"
 	"github.com/mountsight/mountsight/internal/fact"
+	"github.com/mountsight/mountsight/internal/layout"
 	"github.com/mountsight/mountsight/internal/model"
 	"github.com/mountsight/mountsight/pkg/api"
 )
@@ -159,6 +160,41 @@ func (u *Use) untrackedCopy(key string) Hop {
 		}
 	}
 	return Hop{}
+}
+
+// mayYetCopy covers the moments after a read by a container whose earlier copies, if it makes any,
+// were written unseen. Its hop is zero at any other time.
+func (u *Use) mayYetCopy(key string, holders []Holder, copies []Copy) Hop {
+	c, changedAt := u.Container, u.changedAt(key)
+	at := slices.IndexFunc(holders, func(h Holder) bool {
+		return h.Current && u.Node.Coverage.Until.Before(h.Read.FirstAt.Add(fact.JustAfter))
+	})
+	if at < 0 || !changedAt.After(c.StartedAt) || !u.sharesStorage() ||
+		slices.ContainsFunc(copies, func(cp Copy) bool { return cp.WrittenBy(c) }) {
+		return Hop{}
+	}
+	if _, missed := u.missed(c.StartedAt, firstOpen(c.StartedAt)); !missed {
+		return Hop{}
+	}
+	hop := pending(MayYetCopy, holders[at].Read.FirstAt)
+	hop.Key, hop.Process = key, holders[at].Process.Process
+	return hop
+}
+
+// sharesStorage says whether another container of the pod could find a file that this one writes.
+func (u *Use) sharesStorage() bool {
+	for _, other := range u.Pod.Containers {
+		for _, theirs := range other.Storage {
+			overlaps := func(ours fact.Origin) bool {
+				return ours.Dev == theirs.Dev &&
+					(layout.Within(ours.Path, theirs.Path) || layout.Within(theirs.Path, ours.Path))
+			}
+			if other != u.Container && slices.ContainsFunc(u.Container.Storage, overlaps) {
+				return true
+			}
+		}
+	}
+	return false
 }
 
 // isFresh says whether the copy was last written from the bytes that its key has now.

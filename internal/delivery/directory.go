@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/mountsight/mountsight/internal/clock"
+	"github.com/mountsight/mountsight/internal/coverage"
 	"github.com/mountsight/mountsight/internal/model"
 	"github.com/mountsight/mountsight/pkg/api"
 )
@@ -156,17 +157,43 @@ func (u *Use) removalLags(key string) (lags []Lag) {
 	}
 	for _, h := range u.holders(u.Readers, key) {
 		d := u.directoryOf(key, removedAt, h.Process)
-		lookedAt := d.lastOpen
-		if d.listing != nil {
-			lookedAt = clock.Later(lookedAt, d.listing.At)
-		}
-		whole := d.listing != nil || d.readsAll && d.siblings > 0
-		// A watcher can list the directory just before the swap's time is taken.
-		if whole && lookedAt.Before(removedAt) && !d.holdsLatest {
+		if whole := d.listing != nil || d.readsAll && d.siblings > 0; whole && !d.lookedSince(removedAt) {
 			lags = u.addDirectoryLag(lags, api.KeyRemoved, key, removedAt, h.Process)
 		}
 	}
 	return lags
+}
+
+// lookedSince goes by the generation too: a watcher can act just before a swap's time is taken.
+func (d directory) lookedSince(swap time.Time) bool {
+	return d.holdsLatest || !d.lastOpen.Before(swap) || d.listing != nil && !d.listing.At.Before(swap)
+}
+
+// unseenRemoval covers a process that may have loaded a removed key unseen. Its hop is zero if there is none.
+func (u *Use) unseenRemoval(key string) Hop {
+	removedAt := u.Volume.Removed[key]
+	// Whether it reloads is then judged by the key that changed.
+	if removedAt.IsZero() || !u.edits().changed[u.Volume.ObjectOf(key)].Before(removedAt) || u.pinned(key) {
+		return Hop{}
+	}
+	var lookers []Holder
+	for _, p := range u.byAge() {
+		if u.Readers[p.PID] != nil && u.directoryOf(key, removedAt, p).lookedSince(removedAt) {
+			lookers = append(lookers, Holder{Process: p, Read: &model.Read{}, Current: true})
+		}
+	}
+	p, gap := u.suspect(lookers, func(p *model.Process) (coverage.Gap, bool) {
+		return u.missed(firstOpen(p.StartedAt), removedAt)
+	})
+	if p == nil {
+		return Hop{}
+	}
+	if u.onlyNotifies(key) && u.podWatchers(key) == 1 {
+		if _, told := u.podOpenedSince(key, removedAt); told {
+			return Hop{}
+		}
+	}
+	return Hop{State: api.Unknown, Why: MayKeepRemoved, Key: key, Process: p.Process, Gap: gap.Cause}
 }
 
 func (u *Use) addDirectoryLag(lags []Lag, cause api.Cause, key string, since time.Time, p *model.Process) []Lag {

@@ -17,7 +17,7 @@ func (j Judge) ChangedEnv(c *model.Container) map[fact.Ref][]string {
 		return nil
 	}
 	changed := map[fact.Ref][]string{}
-	for _, env := range spec.Env {
+	for i, env := range spec.Env {
 		started, known := c.Env[env.Ref.String()]
 		if !known || cluster.Uncompared(env.Ref) != "" || cluster.Objects[env.Ref].UID == "" {
 			continue
@@ -25,7 +25,7 @@ func (j Judge) ChangedEnv(c *model.Container) map[fact.Ref][]string {
 		now := cluster.Objects[env.Ref].Keys
 		if !c.EnvWitnessed[env.Ref.String()] && !c.MayPostdate(cluster.Objects[env.Ref].Object) {
 			var found variables
-			found.compare(c, env, now, byValue)
+			found.compare(c, env, now, byValue, j.overridable(spec, i))
 			changed[env.Ref] = slices.Concat(changed[env.Ref], found.differing, found.missing)
 		}
 		keys := []string{env.Key}
@@ -53,24 +53,31 @@ func (j Judge) Environments(pod *model.Pod) (deliveries []Delivery) {
 	for i := range specs {
 		var seen []fact.Ref
 		for _, env := range specs[i].Env {
-			if specs[i].Done || slices.Contains(seen, env.Ref) {
+			if specs[i].Done && !specs[i].Init || pod.Spec.Finished || slices.Contains(seen, env.Ref) {
 				continue
 			}
 			seen = append(seen, env.Ref)
-			deliveries = append(deliveries, Delivery{
+			d := Delivery{
 				ObjectVersion: j.versionOf(env.Ref),
 				ContainerName: specs[i].Name,
 				Env:           true,
 				WantsDigests:  j.wantsDigests(env.Ref),
 				Outlook:       Outlook{OnChange: api.NeedsRestart, Why: TakesVariables},
 				Hops:          Hops{unused(NoReason), j.environment(pod, &specs[i], env.Ref), unused(NoReason)},
-			})
+			}
+			if specs[i].Init && !handsOn(pod, &specs[i]) {
+				d.Outlook = Outlook{OnChange: api.OnChangeUnused, Why: LeavesNothing}
+			}
+			deliveries = append(deliveries, d)
 		}
 	}
 	return deliveries
 }
 
 func (j Judge) environment(pod *model.Pod, spec *fact.ContainerSpec, ref fact.Ref) Hop {
+	if spec.Init && spec.Done {
+		return j.initVariables(pod, spec, ref)
+	}
 	if problem := j.Node.Cluster.Uncompared(ref); problem != "" && j.offered(ref) == nil {
 		return unknown(NotCompared).with(problem)
 	}
@@ -96,7 +103,12 @@ func (j Judge) watchedVariables(pod *model.Pod, c *model.Container, ref fact.Ref
 	case version.UID == "":
 		return absentSource(len(c.Env[ref.String()]) > 0)
 	default:
-		return compareAll(c, version, byValue).hop(c, version, c.EnvWitnessed[ref.String()])
+		found := j.compareAll(c, version, byValue)
+		// The kubelet keeps an object that was immutable for as long as any pod of the node uses that name.
+		if c.EnvWitnessed[ref.String()] && !j.Node.Cluster.Objects[ref].WasImmutable {
+			found.differing = nil // its launcher has changed them
+		}
+		return found.hop(c, version, c.EnvWitnessed[ref.String()])
 	}
 }
 
@@ -112,7 +124,7 @@ func (j Judge) offeredVariables(c *model.Container, version *fact.Object) Hop {
 	if version.UID == "" {
 		return absentSource(len(took) > 0)
 	}
-	found, older := compareAll(c, version, byHash), c.StartedAfterWrite(version)
+	found, older := j.compareAll(c, version, byHash), c.StartedAfterWrite(version)
 	removed := slices.ContainsFunc(took, func(key string) bool { return !version.Keys[key].Known() })
 	switch {
 	case len(found.compared) > 0 && !j.mayTell(version.Ref, found.compared, found.equal == len(found.compared)):

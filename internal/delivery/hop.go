@@ -93,6 +93,7 @@ const (
 	EnvUnwitnessed
 	EnvUnclear
 	EnvAltered
+	InitTookVariables
 	NoSuchObject
 
 	KeyAbsent
@@ -105,6 +106,7 @@ const (
 	MayNotNeed
 	MayHaveReloaded
 	MayHaveRead
+	MayKeepRemoved
 	ReaderEnded
 	VersionUnread
 	TooLarge
@@ -114,6 +116,7 @@ const (
 	OnlyNotifies
 	RenewedUnseen
 
+	MayYetCopy
 	CopyAwaited
 	CopyNotOpenedYet
 	CopyFrozen
@@ -126,6 +129,7 @@ const (
 	// These explain an Outlook.
 	TakesVariables
 	RunsOnlyAtStart
+	LeavesNothing
 	VolumeFrozen
 	MountDetached
 	BySubPath

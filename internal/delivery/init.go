@@ -5,6 +5,7 @@ import (
 
 	"github.com/mountsight/mountsight/internal/coverage"
 	"github.com/mountsight/mountsight/internal/fact"
+	"github.com/mountsight/mountsight/internal/model"
 	"github.com/mountsight/mountsight/pkg/api"
 )
 
@@ -15,16 +16,27 @@ func (u *Use) initContainer() *fact.ContainerSpec {
 	if spec == nil {
 		return nil
 	}
-	shared := func(m fact.MountHint) bool {
-		return !m.ReadOnly && u.Pod.Spec.Volumes[m.Volume] == nil && declares(spec, m.Volume)
-	}
 	for i := range u.Pod.Spec.Containers {
 		init := &u.Pod.Spec.Containers[i]
-		if init.Init && init.Done && declares(init, u.Volume.Name) && slices.ContainsFunc(init.Mounts, shared) {
+		if init.Init && init.Done && declares(init, u.Volume.Name) && writesFor(u.Pod, init, spec) {
 			return init
 		}
 	}
 	return nil
+}
+
+// writesFor says whether one container can write to storage that another mounts.
+func writesFor(pod *model.Pod, writer, reader *fact.ContainerSpec) bool {
+	return slices.ContainsFunc(writer.Mounts, func(m fact.MountHint) bool {
+		return !m.ReadOnly && pod.Spec.Volumes[m.Volume] == nil && declares(reader, m.Volume)
+	})
+}
+
+// handsOn says whether an init container can leave files for a container that lasts.
+func handsOn(pod *model.Pod, init *fact.ContainerSpec) bool {
+	return slices.ContainsFunc(pod.Spec.Containers, func(spec fact.ContainerSpec) bool {
+		return !spec.Init && writesFor(pod, init, &spec)
+	})
 }
 
 // ranUnseen says whether the agent missed what an init container wrote.
@@ -43,9 +55,9 @@ func (u *Use) ranUnseen(init *fact.ContainerSpec) (coverage.Gap, bool) {
 }
 
 // onlyInitMounts says whether no lasting container of the pod has the volume.
-func (u *Use) onlyInitMounts() bool {
-	return !slices.ContainsFunc(u.Pod.Spec.Containers, func(spec fact.ContainerSpec) bool {
-		return !spec.Init && declares(&spec, u.Volume.Name)
+func onlyInitMounts(pod *model.Pod, v *model.Volume) bool {
+	return !slices.ContainsFunc(pod.Spec.Containers, func(spec fact.ContainerSpec) bool {
+		return !spec.Init && declares(&spec, v.Name)
 	})
 }
 
@@ -58,7 +70,7 @@ func (u *Use) unseenInit(key string) Hop {
 	gap, missed := u.ranUnseen(init)
 	unchanged := !u.mayDifferUntil(key, gap.Cause).After(firstOpen(u.podStart()))
 	switch {
-	case missed && unchanged && u.onlyInitMounts():
+	case missed && unchanged && onlyInitMounts(u.Pod, u.Volume):
 		return ok(UnchangedSinceStart)
 	case !missed || unchanged || u.rewritten(key):
 		return Hop{}
@@ -66,7 +78,7 @@ func (u *Use) unseenInit(key string) Hop {
 	// With one source, any swap is a change of that object.
 	changed := u.changedAt(key).After(u.Container.StartedAt) ||
 		len(u.Pod.Spec.Volumes[v.Name]) == 1 && u.swappedUnseen()
-	if changed && u.onlyInitMounts() {
+	if changed && onlyInitMounts(u.Pod, u.Volume) {
 		hop := Hop{State: api.Failed, Why: OnlyInitHadIt, Key: key, Detail: init.Name, Stuck: true}
 		return hop.unlessAccepted(u.Pod, api.CopyStale, api.InitContainer, v.Name)
 	}
@@ -78,4 +90,23 @@ func (u *Use) rewritten(key string) bool {
 	return slices.ContainsFunc(Copies(u.Pod, u.Volume)[key], func(cp Copy) bool {
 		return cp.MountedIn(u.Container) && cp.Opened && !cp.Source.Since().Before(u.changedAt(key))
 	})
+}
+
+// initVariables covers an object that a finished init container took as variables, and may have written to a file.
+func (j Judge) initVariables(pod *model.Pod, init *fact.ContainerSpec, ref fact.Ref) Hop {
+	if !handsOn(pod, init) {
+		return unused(Finished)
+	}
+	version := j.knownVersion(ref)
+	switch {
+	case version == nil:
+		return unknown(NotCompared).with(j.Node.Cluster.Uncompared(ref))
+	case version.UID == "":
+		return unused(NoSuchObject)
+	case pod.DataPredates(version, init.StartedAt):
+		return ok(UnchangedSinceStart)
+	}
+	hop := unknown(InitTookVariables)
+	hop.Accepted = pod.Accepts(api.EnvStale, "", "")
+	return hop
 }

@@ -51,3 +51,10 @@ func (u *Use) podWatchers(key string) (count int) {
 	}
 	return count
 }
+
+// runsAnApplication says whether the container has a process that is neither a watcher nor a script.
+func (u *Use) runsAnApplication() bool {
+	return slices.ContainsFunc(u.byAge(), func(p *model.Process) bool {
+		return !p.IsWrapper() && u.Watchers[p.PID] == nil
+	})
+}

@@ -42,12 +42,7 @@ func (d *Disk) offeredObject(ref fact.Ref) Hop {
 		return d.forAll
 	}
 	if d.offeredPayload == nil {
-		d.offeredPayload = model.NewPayload(d.pod.Spec.Volumes[d.v.Name], func(source fact.Ref) *fact.Object {
-			if d.Node.Cluster.Uncompared(source) == "" {
-				return d.Node.Cluster.Objects[source].Object
-			}
-			return d.offered(source)
-		})
+		d.offeredPayload = model.NewPayload(d.pod.Spec.Volumes[d.v.Name], d.knownVersion)
 	}
 	payload, content := d.offeredPayload, d.v.Content
 	if payload.Blocked() {
@@ -82,4 +77,12 @@ func (d *Disk) offeredObject(ref fact.Ref) Hop {
 	default:
 		return ok(NoReason)
 	}
+}
+
+// knownVersion is an object as a caller offers it or as the agent watches it, or else nil.
+func (j Judge) knownVersion(ref fact.Ref) *fact.Object {
+	if j.Node.Cluster.Uncompared(ref) == "" {
+		return j.Node.Cluster.Objects[ref].Object
+	}
+	return j.offered(ref)
 }

@@ -28,11 +28,11 @@ type Outlook struct {
 // what it did with the last change, and how it is set up to notice the next.
 func (vol *Volume) outlook(d *Delivery) Outlook {
 	at := slices.IndexFunc(vol.uses, func(u *Use) bool { return u.Container.Title() == d.ContainerName })
-	initOnly := slices.ContainsFunc(vol.pod.ContainerSpecs(), func(spec fact.ContainerSpec) bool {
-		return spec.Name == d.ContainerName && spec.Init
-	})
-	switch hop := d.Hops.Container; {
-	case initOnly:
+	spec := vol.pod.SpecOf(d.ContainerName)
+	switch hop, isInit := d.Hops.Container, spec != nil && spec.Init; {
+	case isInit && !handsOn(vol.pod, spec) && !onlyInitMounts(vol.pod, vol.v):
+		return Outlook{OnChange: api.OnChangeUnused, Why: LeavesNothing}
+	case isInit:
 		return Outlook{OnChange: api.NeedsRestart, Why: RunsOnlyAtStart, Detail: d.ContainerName}
 	case d.Hops.Disk.State == api.Failed || d.Hops.Disk.Stuck:
 		return Outlook{OnChange: api.Broken, Why: VolumeFrozen}
@@ -70,7 +70,7 @@ func (u *Use) cutOff(d *Delivery) Outlook {
 			return Outlook{OnChange: api.NeedsRestart, Why: RunsOnlyAtStart, Detail: cp.WriterTitle()}
 		}
 	}
-	if init := u.initContainer(); init != nil && !whole && u.onlyInitMounts() {
+	if init := u.initContainer(); init != nil && !whole && onlyInitMounts(u.Pod, u.Volume) {
 		return Outlook{OnChange: api.NeedsRestart, Why: RunsOnlyAtStart, Detail: init.Name}
 	}
 	return Outlook{}
@@ -125,7 +125,7 @@ func (u *Use) follows() Outlook {
 		return Outlook{OnChange: api.Watches, Why: WatchesFile, Process: p.Process}
 	}
 	for _, p := range u.byAge() {
-		if reader := u.Readers[p.PID]; reader != nil && reader.ComesBack(p, u.Pod.SeenAt) {
+		if reader := u.Readers[p.PID]; reader != nil && u.comesBack(p, reader) {
 			return Outlook{OnChange: api.Watches, Why: OpensAgain, Process: p.Process}
 		}
 	}
@@ -133,6 +133,21 @@ func (u *Use) follows() Outlook {
 		return Outlook{OnChange: api.Watches, Why: PollsWithStat, Process: u.FileStats.Process}
 	}
 	return Outlook{}
+}
+
+// comesBack says whether a process polls, or has opened a key again at a time that was no longer its start.
+func (u *Use) comesBack(p *model.Process, reader *model.Reader) bool {
+	const longestStart = time.Minute
+	_, openedUnseen := u.missed(p.StartedAt, firstOpen(p.StartedAt))
+	for _, read := range reader.Reads {
+		habit := read.Habit
+		late := habit.LastOpen.Sub(clock.Later(p.StartedAt, p.ExecAt)) > longestStart
+		if late && (habit.Again || openedUnseen) ||
+			habit.Often && !OnlyWhileStarting(Holder{Process: p, Read: read}, u.Pod.SeenAt) {
+			return true
+		}
+	}
+	return reader.Polls(p.StartedAt, u.Pod.SeenAt)
 }
 
 // sidecar finds another container that follows the volume, and may tell this one.

@@ -64,6 +64,14 @@ func (u *Use) heldLags(key string) (lags []Lag) {
 	return lags
 }
 
+// issuedUnseen says whether a certificate that the agent never saw change is younger than the container.
+func (u *Use) issuedUnseen(key string) bool {
+	file, _ := u.Volume.File(key)
+	_, seen := u.Volume.Changes[key]
+	return !seen && isServed(file) && file.Credential != nil &&
+		file.Credential.Start.After(u.Node.Wall(u.Container.StartedAt))
+}
+
 // renewedUnseen says whether a certificate was renewed under the container before
 // the agent came, and nothing shows a reload: no watch, no polling, no newer process.
 func (u *Use) renewedUnseen(key string) bool {
@@ -72,8 +80,7 @@ func (u *Use) renewedUnseen(key string) bool {
 	if _, seen := v.Changes[key]; seen || !isServed(file) || !u.swappedUnseen() || v.KubeletMade(key) {
 		return false
 	}
-	issuedSince := file.Credential != nil && file.Credential.Start.After(u.Container.StartedAt.Add(u.Node.Skew))
-	if !issuedSince && !onlyKeyPairs(v) {
+	if !u.issuedUnseen(key) && !onlyKeyPairs(v) {
 		return false // the swap may have been for another key
 	}
 	for _, c := range u.Pod.Containers {

@@ -28,7 +28,7 @@ func (u *Use) Read(key string) Reading {
 		r.Hop = unknown(NoContent)
 		return r
 	case !exists:
-		r.Hop, r.Lags = unused(KeyAbsent), u.removalLags(key)
+		r.Hop, r.Lags = Worse(unused(KeyAbsent), u.unseenRemoval(key)), u.removalLags(key)
 	default:
 		r.Holders = u.Holders(key)
 		u.judgeHolders(key, &r)

@@ -29,27 +29,43 @@ func (u *Use) changedAt(key string) time.Time {
 // mayDifferUntil is the last time at which the key can have had other bytes than it has now.
 //
 // What a key held before the agent ran is not known. But once the agent has seen its
-// object change and leave this key alone, the question is about that change.
+// object change and leave this key alone, the question is about that change,
+// unless the key's own date shows that it is newer than the container.
 func (u *Use) mayDifferUntil(key string, cause coverage.Cause) time.Time {
-	v := u.Volume
-	if u.changes == nil {
-		u.changes = map[string]time.Time{}
-		note := func(key string, at time.Time) {
-			u.changes[v.ObjectOf(key)] = clock.Later(u.changes[v.ObjectOf(key)], at)
-			// This change accounts for the swap that came unseen, whichever object made it.
-			u.swapExplained = u.swapExplained || at.Equal(v.SteadySince)
-		}
-		for key, change := range v.Changes {
-			note(key, change.At)
-		}
-		for key, at := range v.Removed {
-			note(key, at)
-		}
-	}
-	if cause != coverage.Lost && (u.swapExplained || u.changes[v.ObjectOf(key)].After(v.SteadySince)) {
+	v, edits := u.Volume, u.edits()
+	object := v.ObjectOf(key)
+	leftAlone := edits.explainSwap || clock.Later(edits.changed[object], edits.removed[object]).After(v.SteadySince)
+	if cause != coverage.Lost && leftAlone && !u.issuedUnseen(key) {
 		return u.changedAt(key)
 	}
 	return clock.Later(u.changedAt(key), v.SteadySince)
+}
+
+// edits sums up the changes that the agent has seen in a volume.
+type edits struct {
+	// These have, by object, the last time that a key changed or came, and that one went.
+	changed, removed map[string]time.Time
+	// explainSwap is set if one of them accounts for the swap that came unseen, whichever object made it.
+	explainSwap bool
+}
+
+func (u *Use) edits() *edits {
+	if u.seenEdits != nil {
+		return u.seenEdits
+	}
+	v, all := u.Volume, &edits{changed: map[string]time.Time{}, removed: map[string]time.Time{}}
+	note := func(last map[string]time.Time, key string, at time.Time) {
+		last[v.ObjectOf(key)] = clock.Later(last[v.ObjectOf(key)], at)
+		all.explainSwap = all.explainSwap || at.Equal(v.SteadySince)
+	}
+	for key, change := range v.Changes {
+		note(all.changed, key, change.At)
+	}
+	for key, at := range v.Removed {
+		note(all.removed, key, at)
+	}
+	u.seenEdits = all
+	return all
 }
 
 // unsettled finds a gap after from in which a process could have read other bytes than the key has now.
@@ -168,7 +184,7 @@ func (u *Use) notOpened(key string, p *model.Process) (Lag, bool) {
 	thisKey, anyKey := u.podOpenedSince(key, change.At)
 	// A new key cannot have been read before, and a sidecar that only signals has a watch too.
 	added := change.AddedAt.Equal(change.At)
-	lag.Wanted = !added && (served && !thisKey || lag.Watcher != nil && !anyKey)
+	lag.Wanted = !added && (served && (!thisKey || u.runsAnApplication()) || lag.Watcher != nil && !anyKey)
 	lag.Sidelined = !lag.Wanted && (added || anyKey)
 	return lag, proven
 }

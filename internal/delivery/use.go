@@ -24,11 +24,10 @@ type Use struct {
 	*model.Use
 
 	// These are worked out when first needed.
-	processes     []*model.Process
-	changes       map[string]time.Time
-	swapExplained bool
-	patterns      map[pattern][]string
-	directories   map[directoryKey]directory
+	processes   []*model.Process
+	seenEdits   *edits
+	patterns    map[pattern][]string
+	directories map[directoryKey]directory
 }
 
 // Use begins the judgement of one container and volume.

@@ -2,6 +2,7 @@ package delivery
 
 import (
 	"slices"
+	"strings"
 
 	"github.com/mountsight/mountsight/internal/digest"
 	"github.com/mountsight/mountsight/internal/fact"
@@ -23,34 +24,46 @@ type variables struct {
 func byValue(p digest.Pair) digest.Sum { return p.Value }
 func byHash(p digest.Pair) digest.Sum  { return p.Hash }
 
-func compareAll(c *model.Container, version *fact.Object, kind func(digest.Pair) digest.Sum) (all variables) {
-	for _, env := range c.Spec().Env {
+func (j Judge) compareAll(c *model.Container, version *fact.Object, kind func(digest.Pair) digest.Sum) (all variables) {
+	for i, env := range c.Spec().Env {
 		if env.Ref == version.Ref {
-			all.compare(c, env, version.Keys, kind)
+			all.compare(c, env, version.Keys, kind, j.overridable(c.Spec(), i))
 		}
 	}
 	return all
 }
 
+// overridable tells the variables of a container's i-th source that a later envFrom gives too, or may.
+func (j Judge) overridable(spec *fact.ContainerSpec, i int) func(name string) bool {
+	return func(name string) bool {
+		return slices.ContainsFunc(spec.Env[i+1:], func(later fact.EnvSource) bool {
+			key, prefixed := strings.CutPrefix(name, later.Name)
+			version := j.knownVersion(later.Ref)
+			return later.Key == "" && prefixed && (version == nil || version.Keys[key].Known())
+		})
+	}
+}
+
 func (v *variables) compare(
 	c *model.Container, env fact.EnvSource, keys map[string]digest.Sum, kind func(digest.Pair) digest.Sum,
+	overridable func(name string) bool,
 ) {
 	v.whole, v.partial = v.whole || env.Key == "", v.partial || len(c.Variables) == 0
 	if len(c.Variables) == 0 {
 		return
 	}
 	if env.Key != "" {
-		v.note(env, env.Key, keys[env.Key], kind(c.Variables[env.Name]))
+		v.note(env.Key, keys[env.Key], kind(c.Variables[env.Name]), false)
 		return
 	}
 	for key, wanted := range keys {
 		if !slices.Contains(env.Shadowed, key) {
-			v.note(env, key, wanted, kind(c.Variables[env.Name+key]))
+			v.note(key, wanted, kind(c.Variables[env.Name+key]), overridable(env.Name+key))
 		}
 	}
 }
 
-func (v *variables) note(env fact.EnvSource, key string, wanted, has digest.Sum) {
+func (v *variables) note(key string, wanted, has digest.Sum, overridable bool) {
 	if _, again := v.compared[key]; has.Known() && !again {
 		if v.compared == nil {
 			v.compared = map[string]digest.Sum{}
@@ -64,7 +77,7 @@ func (v *variables) note(env fact.EnvSource, key string, wanted, has digest.Sum)
 	case has == wanted:
 	case !has.Known():
 		v.missing = append(v.missing, key)
-	case env.Overridable:
+	case overridable:
 		v.partial = true
 	default:
 		v.differing = append(v.differing, key)

@@ -141,6 +141,7 @@ func (u *Use) consumer(key string, copies []Copy) Consumer {
 		out.Container, out.Read = unknown(MountNotFound), unknown(MountNotFound)
 	}
 	out.Read = Worse(Worse(out.Read, u.unseenInit(key)), u.untrackedCopy(key))
+	out.Read = Worse(out.Read, u.mayYetCopy(key, out.Holders, copies))
 	for _, cp := range copies {
 		reading := u.ReadCopy(cp)
 		out.Read, out.Holders = Worse(out.Read, reading.Hop), append(out.Holders, reading.Holders...)

@@ -40,7 +40,7 @@ func newSecretPod(onDisk files, declare func(*fact.PodSpec), options ...func(*mo
 }
 
 // offer returns the last delivery, given the digests of a version that was written at some time.
-func (s secretPod) offer(data files, version string, writtenAt time.Time) api.Delivery {
+func (s secretPod) offer(data files, version string, writtenAt time.Time, more ...func(*api.Digests)) api.Delivery {
 	digests := api.Digests{
 		Namespace: "ns", WrittenAt: writtenAt, SHA256: map[string][]byte{},
 		ObjectVersion: api.ObjectVersion{Object: "secret/db", UID: "uid", ResourceVersion: version},
@@ -49,7 +49,11 @@ func (s secretPod) offer(data files, version string, writtenAt time.Time) api.De
 		hash := sha256.Sum256([]byte(value))
 		digests.SHA256[key] = hash[:]
 	}
-	all := s.Engine.Snapshot(report.Request{Deliveries: true, Digests: []api.Digests{digests}}).Deliveries
+	for _, change := range more {
+		change(&digests)
+	}
+	request := report.Request{Deliveries: true, Object: digests.Object, Digests: []api.Digests{digests}}
+	all := s.Engine.Snapshot(request).Deliveries
 	return all[len(all)-1]
 }
 
@@ -195,5 +199,56 @@ func TestDigestsStandInForAnObjectWithoutRoom(t *testing.T) {
 	s.Send(fact.WatchState{Resource: fact.Objects, Ref: secretRef, Problem: "no room", Refused: true})
 	if same, other := s.disk(onDisk), s.disk(files{"password": "two"}); same != api.OK || other != api.Pending {
 		t.Errorf("got %s for the same bytes, and %s for others", same, other)
+	}
+}
+
+func TestAnotherManagersLabelLeavesVariablesCurrent(t *testing.T) {
+	one := files{"PASSWORD": "one"}
+	for dataAge, want := range map[time.Duration]api.State{time.Hour: api.OK, 0: api.Unknown} {
+		s := newSecretPod(one, func(spec *fact.PodSpec) { spec.Containers[0].Env = []fact.EnvSource{{Ref: secretRef}} })
+		now := s.Now()
+		d := s.offer(one, "200", now, func(d *api.Digests) { d.DataWrittenAt = now.Add(-dataAge) })
+		if d.Hops.Container.State != want {
+			t.Errorf("with data %v old: got %+v, want %s", dataAge, d.Hops.Container, want)
+		}
+	}
+}
+
+func TestALaterSourceOverridesOnlyItsOwnKeys(t *testing.T) {
+	for key, want := range map[string]api.State{"HOST": api.Failed, "PASSWORD": api.Unknown} {
+		s := newSecretPod(nil, func(spec *fact.PodSpec) {
+			spec.Containers[0].Env = []fact.EnvSource{{Ref: secretRef}, {Ref: enginetest.Ref("app")}}
+		})
+		s.Object("app", "uid", false, files{key: "one"})
+		s.c.Variables = map[string]digest.Pair{"PASSWORD": enginetest.Key.Both([]byte("one"))}
+		s.Look()
+		if hop := s.offer(files{"PASSWORD": "two"}, "200", s.Now()).Hops.Container; hop.State != want {
+			t.Errorf("beside %s: got %+v, want %s", key, hop, want)
+		}
+	}
+}
+
+func TestVariablesOfAFinishedInitContainer(t *testing.T) {
+	for name, c := range map[string]struct {
+		mounts, version string
+		written         time.Duration
+		want            api.State
+	}{
+		"a migration":           {"other", "200", time.Minute, api.Unused},
+		"unchanged":             {"work", "50", -time.Minute, api.OK},
+		"may have rendered one": {"work", "200", time.Minute, api.Unknown},
+	} {
+		started := time.Date(2026, 1, 1, 0, 0, 0, 0, time.UTC)
+		s := newSecretPod(nil, func(spec *fact.PodSpec) {
+			spec.Containers[0].Mounts = []fact.MountHint{{Volume: "work"}}
+			spec.Containers = append(spec.Containers, fact.ContainerSpec{
+				Name: "init", Init: true, Done: true, StartedAt: started,
+				Mounts: []fact.MountHint{{Volume: c.mounts}}, Env: []fact.EnvSource{{Ref: secretRef}},
+			})
+		})
+		d := s.offer(files{"PASSWORD": "two"}, c.version, started.Add(c.written))
+		if d.Container != "init" || d.Hops.Container.State != c.want {
+			t.Errorf("%s: got %+v, want %s", name, d, c.want)
+		}
 	}
 }

@@ -84,6 +84,8 @@ type ContainerSpec struct {
 	Done bool
 	// Init is set for an init container that runs to completion.
 	Init bool
+	// StartedAt is when one that has ended began, in whole seconds of wall time.
+	StartedAt time.Time
 	// StartHook is set if it has a postStart hook.
 	StartHook bool
 	Mounts    []MountHint
@@ -96,8 +98,6 @@ type EnvSource struct {
 	Key string
 	// Name is the variable's, or with no Key the prefix of them all.
 	Name string
-	// Overridable is set if a later source can give the same variables.
-	Overridable bool
 	// Shadowed lists the keys that a variable of the same name overrides.
 	Shadowed []string
 }
@@ -151,6 +151,8 @@ type Object struct {
 	// WrittenAt is the last write that the API server has on record, in whole seconds
 	// of wall time. An edit that only removes a key may leave it unchanged.
 	WrittenAt time.Time
+	// DataWrittenAt is the last of those that can have been to its data, or zero if there is none.
+	DataWrittenAt time.Time
 	// Write is the edit that gave it this data, or zero if that is not known.
 	Write api.Write
 }

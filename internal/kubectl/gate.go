@@ -127,11 +127,11 @@ func (g gate) stand(r release) standing {
 		}
 		hold(api.Pending, fmt.Sprintf("%s is rolling out: %s", w.target, w.progress))
 	}
-	switch unused, onlyAtStart := r.unused(); {
+	switch unused, leftOut := r.unused(); {
 	case len(r.reports) == 0:
 		hold(api.Unknown, "there is no ConfigMap or Secret to wait for")
 	case s.total == 0:
-		hold(api.Unknown, "no live pod mounts "+text.List(append(unused, onlyAtStart...)))
+		hold(api.Unknown, "no live pod mounts "+text.List(append(unused, leftOut...)))
 	case len(unused) > 0 && !g.allowUnused:
 		hold(api.Unknown, "no live pod mounts "+text.List(unused)+" (if that is right, pass --allow-unused)")
 	}

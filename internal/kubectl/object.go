@@ -32,9 +32,10 @@ func (c *cluster) getObject(ctx context.Context, r ref) (object, error) {
 		return object{}, fmt.Errorf("get %s in namespace %s: %w", r.target, r.namespace, err)
 	}
 	digests := api.Digests{
-		Namespace: r.namespace,
-		WrittenAt: workload.WrittenAt(meta),
-		SHA256:    map[string][]byte{},
+		Namespace:     r.namespace,
+		WrittenAt:     workload.WrittenAt(meta),
+		DataWrittenAt: workload.DataWrittenAt(meta),
+		SHA256:        map[string][]byte{},
 		ObjectVersion: api.ObjectVersion{
 			Object:          r.String(),
 			UID:             string(meta.UID),

@@ -15,6 +15,9 @@ import (
 // but nothing records which version a container was started with.
 func oldEnvironment(version api.ObjectVersion, pod *corev1.Pod, u use, a answer) api.Hops {
 	hops := everyHop(api.Unused, "")
+	if u.lifecycle(pod) == ended {
+		return hops
+	}
 	hops.Container = api.Hop{State: api.Unknown,
 		Reason: "nothing records which version a container's environment variables came from"}
 	for _, f := range a.findings {

@@ -12,10 +12,10 @@ import (
 
 // outcome prints the end of a wait. verdict is nil if the release has arrived.
 func (p printer) outcome(r release, g gate, verdict error) {
-	unused, onlyAtStart := r.unused()
-	if len(onlyAtStart) > 0 {
-		p.Labelled(terminal.Cell{Words: "unused:", Colour: terminal.Yellow},
-			"only init containers, which have finished, use "+text.List(onlyAtStart))
+	unused, leftOut := r.unused()
+	if len(leftOut) > 0 {
+		p.Labelled(terminal.Cell{Words: "left out:", Colour: terminal.Yellow},
+			"pods use "+text.List(leftOut)+" only as environment variables")
 	}
 	if len(unused) > 0 {
 		p.Labelled(terminal.Cell{Words: "unused:", Colour: terminal.Yellow}, "no live pod uses "+text.List(unused))
@@ -61,7 +61,7 @@ func (p printer) reached(r report, goal api.HopName) {
 		pods[row.PodUID] = true
 		if row.accepted() != "" {
 			accepted++
-		} else if row.hop(goal).State == api.Unused && !row.Env {
+		} else if row.hop(goal).State == api.Unused && (!row.Env || row.Hops.Container.State == api.Unused) {
 			unused++
 		}
 	}

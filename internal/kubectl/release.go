@@ -18,8 +18,6 @@ type release struct {
 	rollouts []namedRollout
 	// idle are the named workloads that use no object.
 	idle []string
-	// atStart are objects that a named workload's init containers take as variables. Those end before any wait.
-	atStart []string
 }
 
 type namedRollout struct {
@@ -27,16 +25,16 @@ type namedRollout struct {
 	rollout
 }
 
-// unused names the objects that no live pod uses, and apart from them those that only init containers did.
-func (r release) unused() (objects, onlyAtStart []string) {
+// unused names the objects that no live pod uses, and apart from them those whose every use was left out.
+func (r release) unused() (objects, leftOut []string) {
 	for _, one := range r.reports {
-		if name := one.Object.Object; len(one.Rows) == 0 && slices.Contains(r.atStart, name) {
-			onlyAtStart = append(onlyAtStart, name)
+		if len(one.Rows) == 0 && one.leftOut {
+			leftOut = append(leftOut, one.Object.Object)
 		} else if len(one.Rows) == 0 {
-			objects = append(objects, name)
+			objects = append(objects, one.Object.Object)
 		}
 	}
-	return objects, onlyAtStart
+	return objects, leftOut
 }
 
 // follower surveys, again and again, the content that it first found in each object.
@@ -98,11 +96,6 @@ func (f *follower) expand(ctx context.Context, r *release) (refs []ref, optional
 			r.idle = append(r.idle, t.String())
 		} else if found.progress != "" {
 			r.rollouts = append(r.rollouts, namedRollout{t, found})
-		}
-		for _, init := range found.template.InitContainers {
-			for _, s := range environmentSources(init) {
-				r.atStart = append(r.atStart, s.String())
-			}
 		}
 		for _, s := range sources {
 			object := ref{t.namespace, s.target}

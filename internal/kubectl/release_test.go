@@ -240,13 +240,30 @@ func TestTheFilesOfNoObjectAreNoAnswer(t *testing.T) {
 	c.run("wait cm/app --timeout=0", exitReached)
 }
 
-func TestASecretForAMigrationIsNotUnused(t *testing.T) {
+func TestASecretOfAnInitContainer(t *testing.T) {
 	c := newTestCluster(t)
-	c.addWebPod("web-a", "new", hopOK)
+	pod, mounted := c.addWebPod("web-a", "new", hopOK)
 	from := corev1.EnvFromSource{
 		SecretRef: &corev1.SecretEnvSource{LocalObjectReference: corev1.LocalObjectReference{Name: "db"}},
 	}
-	c.addWeb(rolledOut).Spec.Template.Spec.InitContainers = []corev1.Container{{EnvFrom: []corev1.EnvFromSource{from}}}
+	pod.Spec.InitContainers = []corev1.Container{{Name: "init", EnvFrom: []corev1.EnvFromSource{from}}}
+	pod.Status.InitContainerStatuses = []corev1.ContainerStatus{
+		{Name: "init", State: corev1.ContainerState{Terminated: &corev1.ContainerStateTerminated{}}},
+	}
+	c.addWeb(rolledOut).Spec.Template.Spec = pod.Spec
 	c.others["/api/v1/namespaces/shop/secrets/db"] = &corev1.Secret{}
-	c.run("wait deploy/web --timeout=0", exitReached, "only init containers, which have finished, use secret/db")
+	says := func(state api.State) {
+		taken := *mounted
+		taken.Container, taken.Volume, taken.Env = "init", "", true
+		taken.ObjectVersion, taken.Hops = api.ObjectVersion{Object: "secret/db"}, everyHop(api.Unused, "")
+		taken.Hops.Container.State = state
+		c.answers["node-web-a"] = answer{deliveries: []api.Delivery{*mounted, taken}}
+	}
+	says(api.Unused)
+	c.run("wait deploy/web --timeout=0", exitReached, "unused in 1 of 1 container")
+	says(api.Unknown)
+	c.run("wait deploy/web --timeout=0", exitCannotTell, "web-a/init")
+	for _, flag := range []string{"--ignore-env", "--for=disk"} {
+		c.run("wait deploy/web --timeout=0 "+flag, exitReached, "left out: pods use secret/db only as environment")
+	}
 }

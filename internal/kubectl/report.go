@@ -25,6 +25,8 @@ type report struct {
 	coverage
 	// gone is set if the pod, or every pod of the workload, is.
 	gone bool
+	// leftOut is set if some pod takes the object as variables, and the survey ignored that.
+	leftOut bool
 }
 
 // row is one container's use of one volume, or of its environment.

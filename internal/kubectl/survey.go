@@ -30,11 +30,14 @@ type settledKey struct {
 	podUID string
 }
 
-func (s scope) usesOf(pod *corev1.Pod, o object) []use {
+// usesOf also says whether it has left out a use as variables.
+func (s scope) usesOf(pod *corev1.Pod, o object) (uses []use, leftOut bool) {
 	if only := s.workloads[o.ref]; only != nil && !slices.Contains(only, workload.Of(pod)) {
-		return nil
+		return nil, false
 	}
-	return slices.DeleteFunc(usesOf(pod, o.target), func(u use) bool { return s.skipEnv && u.volume == nil })
+	all := usesOf(pod, o.target)
+	uses = slices.DeleteFunc(all, func(u use) bool { return s.skipEnv && u.volume == nil })
+	return uses, len(uses) < len(all)
 }
 
 // surveyObjects has a report for each object of one namespace. It asks each node once, and only those that matter.
@@ -48,7 +51,8 @@ func (c *cluster) surveyObjects(ctx context.Context, objects []object, s scope) 
 		mixes.add(pod)
 		open := false
 		for _, one := range surveys {
-			if len(s.usesOf(pod, one.object)) > 0 {
+			uses, leftOut := s.usesOf(pod, one.object)
+			if one.leftOut = one.leftOut || leftOut; len(uses) > 0 {
 				rows := s.settledRows(pod, one.object)
 				one.rows, open = append(one.rows, rows...), open || rows == nil
 			}
@@ -87,13 +91,14 @@ func (s scope) settledRows(pod *corev1.Pod, o object) []row {
 type objectSurvey struct {
 	object
 	rows    []row
+	leftOut bool
 	answers map[string]answer
 }
 
 func (o *objectSurvey) add(node string, pods []*corev1.Pod, a answer, s scope) {
 	before, byPod := len(o.rows), a.byPod()
 	for _, pod := range pods {
-		if uses := s.usesOf(pod, o.object); len(uses) > 0 && s.settledRows(pod, o.object) == nil {
+		if uses, _ := s.usesOf(pod, o.object); len(uses) > 0 && s.settledRows(pod, o.object) == nil {
 			a.deliveries = byPod[string(pod.UID)]
 			o.rows = append(o.rows, objectRows(o.version(), pod, uses, a)...)
 		}
@@ -111,7 +116,7 @@ func (o *objectSurvey) add(node string, pods []*corev1.Pod, a answer, s scope) {
 
 func (o *objectSurvey) report() report {
 	slices.SortStableFunc(o.rows, func(a, b row) int { return cmp.Compare(a.Pod, b.Pod) })
-	r := report{Namespace: o.namespace, Object: new(o.version()), Rows: o.rows}
+	r := report{Namespace: o.namespace, Object: new(o.version()), Rows: o.rows, leftOut: o.leftOut}
 	r.addAnswers(o.answers, func(nodeFinding) bool { return true })
 	return r
 }

@@ -18,13 +18,13 @@ type use struct {
 	volume *corev1.Volume
 }
 
-// usesOf leaves out what no agent could speak of: a finished container's
-// variables, and a volume that nothing mounts, which the kubelet never writes.
+// usesOf leaves out what no agent could speak of: the variables of a finished container
+// other than an init container, and a volume that nothing mounts, which the kubelet never writes.
 func usesOf(pod *corev1.Pod, t target) []use {
 	var uses []use
 	for i, container := range slices.Concat(pod.Spec.InitContainers, pod.Spec.Containers) {
 		u := use{container: container, init: i < len(pod.Spec.InitContainers)}
-		if names(environmentSources(container), t) && u.lifecycle(pod) != ended {
+		if names(environmentSources(container), t) && (u.init || u.lifecycle(pod) != ended) {
 			uses = append(uses, u)
 		}
 		for _, volume := range pod.Spec.Volumes {

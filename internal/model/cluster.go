@@ -49,6 +49,8 @@ type Object struct {
 	Refused bool
 	// Existed is set if it has been seen at all.
 	Existed bool
+	// WasImmutable is set if any version that has been seen was.
+	WasImmutable bool
 
 	earlier []*fact.Object
 	// files are what a volume of the whole object should hold.
@@ -162,6 +164,7 @@ func (n *Node) applyObject(version *fact.Object) {
 		o.earlier = append(o.earlier[max(0, len(o.earlier)+1-maxVersions):], o.Object)
 	}
 	o.Object, o.files, o.Existed = version, nil, o.Existed || version.UID != ""
+	o.WasImmutable = o.WasImmutable || version.Immutable
 	n.recompareUsers(o, version.Live)
 }
 

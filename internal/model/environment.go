@@ -68,20 +68,42 @@ func (c *Container) startedAfter(version *fact.Object) bool {
 	return version.At.Before(c.StartedAt)
 }
 
-// StartedAfterWrite says whether an object's own metadata shows that it has not been written since the container started.
+// StartedAfterWrite says whether an object's own metadata shows that its data is older than the container.
 func (c *Container) StartedAfterWrite(version *fact.Object) bool {
 	const wholeSecond = time.Second
-	return c.MayPostdate(version) && version.WrittenAt.Add(wholeSecond+kubeletLag).Before(c.startedAtWall())
+	return c.pod.dataPredates(version, c.startedAtWall().Add(-wholeSecond-kubeletLag), c.PodVersion)
 }
 
-// MayPostdate says whether the container can have started after an object's last write.
+// MayPostdate says whether the container can have started after the last write to an object's data.
 func (c *Container) MayPostdate(version *fact.Object) bool {
-	// Removing a key need not move WrittenAt. But the pod was written when the container
+	return c.pod.dataPredates(version, c.startedAtWall(), c.PodVersion)
+}
+
+// DataPredates says whether an object's data was last written no later than a whole second of the pod's start-up.
+func (p *Pod) DataPredates(version *fact.Object, second time.Time) bool {
+	podVersion := ""
+	for _, c := range p.Containers {
+		if c.PodVersion != "" && (podVersion == "" || isOlder(c.PodVersion, podVersion)) {
+			podVersion = c.PodVersion
+		}
+	}
+	return p.dataPredates(version, second.Add(time.Second), podVersion)
+}
+
+// dataPredates is told the pod's first version from after that time, if it is known.
+func (p *Pod) dataPredates(version *fact.Object, at time.Time, podVersion string) bool {
+	if !version.WrittenAt.Before(at) {
+		return !version.DataWrittenAt.IsZero() && version.DataWrittenAt.Before(at)
+	}
+	// Removing a key need not leave a time. But the pod was written when its container
 	// started, so in one store an object with a higher version is newer than that.
-	object, errObject := strconv.ParseUint(version.ResourceVersion, 10, 64)
-	pod, errPod := strconv.ParseUint(cmp.Or(c.PodVersion, c.pod.Spec.ResourceVersion), 10, 64)
-	older := errObject == nil && errPod == nil && object < pod
-	return older && !version.WrittenAt.IsZero() && version.WrittenAt.Before(c.startedAtWall())
+	return !version.WrittenAt.IsZero() && isOlder(version.ResourceVersion, cmp.Or(podVersion, p.Spec.ResourceVersion))
+}
+
+func isOlder(version, than string) bool {
+	a, errA := strconv.ParseUint(version, 10, 64)
+	b, errB := strconv.ParseUint(than, 10, 64)
+	return errA == nil && errB == nil && a < b
 }
 
 func (c *Container) startedAtWall() time.Time { return c.StartedAt.Add(c.pod.env.Skew) }

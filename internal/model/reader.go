@@ -178,25 +178,15 @@ func (rs Readers) count() (reads int) {
 // process: the process itself polls, or it does not read and another one polls.
 func (c *Container) Polls(volume string, pid int) bool {
 	readers := c.Uses[volume].Readers
-	polls := func(pid int) bool { return readers[pid].polls(c.Processes[pid].StartedAt, c.pod.SeenAt) }
+	polls := func(pid int) bool { return readers[pid].Polls(c.Processes[pid].StartedAt, c.pod.SeenAt) }
 	if own := readers[pid]; own != nil && len(own.Reads) > 0 {
 		return polls(pid)
 	}
 	return slices.ContainsFunc(slices.Collect(maps.Keys(readers)), polls)
 }
 
-// ComesBack says whether the process polls, or has opened a key at a time that was no longer its start.
-func (r *Reader) ComesBack(p *Process, at time.Time) bool {
-	const longestStart = time.Minute
-	for _, read := range r.Reads {
-		if read.Habit.Often || read.Habit.LastOpen.Sub(clock.Later(p.StartedAt, p.ExecAt)) > longestStart {
-			return true
-		}
-	}
-	return r.polls(p.StartedAt, at)
-}
-
-func (r *Reader) polls(startedAt, at time.Time) bool {
+// Polls says whether the process keeps opening some key, or has read a change untold.
+func (r *Reader) Polls(startedAt, at time.Time) bool {
 	for _, read := range r.Reads {
 		if read.Habit.polling(startedAt, at) {
 			return true

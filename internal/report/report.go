@@ -168,6 +168,7 @@ func offered(key digest.Key, list []api.Digests) map[fact.Ref]*fact.Object {
 			UID:             d.UID,
 			ResourceVersion: d.ResourceVersion,
 			WrittenAt:       d.WrittenAt,
+			DataWrittenAt:   d.DataWrittenAt,
 			Keys:            make(map[string]digest.Sum, len(d.SHA256)),
 		}
 		for name, hash := range d.SHA256 {

@@ -67,6 +67,8 @@ var words = [delivery.Reasons]string{
 	delivery.NoSuchObject: "the object does not exist",
 	delivery.EnvAltered: "the container started after the last write, and yet has other values: either the kubelet " +
 		"gave it an old copy or its launcher changed them; restart the pod, or pass --ignore-env",
+	delivery.InitTookVariables: "the object may have changed since this init container took its variables, and it " +
+		"can have written them to a volume of the pod; replace the pod, or pass --ignore-env",
 	delivery.EnvUnclear: "the container's variables match the object, which was written after it started " +
 		"and may have lost a key; restart the pod once, or pass --ignore-env",
 
@@ -82,6 +84,7 @@ var words = [delivery.Reasons]string{
 		"and the agent did not see whether it ever did" + orRestart,
 	delivery.MayHaveReloaded: "{process} may have opened the new {key} {gap}" + orTrigger,
 	delivery.MayHaveRead:     "{process} may have read an older {key} {gap}" + orRestart,
+	delivery.MayKeepRemoved:  "{key} was removed, and {process} may have loaded it {gap}" + orTrigger,
 	delivery.ReaderEnded:     "a child of {process} read an older {key}, and its end was not seen" + orRestart,
 	delivery.VersionUnread:   "the version of {key} that was read was replaced before the agent compared it" + orTrigger,
 	delivery.TooLarge:        "{key} is too large to compare, and has been rewritten since it was read" + orTrigger,
@@ -94,6 +97,7 @@ var words = [delivery.Reasons]string{
 	delivery.RenewedUnseen: "{key} was renewed after {process} started, and nothing shows a reload; " +
 		"the agent was not yet running then",
 
+	delivery.MayYetCopy:       "{process} has just read the new {key}, and may yet copy it for another container",
 	delivery.CopyAwaited:      "container {detail} has not rewritten its copy of {key} yet",
 	delivery.CopyNotOpenedYet: "{process} has not opened container {detail}'s new copy of {key} yet",
 	delivery.CopyFrozen:       "the copy of {key} is from container {detail}, which has finished",
@@ -107,6 +111,7 @@ var words = [delivery.Reasons]string{
 
 	delivery.TakesVariables:  "it has the object as environment variables, which never change",
 	delivery.RunsOnlyAtStart: "init container {detail} reads it only when the pod starts",
+	delivery.LeavesNothing:   "it is an init container that shares no writable volume with the others",
 	delivery.VolumeFrozen:    "the kubelet is not updating the volume",
 	delivery.MountDetached:   "its mount is no longer the kubelet's directory",
 	delivery.BySubPath:       "it is mounted with subPath, which the kubelet never updates",

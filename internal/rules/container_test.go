@@ -4,6 +4,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/mountsight/mountsight/internal/digest"
 	"github.com/mountsight/mountsight/internal/engine/enginetest"
 	"github.com/mountsight/mountsight/internal/fact"
 	"github.com/mountsight/mountsight/pkg/api"
@@ -109,4 +110,21 @@ func TestEnvironmentIsCurrentOnlyIfItsVersionWasSeenFirst(t *testing.T) {
 	s.pod.Start("app")
 	declare()
 	expect(api.OK)
+}
+
+func TestALauncherMayExtendAVariable(t *testing.T) {
+	for wasImmutable, want := range map[bool]api.State{false: api.OK, true: api.Unknown} {
+		s := newScene(enginetest.WithAPI)
+		declare := func(spec *fact.PodSpec) { spec.Containers[0].Env = []fact.EnvSource{{Ref: enginetest.Ref("env")}} }
+		s.pod.Declare(declare)
+		s.Object("env", "one", wasImmutable, files{"JAVA_OPTS": "-Xmx1g"})
+		s.Object("env", "two", false, files{"JAVA_OPTS": "-Xmx2g"})
+		s.Wait(10 * time.Second)
+		s.c.Stop()
+		s.pod.Start("app").Variables = map[string]digest.Pair{"JAVA_OPTS": enginetest.Key.Both([]byte("-Xmx2g -Dx"))}
+		s.pod.Declare(declare)
+		if s.Wait(time.Minute); s.Verdict("").State != want {
+			t.Errorf("got %+v, want %s", s.Verdict(""), want)
+		}
+	}
 }

@@ -25,7 +25,14 @@ func TestTheNextChange(t *testing.T) {
 	}{
 		"never opens it": {func(scene) {}, api.OnChangeUnused},
 		"read it once":   {func(s scene) { s.c.Read(s.v, "k") }, api.NeedsRestart},
-		"read a change":  {func(s scene) { s.c.Read(s.v, "k"); s.swap(second); s.c.Read(s.v, "k") }, api.Reloads},
+		"retried at its start": {func(s scene) {
+			for range 3 {
+				s.c.Read(s.v, "k")
+				s.Wait(time.Second)
+			}
+		}, api.NeedsRestart},
+		"was slow to start": {func(s scene) { s.Wait(2 * time.Minute); s.c.Read(s.v, "k") }, api.NeedsRestart},
+		"read a change":     {func(s scene) { s.c.Read(s.v, "k"); s.swap(second); s.c.Read(s.v, "k") }, api.Reloads},
 		"read a change, and lost its watch": {func(s scene) {
 			s.c.Watch(s.v, "k")
 			s.c.Read(s.v, "k")
@@ -61,6 +68,11 @@ func TestCertificatesInUse(t *testing.T) {
 		"not reloaded":              {func(s scene, renew func()) { s.c.Read(s.v, "k"); renew() }, true, "old"},
 		"older than the agent":      {func(s scene, renew func()) { s.install(func() {}); renew() }, true, "old"},
 		"renewed before the agent":  {func(s scene, renew func()) { s.install(renew) }, true, ""},
+		"renewed before the agent, and then another key is read": {func(s scene, renew func()) {
+			s.install(renew)
+			s.swap(files{"k": "new", "other": "1"})
+			s.c.Read(s.v, "other")
+		}, false, ""},
 		"renewed before the agent, with new workers": {func(s scene, renew func()) {
 			s.install(func() { renew(); s.c.Fork("worker") })
 		}, false, ""},
@@ -144,5 +156,40 @@ func TestWhatIsAcceptedHidesNothingElse(t *testing.T) {
 	}
 	if hop := change(files{"k": "2", "other": "2"}); hop.Accepted || hop.State != api.Pending {
 		t.Errorf("the other key is hidden: %+v", hop)
+	}
+}
+
+func TestAnOlderSidecarGetsTimeToWriteItsCopy(t *testing.T) {
+	for writes, want := range map[bool]api.State{true: api.Failed, false: api.OK} {
+		s := newScene()
+		var sidecar *enginetest.Container
+		s.install(func() { sidecar = s.sidecar("k.conf") })
+		s.swap(second)
+		sidecar.Read(s.v, "k")
+		if s.Wait(2 * time.Second); s.Verdict("conf").State != api.Pending {
+			t.Errorf("just after its read: %+v", s.Verdict("conf"))
+		}
+		if writes {
+			sidecar.WriteFile("k.conf")
+		}
+		if s.Wait(10 * time.Minute); s.Verdict("conf").State != want {
+			t.Errorf("got %+v, want %s", s.Verdict("conf"), want)
+		}
+	}
+}
+
+func TestAnInitContainerThatOnlyChecksMissesNoChange(t *testing.T) {
+	for shared, want := range map[string]api.OnChange{"other": api.OnChangeUnused, "work": api.NeedsRestart} {
+		s := newScene(enginetest.WithAPI)
+		s.pod.Declare(func(spec *fact.PodSpec) {
+			spec.Containers[0].Mounts = []fact.MountHint{{Volume: "conf"}, {Volume: "work"}}
+			spec.Containers = append(spec.Containers, fact.ContainerSpec{
+				Name: "init", Init: true, Done: true, Mounts: []fact.MountHint{{Volume: "conf"}, {Volume: shared}},
+			})
+		})
+		s.Wait(time.Minute)
+		if d := s.Snapshot().Deliveries[1]; d.Container != "init" || d.OnChange != want {
+			t.Errorf("sharing %s: got %+v, want %s", shared, d, want)
+		}
 	}
 }

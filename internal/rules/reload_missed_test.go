@@ -246,6 +246,18 @@ func TestWhatWasNotSeen(t *testing.T) {
 			s.swap(second)
 			s.c.Read(s.v, "k")
 		}, verdict: api.OK},
+		{name: "a key is removed", play: func(s scene) { s.older(readsK(s)); s.swap(files{"k": "1"}) },
+			says: "other was removed, and app", verdict: api.Unknown},
+		{name: "a key is removed, and it reloads", play: func(s scene) {
+			s.older(func() { s.pod.Start("sidecar").Watch(s.v, "") })
+			s.swap(files{"k": "1"})
+			s.c.Read(s.v, "k")
+		}, verdict: api.OK},
+		{name: "an exporter opens the new certificate", play: func(s scene) {
+			exporter := s.pod.Start("exporter")
+			certificate(s)
+			exporter.Read(s.v, "k")
+		}, want: "CredentialExpiring/NotReloaded, ReloadMissed/NotOpened", verdict: api.Failed},
 		{name: "first opens that wait too long for a scan", play: func(s scene) {
 			late := s.pod.Start("late")
 			late.Read(s.v, "k")

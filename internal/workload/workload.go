@@ -85,3 +85,12 @@ func DataWrite(object string, meta metav1.ObjectMeta) (write api.Write) {
 	}
 	return write
 }
+
+// DataWrittenAt is the time of DataWrite, or of the object's creation if a restore has kept older entries.
+func DataWrittenAt(meta metav1.ObjectMeta) time.Time {
+	at := DataWrite("", meta).At
+	if !at.IsZero() && at.Before(meta.CreationTimestamp.Time) {
+		return meta.CreationTimestamp.Time
+	}
+	return at
+}

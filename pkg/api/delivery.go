@@ -53,6 +53,8 @@ type Digests struct {
 	ObjectVersion
 	// WrittenAt is the latest time in the object's managedFields.
 	WrittenAt time.Time `json:"writtenAt,omitzero"`
+	// DataWrittenAt is the latest among the managers of its data.
+	DataWrittenAt time.Time `json:"dataWrittenAt,omitzero"`
 	// SHA256 has the hash of each key's value.
 	SHA256 map[string][]byte `json:"sha256"`
 }

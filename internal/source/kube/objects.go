@@ -134,7 +134,7 @@ func (c *Client) versionOf(ref fact.Ref, object runtime.Object, live bool) *fact
 func (c *Client) describe(version *fact.Object, meta metav1.ObjectMeta, immutable *bool, data map[string][]byte) {
 	version.UID, version.ResourceVersion, version.Immutable = string(meta.UID), meta.ResourceVersion, isTrue(immutable)
 	version.Keys, version.WrittenAt = map[string]digest.Sum{}, workload.WrittenAt(meta)
-	version.Write = workload.DataWrite(version.Ref.String(), meta)
+	version.Write, version.DataWrittenAt = workload.DataWrite(version.Ref.String(), meta), workload.DataWrittenAt(meta)
 	for key, value := range data {
 		version.Keys[key] = c.Key.Of(value)
 		clear(value)

@@ -157,6 +157,9 @@ func containerOf(
 			_, spec.ID, _ = strings.Cut(status.ContainerID, "://")
 			ended := status.State.Terminated
 			spec.Running, spec.Restarts = status.State.Running != nil, int(status.RestartCount)
+			if ended != nil {
+				spec.StartedAt = ended.StartedAt.Time
+			}
 			spec.Done = ended != nil &&
 				(once && (ended.ExitCode == 0 || pod.Spec.RestartPolicy == corev1.RestartPolicyNever) || pod.DeletionTimestamp != nil)
 		}
@@ -178,8 +181,8 @@ func containerOf(
 
 func envOf(namespace string, container *corev1.Container) (sources []fact.EnvSource) {
 	ref := func(kind, name string) fact.Ref { return fact.Ref{Kind: kind, Namespace: namespace, Name: name} }
-	for i, from := range container.EnvFrom {
-		env := fact.EnvSource{Name: from.Prefix, Overridable: i < len(container.EnvFrom)-1}
+	for _, from := range container.EnvFrom {
+		env := fact.EnvSource{Name: from.Prefix}
 		for _, variable := range container.Env {
 			if key, ok := strings.CutPrefix(variable.Name, from.Prefix); ok {
 				env.Shadowed = append(env.Shadowed, key)
