@@ -113,7 +113,7 @@ func (l *Ledger) Forget(container string) { delete(l.Containers, container) }
 // Expire stops keeping apart the gaps of containers that no scan has found.
 func (l *Ledger) Expire(now time.Time, known func(container string) bool) {
 	for container, gaps := range l.Containers {
-		if known(container) || len(gaps) > 0 && now.Sub(gaps[len(gaps)-1].To) < keepStranger {
+		if len(gaps) > 0 && now.Sub(gaps[len(gaps)-1].To) < keepStranger || known(container) {
 			continue
 		}
 		for _, gap := range gaps {

@@ -13,12 +13,7 @@ func (n *Node) expireGaps() {
 	if len(n.Coverage.Containers) == 0 {
 		return
 	}
-	known := map[string]bool{}
 	for uid, pod := range n.Pods {
-		known[uid] = true
-		for id := range pod.Containers {
-			known[id] = true
-		}
 		// No scan may have found it.
 		for _, spec := range pod.ContainerSpecs() {
 			if spec.Init && spec.Done && pod.Containers[spec.ID] == nil {
@@ -26,7 +21,20 @@ func (n *Node) expireGaps() {
 			}
 		}
 	}
-	n.Coverage.Expire(n.Now, func(id string) bool { return known[id] })
+	n.Coverage.Expire(n.Now, n.knows)
+}
+
+// knows says whether an ID is a pod's or a container's.
+func (n *Node) knows(id string) bool {
+	if n.Pods[id] != nil || n.containers[id] != nil {
+		return true
+	}
+	for _, pod := range n.Pods {
+		if pod.Containers[id] != nil {
+			return true
+		}
+	}
+	return false
 }
 
 func (c *Container) dropGaps() {

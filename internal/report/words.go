@@ -1,7 +1,7 @@
 package report
 
 import (
-	"strings"
+	"os"
 	"time"
 
 	"github.com/mountsight/mountsight/internal/coverage"
@@ -18,17 +18,17 @@ const (
 	notCompared = "not compared: "
 )
 
-// words has a sentence for each reason. {key}, {process}, {detail} and {gap} come from the hop.
+// words has a sentence for each reason. ${key}, ${process}, ${detail} and ${gap} come from the hop.
 var words = [delivery.Reasons]string{
 	delivery.HeldBack:  "the change has not come this far",
 	delivery.NoContent: "the volume has no content on the node",
 	delivery.BeingRead: "the agent is reading the volume's new content",
 	delivery.Shed:      fact.Shed,
 
-	delivery.VolumeUnread:    "the volume cannot be read: {detail}",
+	delivery.VolumeUnread:    "the volume cannot be read: ${detail}",
 	delivery.CSISource:       notCompared + "a CSI driver's source is out of sight",
 	delivery.NoAPI:           notCompared + "the agent runs without the Kubernetes API",
-	delivery.NotCompared:     "{detail}",
+	delivery.NotCompared:     "${detail}",
 	delivery.NotInAPI:        notCompared + "the API has no such pod or volume",
 	delivery.NotWritten:      "the kubelet has not written the volume",
 	delivery.MidWrite:        "the kubelet is in the middle of a write",
@@ -40,17 +40,17 @@ var words = [delivery.Reasons]string{
 	delivery.FixedField:      "it comes from a field of the pod that cannot change",
 	delivery.TokenValid:      "the token on disk has not expired",
 	delivery.TokenInvalid:    "the token on disk has expired, or has no date",
-	delivery.MadeUncompared:  notCompared + "it comes from {detail}; compare the file by hand",
+	delivery.MadeUncompared:  notCompared + "it comes from ${detail}; compare the file by hand",
 
-	delivery.SourceAbsent: "{detail} does not exist, so the kubelet will not write the volume",
-	delivery.KeyMissing: "the volume's items name the key {key}, which {detail} lacks, so the kubelet will not " +
+	delivery.SourceAbsent: "${detail} does not exist, so the kubelet will not write the volume",
+	delivery.KeyMissing: "the volume's items name the key ${key}, which ${detail} lacks, so the kubelet will not " +
 		"write it",
 	delivery.TooManyGuesses: notCompared + "the agent has been sent too many digests of this object that did not " +
 		"match; " +
 		"it takes more after a day, or after its restart",
 
 	delivery.Sandboxed:       "the container runs in a sandbox, whose mounts and reads the node cannot see",
-	delivery.ContainerUnread: "the container cannot be read: {detail}",
+	delivery.ContainerUnread: "the container cannot be read: ${detail}",
 	delivery.MountNotFound:   "the container's mount of the volume was not found",
 	delivery.NotRunning:      "the container is not running",
 	delivery.Finished:        "the container has finished",
@@ -76,57 +76,57 @@ var words = [delivery.Reasons]string{
 	delivery.NeverOpened:         "the container has never opened it",
 	delivery.UnchangedSinceStart: "no change has touched it since the container started",
 	delivery.CatchingUp:          "the agent is still reading the events from before the change",
-	delivery.NotOpenedYet:        "{process} has not opened the new {key} yet",
-	delivery.NotListedYet:        "{process} has not read the directory since {key} was removed",
-	delivery.OnDemand: "{process} opens {key} on demand and has not needed it since it changed; " +
+	delivery.NotOpenedYet:        "${process} has not opened the new ${key} yet",
+	delivery.NotListedYet:        "${process} has not read the directory since ${key} was removed",
+	delivery.OnDemand: "${process} opens ${key} on demand and has not needed it since it changed; " +
 		"send it a request, or wait with --for=container",
-	delivery.MayNotNeed: "nothing in the container has opened {key} since it changed, " +
+	delivery.MayNotNeed: "nothing in the container has opened ${key} since it changed, " +
 		"and the agent did not see whether it ever did" + orRestart,
-	delivery.MayHaveReloaded: "{process} may have opened the new {key} {gap}" + orTrigger,
-	delivery.MayHaveRead:     "{process} may have read an older {key} {gap}" + orRestart,
-	delivery.MayKeepRemoved:  "{key} was removed, and {process} may have loaded it {gap}" + orTrigger,
-	delivery.ReaderEnded:     "a child of {process} read an older {key}, and its end was not seen" + orRestart,
-	delivery.VersionUnread:   "the version of {key} that was read was replaced before the agent compared it" + orTrigger,
-	delivery.TooLarge:        "{key} is too large to compare, and has been rewritten since it was read" + orTrigger,
-	delivery.TooDeep:         "{key} is nested too deeply for its reads to be seen; wait with --for=container",
-	delivery.UnseenRing: "{process} uses io_uring, whose opens can be seen only from Linux 5.19; " +
+	delivery.MayHaveReloaded: "${process} may have opened the new ${key} ${gap}" + orTrigger,
+	delivery.MayHaveRead:     "${process} may have read an older ${key} ${gap}" + orRestart,
+	delivery.MayKeepRemoved:  "${key} was removed, and ${process} may have loaded it ${gap}" + orTrigger,
+	delivery.ReaderEnded:     "a child of ${process} read an older ${key}, and its end was not seen" + orRestart,
+	delivery.VersionUnread:   "the version of ${key} that was read was replaced before the agent compared it" + orTrigger,
+	delivery.TooLarge:        "${key} is too large to compare, and has been rewritten since it was read" + orTrigger,
+	delivery.TooDeep:         "${key} is nested too deeply for its reads to be seen; wait with --for=container",
+	delivery.UnseenRing: "${process} uses io_uring, whose opens can be seen only from Linux 5.19; " +
 		"wait with --for=container",
 
 	delivery.OnlyNotifies: "it only watches the volume, and tells another container",
-	delivery.KeepsOldFile: "{process} still has an old {key} open",
-	delivery.RenewedUnseen: "{key} was renewed after {process} started, and nothing shows a reload; " +
+	delivery.KeepsOldFile: "${process} still has an old ${key} open",
+	delivery.RenewedUnseen: "${key} was renewed after ${process} started, and nothing shows a reload; " +
 		"the agent was not yet running then",
 
-	delivery.MayYetCopy:       "{process} has just read the new {key}, and may yet copy it for another container",
-	delivery.CopyAwaited:      "container {detail} has not rewritten its copy of {key} yet",
-	delivery.CopyNotOpenedYet: "{process} has not opened container {detail}'s new copy of {key} yet",
-	delivery.CopyFrozen:       "the copy of {key} is from container {detail}, which has finished",
-	delivery.CopyKept: "container {detail} read the new {key} and did not rewrite its copy; " +
+	delivery.MayYetCopy:       "${process} has just read the new ${key}, and may yet copy it for another container",
+	delivery.CopyAwaited:      "container ${detail} has not rewritten its copy of ${key} yet",
+	delivery.CopyNotOpenedYet: "${process} has not opened container ${detail}'s new copy of ${key} yet",
+	delivery.CopyFrozen:       "the copy of ${key} is from container ${detail}, which has finished",
+	delivery.CopyKept: "container ${detail} read the new ${key} and did not rewrite its copy; " +
 		"see its log for whether it needed to, or wait with --for=container",
-	delivery.CopyUnseen: "container {detail} may have written a copy of {key} for this one {gap}" + orRestart,
-	delivery.TooManyCopies: "container {detail} copies more keys or files than the agent follows; " +
+	delivery.CopyUnseen: "container ${detail} may have written a copy of ${key} for this one ${gap}" + orRestart,
+	delivery.TooManyCopies: "container ${detail} copies more keys or files than the agent follows; " +
 		"wait with --for=container",
-	delivery.InitUnseen:    "init container {detail} may have copied an older {key} {gap}" + orRestart,
-	delivery.OnlyInitHadIt: "it has changed since the pod started, and only init container {detail} mounts it",
+	delivery.InitUnseen:    "init container ${detail} may have copied an older ${key} ${gap}" + orRestart,
+	delivery.OnlyInitHadIt: "it has changed since the pod started, and only init container ${detail} mounts it",
 
 	delivery.TakesVariables:  "it has the object as environment variables, which never change",
-	delivery.RunsOnlyAtStart: "init container {detail} reads it only when the pod starts",
+	delivery.RunsOnlyAtStart: "init container ${detail} reads it only when the pod starts",
 	delivery.LeavesNothing:   "it is an init container that shares no writable volume with the others",
 	delivery.VolumeFrozen:    "the kubelet is not updating the volume",
 	delivery.MountDetached:   "its mount is no longer the kubelet's directory",
 	delivery.BySubPath:       "it is mounted with subPath, which the kubelet never updates",
-	delivery.ReadChange:      "{process} read the last change",
-	delivery.MissedChange:    "{process} is meant to reload, and missed the last change",
-	delivery.WatchIsDead:     "{process} has no inotify watch that the next change would fire",
-	delivery.WatchHasGone: "{process} has an inotify instance with no watch left, as after an update ends a " +
+	delivery.ReadChange:      "${process} read the last change",
+	delivery.MissedChange:    "${process} is meant to reload, and missed the last change",
+	delivery.WatchIsDead:     "${process} has no inotify watch that the next change would fire",
+	delivery.WatchHasGone: "${process} has an inotify instance with no watch left, as after an update ends a " +
 		"watch on a file",
-	delivery.PollsLink:        "{process} polls a key's symbolic link, which no update touches",
-	delivery.WatchesDirectory: "{process} watches the directory",
-	delivery.WatchesFile:      "{process} watches the file, and must watch it again after each change",
-	delivery.SidecarWatches:   "container {detail} follows the volume, and may tell this one to reload",
-	delivery.OpensAgain:       "{process} keeps opening it",
-	delivery.PollsWithStat:    "{process} polls it with stat",
-	delivery.ReadAtStart:      "{process} read it once, and neither watches nor polls it",
+	delivery.PollsLink:        "${process} polls a key's symbolic link, which no update touches",
+	delivery.WatchesDirectory: "${process} watches the directory",
+	delivery.WatchesFile:      "${process} watches the file, and must watch it again after each change",
+	delivery.SidecarWatches:   "container ${detail} follows the volume, and may tell this one to reload",
+	delivery.OpensAgain:       "${process} keeps opening it",
+	delivery.PollsWithStat:    "${process} polls it with stat",
+	delivery.ReadAtStart:      "${process} read it once, and neither watches nor polls it",
 	delivery.NoSignOfReload:   "nothing in the pod watches it or has been seen to poll it",
 	delivery.StillListening: "nothing in the pod watches it; the agent needs half a minute to see whether it is " +
 		"polled",
@@ -144,12 +144,21 @@ func reason(hop delivery.Hop) string {
 		return hop.Finding.Message
 	case hop.Gap == coverage.NoBPF:
 		return "reads cannot be seen without BPF"
-	case !strings.Contains(sentence, "{"):
-		return sentence
 	default:
-		return strings.NewReplacer(
-			"{key}", hop.Key, "{process}", finding.Who(hop.Process), "{detail}", hop.Detail, "{gap}", gapWords[hop.Gap],
-		).Replace(sentence)
+		return os.Expand(sentence, func(name string) string { return fill(hop, name) })
+	}
+}
+
+func fill(hop delivery.Hop, name string) string {
+	switch name {
+	case "key":
+		return hop.Key
+	case "process":
+		return finding.Who(hop.Process)
+	case "gap":
+		return gapWords[hop.Gap]
+	default:
+		return hop.Detail
 	}
 }
 

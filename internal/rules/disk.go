@@ -55,7 +55,7 @@ func diskFindings(node Node, quota []finding.Finding) (findings []finding.Findin
 			on.stale = on.firstFault()
 			if f := on.stale; f != nil && (f.Reason != api.VolumeStale || f.Cause != api.CauseUnknown) {
 				findings, troubled[pod] = append(findings, *f), true
-			} else {
+			} else if _, stalled := stalledSince(n, pod, v); stalled || f != nil {
 				rest = append(rest, on)
 			}
 		}
