@@ -60,6 +60,7 @@ type podMemory struct {
 	names           map[string]string        // of containers, by ID
 	statsFollowed   map[string]*fact.Content // by volume
 	replaced        map[fact.Inode]fact.File // old files that processes hold open
+	pause           fact.ProcessID
 	namespace, name string
 }
 
@@ -161,7 +162,9 @@ func (l *podLook) readCounters(scan *fact.PodScan) {
 
 func (l *podLook) readContainers(scan *fact.PodScan) {
 	for _, pid := range l.query.PIDs {
-		l.census.Place(pid)
+		if l.census.PodOf(pid) != scan.UID {
+			l.census.Place(pid)
+		}
 	}
 	members := l.census.Containers(scan.UID)
 	for _, id := range slices.Sorted(maps.Keys(members)) {
@@ -226,6 +229,11 @@ func (l *podLook) container(id string, processes []proc.Process) (fact.Container
 		StartedAt: l.startOf(first),
 	}
 	c.Sandbox = slices.ContainsFunc(processes, l.isSandbox)
+	// Mount tables are the dearest part of a look, and every pod has a pause container.
+	if l.before.pause == c.First {
+		l.pause, c.Infra = c.First, true
+		return c, true
+	}
 
 	table, err := mounts.Read(l.Proc.Path(first.PID, "mountinfo"))
 	if err != nil {
@@ -244,6 +252,9 @@ func (l *podLook) container(id string, processes []proc.Process) (fact.Container
 	}
 	if c.Name == "" && !c.Sandbox {
 		c.Infra = first.Name == "pause" || len(c.Mounts)+len(c.Storage) == 0 && !l.seesHost(table)
+		if first.Name == "pause" && len(c.Mounts)+len(c.Storage) == 0 {
+			l.pause = c.First
+		}
 		if c.Infra {
 			return c, true
 		}

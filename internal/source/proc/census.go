@@ -15,7 +15,7 @@ const recheckShare = 64
 
 // Census knows which container each process is in. It reads a process's cgroup
 // when it is new, and once more in case the runtime had not yet placed it.
-// Place and Containers may be called concurrently, but not beside other methods.
+// Place, PodOf and Containers may be called concurrently, but not beside other methods.
 type Census struct {
 	// Placer, if set, says which pod and container a process is in, in place of its cgroup.
 	Placer func(pid int) (pod, container string)
@@ -153,4 +153,8 @@ func (c *Census) Containers(pod string) map[string][]int {
 func (c *Census) Pods() []string { return slices.Collect(maps.Keys(c.pods)) }
 
 // PodOf returns the pod that a process was last seen in, or "".
-func (c *Census) PodOf(pid int) string { return c.processes[pid].pod }
+func (c *Census) PodOf(pid int) string {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.processes[pid].pod
+}
