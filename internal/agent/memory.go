@@ -14,6 +14,9 @@ const (
 	livePercent = 50
 	// memoryCheckGap is shorter than any burst of events takes to fill that remainder.
 	memoryCheckGap = 50 * time.Millisecond
+	// A collection starts once there is leastGarbage, or in a large heap garbagePercent of it.
+	// One percentage for all would cost a small node CPU, or a large one memory.
+	leastGarbage, garbagePercent = 3 << 20, 15
 )
 
 // memory keeps the heap within the agent's limit.
@@ -22,7 +25,9 @@ type memory struct {
 	checkedAt time.Time
 	// staleUntil is the first collection whose count of live bytes leaves out what was last shed.
 	staleUntil uint64
-	samples    [2]metrics.Sample
+	// pacedAt is the collection after which the next was last paced.
+	pacedAt uint64
+	samples [3]metrics.Sample
 }
 
 func newMemory(limit int64) *memory {
@@ -31,8 +36,10 @@ func newMemory(limit int64) *memory {
 		debug.SetMemoryLimit(forGo)
 	}
 	return &memory{
-		budget:  int(forGo * livePercent / 100),
-		samples: [2]metrics.Sample{{Name: "/gc/heap/live:bytes"}, {Name: "/gc/cycles/total:gc-cycles"}},
+		budget: int(forGo * livePercent / 100),
+		samples: [3]metrics.Sample{
+			{Name: "/gc/heap/live:bytes"}, {Name: "/gc/cycles/total:gc-cycles"}, {Name: "/gc/scan/stack:bytes"},
+		},
 	}
 }
 
@@ -45,6 +52,12 @@ func (l *loop) keepBudget() {
 	m.checkedAt = now
 	metrics.Read(m.samples[:])
 	live, cycles := int(m.samples[0].Value.Uint64()), m.samples[1].Value.Uint64()
+	if cycles != m.pacedAt && os.Getenv("GOGC") == "" {
+		m.pacedAt = cycles
+		debug.SetGCPercent(
+			max(garbagePercent, 100*leastGarbage/max(live+int(m.samples[2].Value.Uint64()), leastGarbage)),
+		)
+	}
 	if cycles < m.staleUntil {
 		return
 	}
