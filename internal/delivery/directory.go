@@ -183,7 +183,8 @@ func (u *Use) unseenRemoval(key string) Hop {
 		}
 	}
 	p, gap := u.suspect(lookers, func(p *model.Process) (coverage.Gap, bool) {
-		return u.missed(firstOpen(p.StartedAt), removedAt)
+		// A program that loads a directory does so as it starts.
+		return u.missed(firstOpen(p.StartedAt), clock.Earlier(removedAt, p.StartedAt.Add(startUp)))
 	})
 	if p == nil {
 		return Hop{}

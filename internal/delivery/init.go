@@ -103,7 +103,7 @@ func (j Judge) initVariables(pod *model.Pod, init *fact.ContainerSpec, ref fact.
 		return unknown(NotCompared).with(j.Node.Cluster.Uncompared(ref))
 	case version.UID == "":
 		return unused(NoSuchObject)
-	case pod.DataPredates(version, init.StartedAt):
+	case pod.InitHas(init, version):
 		return ok(UnchangedSinceStart)
 	}
 	hop := unknown(InitTookVariables)

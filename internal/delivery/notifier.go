@@ -52,9 +52,12 @@ func (u *Use) podWatchers(key string) (count int) {
 	return count
 }
 
-// runsAnApplication says whether the container has a process that is neither a watcher nor a script.
-func (u *Use) runsAnApplication() bool {
-	return slices.ContainsFunc(u.byAge(), func(p *model.Process) bool {
+// mayOnlyNotify says whether the container can be a helper that tells another of a change.
+func (u *Use) mayOnlyNotify(key string) bool {
+	if u.FileStats.Polls || len(u.WatchersOf(key)) > 0 && u.someoneWasTold(key) {
+		return true
+	}
+	return !slices.ContainsFunc(u.byAge(), func(p *model.Process) bool {
 		return !p.IsWrapper() && u.Watchers[p.PID] == nil
 	})
 }

@@ -15,6 +15,9 @@ import (
 // itself before it takes the absence of any polling as an answer.
 const listening = 30 * time.Second
 
+// startUp is how long a program is taken to need to load its files.
+const startUp = time.Minute
+
 // Outlook is what would become of the next change in one container.
 type Outlook struct {
 	OnChange api.OnChange
@@ -137,11 +140,10 @@ func (u *Use) follows() Outlook {
 
 // comesBack says whether a process polls, or has opened a key again at a time that was no longer its start.
 func (u *Use) comesBack(p *model.Process, reader *model.Reader) bool {
-	const longestStart = time.Minute
 	_, openedUnseen := u.missed(p.StartedAt, firstOpen(p.StartedAt))
 	for _, read := range reader.Reads {
 		habit := read.Habit
-		late := habit.LastOpen.Sub(clock.Later(p.StartedAt, p.ExecAt)) > longestStart
+		late := habit.LastOpen.Sub(clock.Later(p.StartedAt, p.ExecAt)) > startUp
 		if late && (habit.Again || openedUnseen) ||
 			habit.Often && !OnlyWhileStarting(Holder{Process: p, Read: read}, u.Pod.SeenAt) {
 			return true

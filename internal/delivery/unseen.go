@@ -184,7 +184,7 @@ func (u *Use) notOpened(key string, p *model.Process) (Lag, bool) {
 	thisKey, anyKey := u.podOpenedSince(key, change.At)
 	// A new key cannot have been read before, and a sidecar that only signals has a watch too.
 	added := change.AddedAt.Equal(change.At)
-	lag.Wanted = !added && (served && (!thisKey || u.runsAnApplication()) || lag.Watcher != nil && !anyKey)
+	lag.Wanted = !added && (served && (!thisKey || !u.mayOnlyNotify(key)) || lag.Watcher != nil && !anyKey)
 	lag.Sidelined = !lag.Wanted && (added || anyKey)
 	return lag, proven
 }

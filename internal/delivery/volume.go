@@ -93,7 +93,8 @@ func (vol *Volume) Keys() (names []string) {
 			}
 		}
 		for name := range v.Removed {
-			if v.Content != nil && (vol.copies[name] != nil || u.Read(name).Hop.State != api.Unused) {
+			if v.Content != nil && (vol.copies[name] != nil || u.Read(name).Hop.State != api.Unused ||
+				u.unseenInit(name).Key != "") {
 				names = append(names, name)
 			}
 		}

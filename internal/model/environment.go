@@ -2,6 +2,7 @@ package model
 
 import (
 	"cmp"
+	"maps"
 	"slices"
 	"strconv"
 	"time"
@@ -79,15 +80,41 @@ func (c *Container) MayPostdate(version *fact.Object) bool {
 	return c.pod.dataPredates(version, c.startedAtWall(), c.PodVersion)
 }
 
-// DataPredates says whether an object's data was last written no later than a whole second of the pod's start-up.
-func (p *Pod) DataPredates(version *fact.Object, second time.Time) bool {
+// noteInitEnvironments records what finished init containers took, while their objects have not been written since.
+func (p *Pod) noteInitEnvironments() {
+	specs := p.ContainerSpecs()
+	for i := range specs {
+		for _, source := range specs[i].Env {
+			init, o := &specs[i], p.env.Cluster.Objects[source.Ref]
+			if !init.Init || !init.Done || o == nil || o.Object == nil {
+				continue
+			}
+			if id := initEnvID(init, source.Ref); p.InitEnv[id] == nil && p.predatesInit(o.Object, init) {
+				put(&p.InitEnv, id, takenKeys(init, o.Object))
+				p.env.Revision++
+			}
+		}
+	}
+}
+
+func initEnvID(init *fact.ContainerSpec, ref fact.Ref) string { return init.ID + " " + ref.String() }
+
+// InitHas says whether a finished init container is known to have had the values that an object has now.
+func (p *Pod) InitHas(init *fact.ContainerSpec, version *fact.Object) bool {
+	if took := p.InitEnv[initEnvID(init, version.Ref)]; took != nil && p.env.Cluster.Watches(version.Ref) {
+		return maps.Equal(took, takenKeys(init, version))
+	}
+	return p.predatesInit(version, init)
+}
+
+func (p *Pod) predatesInit(version *fact.Object, init *fact.ContainerSpec) bool {
 	podVersion := ""
 	for _, c := range p.Containers {
 		if c.PodVersion != "" && (podVersion == "" || isOlder(c.PodVersion, podVersion)) {
 			podVersion = c.PodVersion
 		}
 	}
-	return p.dataPredates(version, second.Add(time.Second), podVersion)
+	return p.dataPredates(version, init.StartedAt.Add(time.Second), podVersion) // both times are whole seconds
 }
 
 // dataPredates is told the pod's first version from after that time, if it is known.

@@ -9,6 +9,7 @@ import (
 
 	"github.com/mountsight/mountsight/internal/accept"
 
+	"github.com/mountsight/mountsight/internal/digest"
 	"github.com/mountsight/mountsight/internal/fact"
 	"github.com/mountsight/mountsight/internal/layout"
 	"github.com/mountsight/mountsight/pkg/api"
@@ -29,6 +30,8 @@ type Pod struct {
 	StopAt time.Time `json:"stopAt,omitzero"`
 	// Ends has the last end of each container, by its name, while that is recent.
 	Ends map[string]*End `json:"ends,omitempty"`
+	// InitEnv has the keys that each finished init container took from each watched object.
+	InitEnv map[string]map[string]digest.Sum `json:"initEnv,omitempty"`
 
 	// Spec is nil without the API, and for a pod that the API does not have.
 	Spec *fact.PodSpec `json:"-"`
@@ -153,6 +156,7 @@ func (p *Pod) recompare(live bool) {
 		c.noteEnvironment()
 		c.noteInstance()
 	}
+	p.noteInitEnvironments()
 }
 
 func (p *Pod) applyScan(scan *fact.PodScan) {

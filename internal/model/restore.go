@@ -30,7 +30,7 @@ func (n *Node) Restore(pods map[string]*Pod, seen *coverage.Ledger, savedAt time
 		if !sameBoot {
 			continue
 		}
-		pod.Ends = saved.Ends
+		pod.Ends, pod.InitEnv = saved.Ends, saved.InitEnv
 		pod.StopAt, pod.Copies, pod.CopiesDropped = saved.StopAt, saved.Copies, saved.CopiesDropped
 		for id, c := range saved.Containers {
 			pod.Containers[id], c.pod = c, pod

@@ -128,3 +128,33 @@ func TestALauncherMayExtendAVariable(t *testing.T) {
 		}
 	}
 }
+
+func TestAnInitContainersVariableIsJudgedByItsKey(t *testing.T) {
+	s := newScene(enginetest.WithAPI)
+	version := func(number string, data files) api.Hop {
+		o := &fact.Object{
+			Ref: enginetest.Ref("env"), At: s.Now(), WrittenAt: s.Now(), UID: "one", ResourceVersion: number,
+			Keys: map[string]digest.Sum{},
+		}
+		for key, value := range data {
+			o.Keys[key] = enginetest.Key.Of([]byte(value))
+		}
+		s.Send(o)
+		s.Send(fact.WatchState{Resource: fact.Objects, Ref: o.Ref})
+		s.Wait(time.Minute)
+		return s.Verdict("")
+	}
+	s.pod.Declare(func(spec *fact.PodSpec) {
+		work := []fact.MountHint{{Volume: "work"}}
+		spec.ResourceVersion, spec.Containers[0].Mounts = "100", work
+		spec.Containers = append(spec.Containers, fact.ContainerSpec{
+			Name: "init", Init: true, Done: true, StartedAt: s.Now().Add(time.Second), Mounts: work,
+			Env: []fact.EnvSource{{Ref: enginetest.Ref("env"), Key: "k", Name: "K"}},
+		})
+	})
+	version("50", first)
+	if other, own := version("200", files{"k": "1"}), version("201", second); other.State != api.OK ||
+		own.State != api.Unknown {
+		t.Errorf("got %+v for another key, and %+v for its own", other, own)
+	}
+}

@@ -98,18 +98,28 @@ func TestCopyStale(t *testing.T) {
 			s.render(sidecar, "app.conf")
 		}, want: "CopyStale/NotRead", verdict: api.Failed},
 	})
-	run(t, []row{
-		{name: "an init container that ran before the agent", play: func(s scene) {
+	ranUnseen := func(edit files) func(scene) {
+		return func(s scene) {
 			s.pod.Declare(func(spec *fact.PodSpec) {
 				spec.Containers[0].Mounts = []fact.MountHint{{Volume: "shared"}}
 				mounts := []fact.MountHint{{Volume: "conf"}, {Volume: "shared"}}
 				spec.Containers = append(spec.Containers,
 					fact.ContainerSpec{Name: "init", Init: true, Done: true, Mounts: mounts})
 			})
-			s.older(func() { s.c.Mounts = nil })
-			s.Object("conf", "one", false, second)
-			s.swap(second)
-		}, says: "only init container init mounts it", verdict: api.Failed},
+			s.older(func() { s.c.Mounts = []fact.Mount{{Volume: "token", Path: "/token"}} })
+			s.Object("conf", "one", false, edit)
+			s.swap(edit)
+		}
+	}
+	const onlyInit = "only init container init mounts it"
+	run(t, []row{
+		{
+			name:    "an init container that ran before the agent",
+			play:    ranUnseen(second),
+			says:    onlyInit,
+			verdict: api.Failed,
+		},
+		{name: "and a key that is removed", play: ranUnseen(files{"k": "1"}), says: onlyInit, verdict: api.Failed},
 	}, enginetest.WithAPI)
 }
 

@@ -253,6 +253,19 @@ func TestWhatWasNotSeen(t *testing.T) {
 			s.swap(files{"k": "1"})
 			s.c.Read(s.v, "k")
 		}, verdict: api.OK},
+		{name: "a key is removed after an upgrade", play: func(s scene) {
+			s.c.Read(s.v, "k")
+			s.Wait(time.Hour)
+			s.Unseen(s.Save(), func() {})
+			s.swap(files{"k": "1"})
+		}, verdict: api.OK},
+		{name: "a watcher's helper tells the server of the new certificate", play: func(s scene) {
+			sidecar := s.pod.Start("inotifywait")
+			sidecar.Watch(s.v, "")
+			sidecar.Fork("xargs")
+			certificate(s)
+			s.c.Read(s.v, "k")
+		}, want: "CredentialExpiring/NotReloaded info, ReloadMissed/NotOpened info"},
 		{name: "an exporter opens the new certificate", play: func(s scene) {
 			exporter := s.pod.Start("exporter")
 			certificate(s)
