@@ -102,7 +102,7 @@ func (d *Disk) object(ref fact.Ref) Hop {
 		return hop
 	}
 	if v.Wanted.Blocked() {
-		return blocked(v.Wanted)
+		return d.blocked(v.Wanted)
 	}
 	hop := ok(NoReason)
 	for name, wanted := range v.Wanted.Files {
@@ -125,7 +125,7 @@ func (d *Disk) object(ref fact.Ref) Hop {
 }
 
 // blocked is the state of a volume that the kubelet refuses to write.
-func blocked(p *model.Payload) Hop {
+func (d *Disk) blocked(p *model.Payload) Hop {
 	source := p.Sources[slices.IndexFunc(p.Sources, model.Source.Blocks)]
 	if source.MissingKey == "" {
 		// The same release may be about to create it.
@@ -133,7 +133,7 @@ func blocked(p *model.Payload) Hop {
 	}
 	hop := pending(KeyMissing, p.At).with(source.Ref.String()).stuck()
 	hop.Key = source.MissingKey
-	return hop
+	return hop.unlessAccepted(d.pod, api.VolumeStale, api.MissingKey, d.v.Name)
 }
 
 func (d *Disk) beforeComparing(ref fact.Ref) Hop {

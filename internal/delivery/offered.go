@@ -46,7 +46,7 @@ func (d *Disk) offeredObject(ref fact.Ref) Hop {
 	}
 	payload, content := d.offeredPayload, d.v.Content
 	if payload.Blocked() {
-		return blocked(payload)
+		return d.blocked(payload)
 	}
 	compared, same, complete := map[string]digest.Sum{}, true, true
 	for name, wanted := range payload.Files {

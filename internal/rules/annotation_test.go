@@ -45,3 +45,13 @@ func TestANamespaceOpensTheGate(t *testing.T) {
 		t.Errorf("want it behind and accepted: %+v", verdict)
 	}
 }
+
+func TestAnAcceptedMissingKeyOpensTheGateAtOnce(t *testing.T) {
+	s := newScene(enginetest.WithAPI)
+	s.project(false, fact.Item{Key: "k", Path: "k"}, fact.Item{Key: "other", Path: "other"})
+	s.Send(fact.Namespace{Name: "ns", Ignore: "VolumeStale/MissingKey"})
+	s.Object("conf", "one", false, files{"k": "1"})
+	if hop := s.Snapshot().Deliveries[0].Hops.Disk; !hop.Stuck || !hop.Accepted {
+		t.Errorf("want it stuck and accepted: %+v", hop)
+	}
+}
