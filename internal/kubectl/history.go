@@ -54,13 +54,18 @@ func (c *cluster) surveyPod(ctx context.Context, t ref) (report, error) {
 		return r, askErr
 	case err != nil:
 		return report{}, fmt.Errorf("get %s in namespace %s: %w", t.target, t.namespace, err)
-	case pod.Spec.NodeName == "":
+	}
+	// A StatefulSet gives the name to one pod after another, on any node.
+	reused := targetOf(workload.Of(pod)).kind == statefulSetKind
+	if pod.Spec.NodeName == "" && !reused {
 		return report{}, fmt.Errorf("%s is not scheduled, so no agent knows of it", t.target)
 	}
 	pods := podsByNode{}
-	pods.add(pod)
+	if pod.Spec.NodeName != "" {
+		pods.add(pod)
+	}
 	q := question{filter: client.Filter{PodUID: directoryUID(pod)}, volumes: true, past: past}
-	return c.surveyPods(ctx, t, pods, q, false)
+	return c.surveyPods(ctx, t, pods, q, reused)
 }
 
 // surveyWorkload asks every node, since its earlier pods can have run on any.

@@ -5,6 +5,8 @@ import (
 	"testing"
 	"time"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
 	"github.com/mountsight/mountsight/pkg/api"
 )
 
@@ -56,6 +58,12 @@ Ended warning ReloadMissed/Notified, from 1 Jan 03:00:20Z to 1 Jan 03:15:00Z
 	c.run("status pod/web-b -o json", 0, `"history"`, `"endedAt"`, `"manager": "helm"`)
 	c.run("status pod/web-c", exitError, "no agent remembers it")
 	c.run("status deployment/other", exitError, "deployment/other")
+
+	successor := c.addReplica("web-b", "n2", hopOK, hopOK)
+	successor.OwnerReferences = []metav1.OwnerReference{{Kind: "StatefulSet", Name: "web", Controller: new(true)}}
+	c.run("status pod/web-b", 0, "Ended warning ReloadMissed/Notified", "on node n1")
+	successor.Spec.NodeName = ""
+	c.run("status pod/web-b", 0, "Ended warning ReloadMissed/Notified")
 }
 
 func TestStatusOfATargetInEveryNamespace(t *testing.T) {
