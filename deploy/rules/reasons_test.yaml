@@ -332,6 +332,8 @@ tests:
     input_series:
       - {values: 864000x90, series: 'mountsight_certificate_in_use_expiry_timestamp_seconds{stale="true", namespace="shop", pod_owner="deployment/web", pod="web-a", object="secret/tls"}'}
       - {values: 864000x90, series: 'mountsight_certificate_in_use_expiry_timestamp_seconds{stale="true", namespace="shop", pod_owner="deployment/web", pod="web-b", object="secret/tls"}'}
+      - {values: 1x90, series: 'mountsight_finding_since_timestamp_seconds{reason="SubPathStale", severity="info", namespace="shop", pod="web-a", object="configmap/app"}'}
+      - {values: 1x90, series: 'mountsight_finding_since_timestamp_seconds{reason="SubPathStale", severity="info", namespace="shop", pod="web-b", object="configmap/app"}'}
     alert_rule_test:
       - alertname: MountsightStaleCertificate
         eval_time: 65m

@@ -412,9 +412,10 @@ groups:
         expr: |
           min by (cluster, namespace, exported_namespace, workload, object) (
             label_replace(mountsight_certificate_in_use_expiry_timestamp_seconds{stale="true"}, "workload", "$1", "pod_owner", ".*/(.+)")
-            unless on (cluster, namespace, exported_namespace, pod) mountsight_finding_since_timestamp_seconds{reason=~"CredentialExpiring|SubPathStale|MountDetached"}
+            unless on (cluster, namespace, exported_namespace, pod, object) mountsight_finding_since_timestamp_seconds{reason=~"CredentialExpiring|SubPathStale|MountDetached"}
           ) - time() < 14 * 86400
         for: 1h
+        keep_firing_for: 5m
         labels:
           severity: warning
         annotations:
