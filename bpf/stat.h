@@ -4,8 +4,8 @@
 #pragma once
 #include "container.h"
 
-// A few reports show a habit, and more would only cost.
-#define MOST_STATS 8
+// Six reports show a habit. The rest make up for those around a swap, which do not count.
+#define MOST_STATS 24
 #define AT_EMPTY_PATH 0x1000
 
 // Offsets in struct stat, which are the same on x86-64 and arm64, and in struct statx.

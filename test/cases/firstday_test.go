@@ -47,7 +47,14 @@ func TestPollingWithStat(t *testing.T) {
 		s.start("app", s.volume(sim.ConfigMap, k("one")), program.command...)
 		scenes = append(scenes, s)
 	}
+	// The calls just after an update do not count, and must not use up the kernel's reports.
+	updated := n.scene(t)
+	v := updated.volume(sim.ConfigMap, k("one"))
+	updated.pod.Run(t, "poll-link", v)
 	n.start(t)
+	updated.seen(v)
+	updated.swap(v, k("two"))
+	updated.onChange(api.Broken, "symbolic link")
 	for i, program := range programs {
 		scenes[i].onChange(program.want, program.because)
 	}
