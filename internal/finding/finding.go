@@ -23,7 +23,7 @@ type Finding struct {
 	Stops api.HopName
 	// NotBefore can put the end of Hold later.
 	NotBefore time.Time
-	// CauseHold is how long its cause must last to replace another in an open finding.
+	// CauseHold is how long its cause or circumstance must last to replace another in an open finding.
 	CauseHold time.Duration
 	// Seen is the age of the oldest evidence that it rests on.
 	Seen time.Time

@@ -29,10 +29,18 @@ type entry struct {
 	gravest api.Finding
 	first   time.Time
 	open    bool
-	// cause is the latest that a rule gave, first at causeAt.
-	cause   api.Cause
-	causeAt time.Time
+	// form is the latest that a rule gave, first at formAt.
+	form   form
+	formAt time.Time
 }
+
+// form is what decides a finding's severity.
+type form struct {
+	cause        api.Cause
+	circumstance Circumstance
+}
+
+func formOf(f *Finding) form { return form{f.Cause, f.Circumstance} }
 
 // Changes is what changed in one Update, and what would settle the rest.
 type Changes struct {
@@ -73,7 +81,7 @@ func (t *Tracker) Update(n *model.Node, suspicions []Finding) Changes {
 			e = &entry{first: n.Now}
 		}
 		t.cases[id] = e
-		if e.causeIsPremature(n, &f) {
+		if e.formIsPremature(n, &f) {
 			f = e.finding
 		}
 		due := e.due(n, &f)
@@ -107,12 +115,12 @@ func (t *Tracker) Update(n *model.Node, suspicions []Finding) Changes {
 	return changes
 }
 
-// causeIsPremature notes f's cause, and reports whether it is too new to replace an open finding's.
-func (e *entry) causeIsPremature(n *model.Node, f *Finding) bool {
-	if f.Cause != e.cause {
-		e.cause, e.causeAt = f.Cause, n.Now
+// formIsPremature notes f's form, and reports whether it is too new to replace an open finding's.
+func (e *entry) formIsPremature(n *model.Node, f *Finding) bool {
+	if formOf(f) != e.form {
+		e.form, e.formAt = formOf(f), n.Now
 	}
-	return e.open && f.Cause != e.finding.Cause && n.Now.Sub(e.causeAt) < f.CauseHold
+	return e.open && e.form != formOf(&e.finding) && n.Now.Sub(e.formAt) < f.CauseHold
 }
 
 // due is when evidence must be from to confirm a suspicion. Whatever its grace,

@@ -35,6 +35,8 @@ func (s scope) missedReload(lag *delivery.Lag) *finding.Finding {
 	if f == nil {
 		return nil
 	}
+	// The cause rests on the container's other processes, which go one by one when it ends.
+	f.CauseHold = s.Node.Graces.Settle
 	happened, why := "changed", ""
 	switch {
 	case lag.Presumed:

@@ -338,7 +338,7 @@ func TestAWatcherWithinItsGraceDoesNotRaiseAnothersFinding(t *testing.T) {
 		[]row{
 			{
 				name: "beside one that reads once",
-				wait: 4 * time.Second,
+				wait: 20 * time.Second,
 				want: "ReloadMissed/ReadOnce info",
 				play: func(s scene) {
 					healthy := s.c.Fork("healthy")

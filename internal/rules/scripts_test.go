@@ -111,3 +111,18 @@ func TestAnExitRaisesNoAlarm(t *testing.T) {
 		t.Errorf("after it: %q", s.Findings())
 	}
 }
+
+func TestAContainersEndRaisesNoAlarm(t *testing.T) {
+	s := newScene()
+	s.c.Read(s.v, "k")
+	watcher := s.c.Fork("watcher")
+	watcher.Watch(s.v, "")
+	s.swap(second)
+	watcher.Read(s.v, "k")
+	s.Wait(10 * time.Minute)
+	// Its processes go one by one.
+	watcher.Exit()
+	if s.Engine.Update(); s.Findings() != readOnce {
+		t.Errorf("got %q", s.Findings())
+	}
+}
