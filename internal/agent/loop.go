@@ -5,8 +5,8 @@ import (
 	"errors"
 	"time"
 
-	"github.com/mountsight/mountsight/internal/clock"
 	"github.com/mountsight/mountsight/internal/fact"
+	"github.com/mountsight/mountsight/internal/fact/clock"
 	"github.com/mountsight/mountsight/internal/report"
 	"github.com/mountsight/mountsight/internal/source/inspect"
 	"github.com/mountsight/mountsight/pkg/api"

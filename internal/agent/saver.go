@@ -3,7 +3,7 @@ package agent
 import (
 	"time"
 
-	"github.com/mountsight/mountsight/internal/checkpoint"
+	"github.com/mountsight/mountsight/internal/engine/checkpoint"
 )
 
 const (

@@ -3,7 +3,7 @@ package agent
 import (
 	"fmt"
 
-	"github.com/mountsight/mountsight/internal/blind"
+	"github.com/mountsight/mountsight/internal/fact/blind"
 	"github.com/mountsight/mountsight/internal/source/inspect"
 	"github.com/mountsight/mountsight/internal/source/proc"
 	"github.com/mountsight/mountsight/internal/source/tracer"

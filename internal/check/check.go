@@ -11,11 +11,11 @@ import (
 	"strings"
 	"time"
 
-	"github.com/mountsight/mountsight/internal/finding"
 	"github.com/mountsight/mountsight/internal/model"
 	"github.com/mountsight/mountsight/internal/report"
+	"github.com/mountsight/mountsight/internal/rules/finding"
 	"github.com/mountsight/mountsight/internal/source/child"
-	"github.com/mountsight/mountsight/internal/text"
+	"github.com/mountsight/mountsight/internal/view/text"
 	"github.com/mountsight/mountsight/pkg/api"
 )
 

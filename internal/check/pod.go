@@ -11,12 +11,12 @@ import (
 
 	"github.com/google/uuid"
 
-	"github.com/mountsight/mountsight/internal/atomicwriter"
-	"github.com/mountsight/mountsight/internal/clock"
-	"github.com/mountsight/mountsight/internal/digest"
+	"github.com/mountsight/mountsight/internal/check/atomicwriter"
 	"github.com/mountsight/mountsight/internal/engine"
 	"github.com/mountsight/mountsight/internal/fact"
-	"github.com/mountsight/mountsight/internal/layout"
+	"github.com/mountsight/mountsight/internal/fact/clock"
+	"github.com/mountsight/mountsight/internal/fact/digest"
+	"github.com/mountsight/mountsight/internal/fact/layout"
 	"github.com/mountsight/mountsight/internal/model"
 	"github.com/mountsight/mountsight/internal/source/child"
 	"github.com/mountsight/mountsight/internal/source/inspect"

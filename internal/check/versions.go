@@ -11,7 +11,7 @@ import (
 	"strings"
 	"unicode/utf8"
 
-	"github.com/mountsight/mountsight/internal/atomicwriter"
+	"github.com/mountsight/mountsight/internal/check/atomicwriter"
 	"github.com/mountsight/mountsight/internal/fact"
 )
 

@@ -13,7 +13,7 @@ import (
 
 	"github.com/mountsight/mountsight/internal/check"
 	"github.com/mountsight/mountsight/internal/source/child"
-	"github.com/mountsight/mountsight/internal/terminal"
+	"github.com/mountsight/mountsight/internal/view/terminal"
 )
 
 const launcherName = "check-launcher"

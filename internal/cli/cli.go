@@ -9,8 +9,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/mountsight/mountsight/internal/text"
 	"github.com/mountsight/mountsight/internal/version"
+	"github.com/mountsight/mountsight/internal/view/text"
 )
 
 // errFaults ends a command that has looked, and has printed what is wrong.

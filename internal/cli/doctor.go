@@ -3,7 +3,7 @@ package cli
 import (
 	"github.com/spf13/cobra"
 
-	"github.com/mountsight/mountsight/internal/doctor"
+	"github.com/mountsight/mountsight/internal/cli/doctor"
 )
 
 func doctorCommand(o *options) *cobra.Command {

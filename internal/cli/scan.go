@@ -12,12 +12,12 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/mountsight/mountsight/internal/agent"
-	"github.com/mountsight/mountsight/internal/audit"
-	"github.com/mountsight/mountsight/internal/blind"
+	"github.com/mountsight/mountsight/internal/fact/blind"
 	"github.com/mountsight/mountsight/internal/output/table"
 	"github.com/mountsight/mountsight/internal/report"
-	"github.com/mountsight/mountsight/internal/terminal"
-	"github.com/mountsight/mountsight/internal/text"
+	"github.com/mountsight/mountsight/internal/view/audit"
+	"github.com/mountsight/mountsight/internal/view/terminal"
+	"github.com/mountsight/mountsight/internal/view/text"
 	"github.com/mountsight/mountsight/pkg/api"
 )
 

@@ -5,8 +5,8 @@ import (
 	"slices"
 
 	"github.com/mountsight/mountsight/internal/fact"
-	"github.com/mountsight/mountsight/internal/finding"
 	"github.com/mountsight/mountsight/internal/model"
+	"github.com/mountsight/mountsight/internal/rules/finding"
 	"github.com/mountsight/mountsight/pkg/api"
 )
 

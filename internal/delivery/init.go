@@ -3,9 +3,9 @@ package delivery
 import (
 	"slices"
 
-	"github.com/mountsight/mountsight/internal/coverage"
 	"github.com/mountsight/mountsight/internal/fact"
 	"github.com/mountsight/mountsight/internal/model"
+	"github.com/mountsight/mountsight/internal/model/coverage"
 	"github.com/mountsight/mountsight/pkg/api"
 )
 

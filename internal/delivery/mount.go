@@ -6,7 +6,7 @@ import (
 	"slices"
 
 	"github.com/mountsight/mountsight/internal/fact"
-	"github.com/mountsight/mountsight/internal/layout"
+	"github.com/mountsight/mountsight/internal/fact/layout"
 	"github.com/mountsight/mountsight/internal/model"
 	"github.com/mountsight/mountsight/pkg/api"
 )

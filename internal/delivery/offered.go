@@ -5,8 +5,8 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/mountsight/mountsight/internal/digest"
 	"github.com/mountsight/mountsight/internal/fact"
+	"github.com/mountsight/mountsight/internal/fact/digest"
 	"github.com/mountsight/mountsight/internal/model"
 )
 

@@ -4,10 +4,10 @@ import (
 	"slices"
 	"time"
 
-	"github.com/mountsight/mountsight/internal/clock"
-	"github.com/mountsight/mountsight/internal/coverage"
 	"github.com/mountsight/mountsight/internal/fact"
+	"github.com/mountsight/mountsight/internal/fact/clock"
 	"github.com/mountsight/mountsight/internal/model"
+	"github.com/mountsight/mountsight/internal/model/coverage"
 	"github.com/mountsight/mountsight/pkg/api"
 )
 

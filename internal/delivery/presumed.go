@@ -4,9 +4,9 @@ import (
 	"path"
 	"slices"
 
-	"github.com/mountsight/mountsight/internal/clock"
-	"github.com/mountsight/mountsight/internal/credential"
 	"github.com/mountsight/mountsight/internal/fact"
+	"github.com/mountsight/mountsight/internal/fact/clock"
+	"github.com/mountsight/mountsight/internal/fact/credential"
 	"github.com/mountsight/mountsight/internal/model"
 	"github.com/mountsight/mountsight/pkg/api"
 )

@@ -6,10 +6,10 @@ import (
 	"testing"
 	"time"
 
-	"github.com/mountsight/mountsight/internal/digest"
 	"github.com/mountsight/mountsight/internal/engine/enginetest"
 	"github.com/mountsight/mountsight/internal/fact"
-	"github.com/mountsight/mountsight/internal/layout"
+	"github.com/mountsight/mountsight/internal/fact/digest"
+	"github.com/mountsight/mountsight/internal/fact/layout"
 	"github.com/mountsight/mountsight/internal/model"
 	"github.com/mountsight/mountsight/internal/report"
 	"github.com/mountsight/mountsight/pkg/api"

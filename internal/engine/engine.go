@@ -5,17 +5,17 @@ package engine
 import (
 	"time"
 
-	"github.com/mountsight/mountsight/internal/history"
+	"github.com/mountsight/mountsight/internal/engine/history"
 
-	"github.com/mountsight/mountsight/internal/checkpoint"
+	"github.com/mountsight/mountsight/internal/engine/checkpoint"
 	"github.com/mountsight/mountsight/internal/fact"
-	"github.com/mountsight/mountsight/internal/finding"
 	"github.com/mountsight/mountsight/internal/model"
-	"github.com/mountsight/mountsight/internal/node/orphan"
-	"github.com/mountsight/mountsight/internal/node/plugin"
-	"github.com/mountsight/mountsight/internal/node/quota"
 	"github.com/mountsight/mountsight/internal/report"
 	"github.com/mountsight/mountsight/internal/rules"
+	"github.com/mountsight/mountsight/internal/rules/finding"
+	"github.com/mountsight/mountsight/internal/rules/orphan"
+	"github.com/mountsight/mountsight/internal/rules/quota"
+	"github.com/mountsight/mountsight/internal/rules/registration"
 )
 
 // Engine is for one goroutine. Set Model.Now before each call.
@@ -37,7 +37,7 @@ func New(config model.Config, now time.Time) *Engine {
 			Model:   n,
 			Quotas:  quota.New(n),
 			Orphans: orphan.New(n),
-			Plugins: plugin.New(n),
+			Plugins: registration.New(n),
 			Memo:    rules.NewMemo(),
 		},
 	}

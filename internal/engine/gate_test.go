@@ -12,7 +12,7 @@ import (
 
 	"github.com/mountsight/mountsight/internal/engine/enginetest"
 	"github.com/mountsight/mountsight/internal/fact"
-	"github.com/mountsight/mountsight/internal/spread"
+	"github.com/mountsight/mountsight/internal/source/spread"
 	"github.com/mountsight/mountsight/pkg/api"
 )
 

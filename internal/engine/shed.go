@@ -4,8 +4,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/mountsight/mountsight/internal/finding"
 	"github.com/mountsight/mountsight/internal/model"
+	"github.com/mountsight/mountsight/internal/rules/finding"
 	"github.com/mountsight/mountsight/pkg/api"
 )
 

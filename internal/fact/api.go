@@ -5,7 +5,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/mountsight/mountsight/internal/digest"
+	"github.com/mountsight/mountsight/internal/fact/digest"
 	"github.com/mountsight/mountsight/pkg/api"
 )
 

@@ -7,7 +7,7 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/mountsight/mountsight/internal/layout"
+	"github.com/mountsight/mountsight/internal/fact/layout"
 	"github.com/mountsight/mountsight/pkg/api"
 )
 

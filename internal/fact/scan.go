@@ -5,9 +5,9 @@ import (
 	"strings"
 	"time"
 
-	"github.com/mountsight/mountsight/internal/credential"
-	"github.com/mountsight/mountsight/internal/digest"
-	"github.com/mountsight/mountsight/internal/layout"
+	"github.com/mountsight/mountsight/internal/fact/credential"
+	"github.com/mountsight/mountsight/internal/fact/digest"
+	"github.com/mountsight/mountsight/internal/fact/layout"
 	"github.com/mountsight/mountsight/pkg/api"
 )
 

@@ -8,8 +8,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/mountsight/mountsight/internal/audit"
-	"github.com/mountsight/mountsight/internal/workload"
+	"github.com/mountsight/mountsight/internal/view/audit"
+	"github.com/mountsight/mountsight/internal/view/workload"
 	"github.com/mountsight/mountsight/pkg/api"
 	"github.com/mountsight/mountsight/pkg/client"
 )

@@ -12,8 +12,8 @@ import (
 	"github.com/spf13/cobra"
 	"k8s.io/cli-runtime/pkg/genericclioptions"
 
-	"github.com/mountsight/mountsight/internal/text"
 	"github.com/mountsight/mountsight/internal/version"
+	"github.com/mountsight/mountsight/internal/view/text"
 )
 
 // Exit codes.

@@ -5,7 +5,7 @@ import (
 	"regexp"
 	"slices"
 
-	"github.com/mountsight/mountsight/internal/blind"
+	"github.com/mountsight/mountsight/internal/fact/blind"
 	"github.com/mountsight/mountsight/pkg/api"
 )
 

@@ -6,9 +6,9 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/mountsight/mountsight/internal/terminal"
-	"github.com/mountsight/mountsight/internal/text"
-	"github.com/mountsight/mountsight/internal/workload"
+	"github.com/mountsight/mountsight/internal/view/terminal"
+	"github.com/mountsight/mountsight/internal/view/text"
+	"github.com/mountsight/mountsight/internal/view/workload"
 	"github.com/mountsight/mountsight/pkg/api"
 )
 

@@ -1,6 +1,6 @@
 package kubectl
 
-import "github.com/mountsight/mountsight/internal/text"
+import "github.com/mountsight/mountsight/internal/view/text"
 
 // groupBy keeps the groups in the order of their first items.
 func groupBy[Item any, Key comparable](items []Item, key func(Item) Key) [][]Item {

@@ -9,7 +9,7 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/mountsight/mountsight/internal/workload"
+	"github.com/mountsight/mountsight/internal/view/workload"
 	"github.com/mountsight/mountsight/pkg/api"
 )
 

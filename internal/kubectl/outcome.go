@@ -5,8 +5,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/mountsight/mountsight/internal/terminal"
-	"github.com/mountsight/mountsight/internal/text"
+	"github.com/mountsight/mountsight/internal/view/terminal"
+	"github.com/mountsight/mountsight/internal/view/text"
 	"github.com/mountsight/mountsight/pkg/api"
 )
 

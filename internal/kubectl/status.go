@@ -9,7 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/mountsight/mountsight/internal/workload"
+	"github.com/mountsight/mountsight/internal/view/workload"
 )
 
 var statusKinds = []kind{configMapKind, secretKind, podKind, deploymentKind, statefulSetKind, daemonSetKind}

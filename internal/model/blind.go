@@ -3,8 +3,8 @@ package model
 import (
 	"slices"
 
-	"github.com/mountsight/mountsight/internal/blind"
 	"github.com/mountsight/mountsight/internal/fact"
+	"github.com/mountsight/mountsight/internal/fact/blind"
 	"github.com/mountsight/mountsight/pkg/api"
 )
 

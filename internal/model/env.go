@@ -5,9 +5,9 @@ import (
 	"slices"
 	"time"
 
-	"github.com/mountsight/mountsight/internal/coverage"
-	"github.com/mountsight/mountsight/internal/digest"
 	"github.com/mountsight/mountsight/internal/fact"
+	"github.com/mountsight/mountsight/internal/fact/digest"
+	"github.com/mountsight/mountsight/internal/model/coverage"
 	"github.com/mountsight/mountsight/pkg/api"
 )
 

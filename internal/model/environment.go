@@ -7,8 +7,8 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/mountsight/mountsight/internal/digest"
 	"github.com/mountsight/mountsight/internal/fact"
+	"github.com/mountsight/mountsight/internal/fact/digest"
 )
 
 // kubeletLag is how far the kubelet's cache of an object is taken to trail the agent's.

@@ -1,8 +1,8 @@
 package model
 
 import (
-	"github.com/mountsight/mountsight/internal/coverage"
 	"github.com/mountsight/mountsight/internal/fact"
+	"github.com/mountsight/mountsight/internal/model/coverage"
 )
 
 // What an init container wrote outlasts it, and so must the doubt about that.

@@ -4,8 +4,8 @@ import (
 	"maps"
 	"time"
 
-	"github.com/mountsight/mountsight/internal/digest"
 	"github.com/mountsight/mountsight/internal/fact"
+	"github.com/mountsight/mountsight/internal/fact/digest"
 )
 
 // An object takes MaxGuesses distinct wrong sets of digests in any GuessWindow. A change

@@ -6,8 +6,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/mountsight/mountsight/internal/digest"
 	"github.com/mountsight/mountsight/internal/fact"
+	"github.com/mountsight/mountsight/internal/fact/digest"
 	"github.com/mountsight/mountsight/pkg/api"
 )
 

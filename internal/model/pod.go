@@ -7,11 +7,11 @@ import (
 	"strings"
 	"time"
 
-	"github.com/mountsight/mountsight/internal/accept"
+	"github.com/mountsight/mountsight/internal/model/accept"
 
-	"github.com/mountsight/mountsight/internal/digest"
 	"github.com/mountsight/mountsight/internal/fact"
-	"github.com/mountsight/mountsight/internal/layout"
+	"github.com/mountsight/mountsight/internal/fact/digest"
+	"github.com/mountsight/mountsight/internal/fact/layout"
 	"github.com/mountsight/mountsight/pkg/api"
 )
 

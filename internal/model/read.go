@@ -5,9 +5,9 @@ import (
 	"strings"
 	"time"
 
-	"github.com/mountsight/mountsight/internal/clock"
 	"github.com/mountsight/mountsight/internal/fact"
-	"github.com/mountsight/mountsight/internal/layout"
+	"github.com/mountsight/mountsight/internal/fact/clock"
+	"github.com/mountsight/mountsight/internal/fact/layout"
 	"github.com/mountsight/mountsight/pkg/api"
 )
 

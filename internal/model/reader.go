@@ -6,8 +6,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/mountsight/mountsight/internal/clock"
 	"github.com/mountsight/mountsight/internal/fact"
+	"github.com/mountsight/mountsight/internal/fact/clock"
 	"github.com/mountsight/mountsight/pkg/api"
 )
 

@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/mountsight/mountsight/internal/coverage"
+	"github.com/mountsight/mountsight/internal/model/coverage"
 )
 
 // Restore takes in the pods and the coverage of a checkpoint saved at savedAt, before

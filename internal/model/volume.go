@@ -6,12 +6,12 @@ import (
 	"strings"
 	"time"
 
-	"github.com/mountsight/mountsight/internal/clock"
+	"github.com/mountsight/mountsight/internal/fact/clock"
 
-	"github.com/mountsight/mountsight/internal/coverage"
-	"github.com/mountsight/mountsight/internal/credential"
 	"github.com/mountsight/mountsight/internal/fact"
-	"github.com/mountsight/mountsight/internal/layout"
+	"github.com/mountsight/mountsight/internal/fact/credential"
+	"github.com/mountsight/mountsight/internal/fact/layout"
+	"github.com/mountsight/mountsight/internal/model/coverage"
 	"github.com/mountsight/mountsight/pkg/api"
 )
 

@@ -5,7 +5,7 @@ import (
 	"time"
 
 	"github.com/mountsight/mountsight/internal/delivery"
-	"github.com/mountsight/mountsight/internal/finding"
+	"github.com/mountsight/mountsight/internal/rules/finding"
 	"github.com/mountsight/mountsight/pkg/api"
 )
 

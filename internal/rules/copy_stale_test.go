@@ -4,9 +4,9 @@ import (
 	"testing"
 	"time"
 
-	"github.com/mountsight/mountsight/internal/credential"
 	"github.com/mountsight/mountsight/internal/engine/enginetest"
 	"github.com/mountsight/mountsight/internal/fact"
+	"github.com/mountsight/mountsight/internal/fact/credential"
 	"github.com/mountsight/mountsight/pkg/api"
 )
 

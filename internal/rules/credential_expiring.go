@@ -4,12 +4,12 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/mountsight/mountsight/internal/credential"
 	"github.com/mountsight/mountsight/internal/delivery"
 	"github.com/mountsight/mountsight/internal/fact"
-	"github.com/mountsight/mountsight/internal/finding"
+	"github.com/mountsight/mountsight/internal/fact/credential"
 	"github.com/mountsight/mountsight/internal/model"
-	"github.com/mountsight/mountsight/internal/text"
+	"github.com/mountsight/mountsight/internal/rules/finding"
+	"github.com/mountsight/mountsight/internal/view/text"
 	"github.com/mountsight/mountsight/pkg/api"
 )
 

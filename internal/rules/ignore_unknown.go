@@ -5,11 +5,11 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/mountsight/mountsight/internal/accept"
 	"github.com/mountsight/mountsight/internal/fact"
-	"github.com/mountsight/mountsight/internal/finding"
 	"github.com/mountsight/mountsight/internal/model"
-	"github.com/mountsight/mountsight/internal/text"
+	"github.com/mountsight/mountsight/internal/model/accept"
+	"github.com/mountsight/mountsight/internal/rules/finding"
+	"github.com/mountsight/mountsight/internal/view/text"
 	"github.com/mountsight/mountsight/pkg/api"
 )
 

@@ -6,8 +6,8 @@ import (
 
 	"github.com/mountsight/mountsight/internal/delivery"
 	"github.com/mountsight/mountsight/internal/fact"
-	"github.com/mountsight/mountsight/internal/finding"
 	"github.com/mountsight/mountsight/internal/model"
+	"github.com/mountsight/mountsight/internal/rules/finding"
 )
 
 // memoLife is how late a condition can be that only the passing of time brings about.

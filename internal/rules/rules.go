@@ -9,11 +9,11 @@ import (
 	"slices"
 
 	"github.com/mountsight/mountsight/internal/delivery"
-	"github.com/mountsight/mountsight/internal/finding"
 	"github.com/mountsight/mountsight/internal/model"
-	"github.com/mountsight/mountsight/internal/node/orphan"
-	"github.com/mountsight/mountsight/internal/node/plugin"
-	"github.com/mountsight/mountsight/internal/node/quota"
+	"github.com/mountsight/mountsight/internal/rules/finding"
+	"github.com/mountsight/mountsight/internal/rules/orphan"
+	"github.com/mountsight/mountsight/internal/rules/quota"
+	"github.com/mountsight/mountsight/internal/rules/registration"
 	"github.com/mountsight/mountsight/pkg/api"
 )
 
@@ -22,7 +22,7 @@ type Node struct {
 	Model   *model.Node
 	Quotas  *quota.Ledger
 	Orphans *orphan.Tracker
-	Plugins *plugin.Registry
+	Plugins *registration.Registry
 	Memo    *Memo
 }
 

@@ -3,11 +3,11 @@ package rules
 import (
 	"time"
 
-	"github.com/mountsight/mountsight/internal/finding"
 	"github.com/mountsight/mountsight/internal/model"
-	"github.com/mountsight/mountsight/internal/node/orphan"
-	"github.com/mountsight/mountsight/internal/node/plugin"
-	"github.com/mountsight/mountsight/internal/node/quota"
+	"github.com/mountsight/mountsight/internal/rules/finding"
+	"github.com/mountsight/mountsight/internal/rules/orphan"
+	"github.com/mountsight/mountsight/internal/rules/quota"
+	"github.com/mountsight/mountsight/internal/rules/registration"
 	"github.com/mountsight/mountsight/pkg/api"
 )
 
@@ -77,10 +77,10 @@ var table = []rule{
 	{api.QuotaOperationFailed, "", "", warning, settle, disk},
 	{api.OrphanedPod, "", orphan.MayBeStarting, info, sweep, ""},
 	{api.OrphanedPod, "", "", warning, sweep, ""},
-	{api.PluginNotRegistered, "", plugin.NoCSINode, info, register, ""},
+	{api.PluginNotRegistered, "", registration.NoCSINode, info, register, ""},
 	{api.PluginNotRegistered, "", "", warning, register, ""},
-	{api.CSINodeStale, api.DriverRestarted, "", info, plugin.RegistrationGrace, ""},
-	{api.CSINodeStale, "", "", warning, plugin.RegistrationGrace, ""},
+	{api.CSINodeStale, api.DriverRestarted, "", info, registration.RegistrationGrace, ""},
+	{api.CSINodeStale, "", "", warning, registration.RegistrationGrace, ""},
 }
 
 // Circumstances that several rules share. The finding's message gives the particulars.

@@ -3,7 +3,7 @@ package rules
 import (
 	"testing"
 
-	"github.com/mountsight/mountsight/internal/finding"
+	"github.com/mountsight/mountsight/internal/rules/finding"
 	"github.com/mountsight/mountsight/pkg/api"
 )
 

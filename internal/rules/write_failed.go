@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"path"
 
-	"github.com/mountsight/mountsight/internal/finding"
+	"github.com/mountsight/mountsight/internal/rules/finding"
 	"github.com/mountsight/mountsight/pkg/api"
 )
 

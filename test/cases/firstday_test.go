@@ -10,7 +10,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/mountsight/mountsight/internal/audit"
+	"github.com/mountsight/mountsight/internal/view/audit"
 	"github.com/mountsight/mountsight/pkg/api"
 	"github.com/mountsight/mountsight/test/agenttest"
 	"github.com/mountsight/mountsight/test/sim"

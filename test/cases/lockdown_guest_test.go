@@ -5,7 +5,7 @@ package cases
 import (
 	"testing"
 
-	"github.com/mountsight/mountsight/internal/blind"
+	"github.com/mountsight/mountsight/internal/fact/blind"
 )
 
 // TestLockdown needs a guest that has been locked down, as test/guest/run-tests does last.

@@ -16,8 +16,8 @@ import (
 
 	rbacv1 "k8s.io/api/rbac/v1"
 
-	"github.com/mountsight/mountsight/internal/audit"
-	"github.com/mountsight/mountsight/internal/terminal"
+	"github.com/mountsight/mountsight/internal/view/audit"
+	"github.com/mountsight/mountsight/internal/view/terminal"
 	"github.com/mountsight/mountsight/pkg/api"
 	"github.com/mountsight/mountsight/test/agenttest"
 	"github.com/mountsight/mountsight/test/lab"

@@ -2,7 +2,7 @@
 
 package sim
 
-import "github.com/mountsight/mountsight/internal/atomicwriter"
+import "github.com/mountsight/mountsight/internal/check/atomicwriter"
 
 // The simulated kubelet writes as "mountsight check" does.
 type (

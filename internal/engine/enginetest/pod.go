@@ -8,9 +8,9 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/mountsight/mountsight/internal/credential"
 	"github.com/mountsight/mountsight/internal/fact"
-	"github.com/mountsight/mountsight/internal/layout"
+	"github.com/mountsight/mountsight/internal/fact/credential"
+	"github.com/mountsight/mountsight/internal/fact/layout"
 	"github.com/mountsight/mountsight/pkg/api"
 )
 

@@ -11,9 +11,9 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/mountsight/mountsight/internal/credential"
-	"github.com/mountsight/mountsight/internal/digest"
 	"github.com/mountsight/mountsight/internal/fact"
+	"github.com/mountsight/mountsight/internal/fact/credential"
+	"github.com/mountsight/mountsight/internal/fact/digest"
 )
 
 // Limits on one generation. An API object holds at most 1 MiB. A file over a

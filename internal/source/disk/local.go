@@ -4,7 +4,7 @@ import (
 	"path"
 
 	"github.com/mountsight/mountsight/internal/fact"
-	"github.com/mountsight/mountsight/internal/layout"
+	"github.com/mountsight/mountsight/internal/fact/layout"
 )
 
 // LocalVolume reads the project ID of a local persistent volume's top directory, and nothing inside it.

@@ -7,8 +7,8 @@ import (
 	"sync"
 	"weak"
 
-	"github.com/mountsight/mountsight/internal/digest"
 	"github.com/mountsight/mountsight/internal/fact"
+	"github.com/mountsight/mountsight/internal/fact/digest"
 )
 
 // fewestShared files are worth the bookkeeping.

@@ -7,7 +7,7 @@ import (
 	"syscall"
 
 	"github.com/mountsight/mountsight/internal/fact"
-	"github.com/mountsight/mountsight/internal/layout"
+	"github.com/mountsight/mountsight/internal/fact/layout"
 )
 
 // maxStatKeys bounds the keys of one volume whose polling can be seen.

@@ -13,16 +13,16 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/mountsight/mountsight/internal/blind"
-	"github.com/mountsight/mountsight/internal/clock"
-	"github.com/mountsight/mountsight/internal/digest"
 	"github.com/mountsight/mountsight/internal/fact"
-	"github.com/mountsight/mountsight/internal/layout"
+	"github.com/mountsight/mountsight/internal/fact/blind"
+	"github.com/mountsight/mountsight/internal/fact/clock"
+	"github.com/mountsight/mountsight/internal/fact/digest"
+	"github.com/mountsight/mountsight/internal/fact/layout"
 	"github.com/mountsight/mountsight/internal/source/disk"
 	"github.com/mountsight/mountsight/internal/source/mounts"
 	"github.com/mountsight/mountsight/internal/source/proc"
 	"github.com/mountsight/mountsight/internal/source/projects"
-	"github.com/mountsight/mountsight/internal/spread"
+	"github.com/mountsight/mountsight/internal/source/spread"
 )
 
 // Tracer is the part of the BPF tracer that scans feed and read, concurrently but for SetRoot.

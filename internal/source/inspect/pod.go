@@ -11,7 +11,7 @@ import (
 	"time"
 
 	"github.com/mountsight/mountsight/internal/fact"
-	"github.com/mountsight/mountsight/internal/layout"
+	"github.com/mountsight/mountsight/internal/fact/layout"
 	"github.com/mountsight/mountsight/internal/source/disk"
 	"github.com/mountsight/mountsight/internal/source/mounts"
 	"github.com/mountsight/mountsight/internal/source/proc"

@@ -7,7 +7,7 @@ import (
 	"strings"
 
 	"github.com/mountsight/mountsight/internal/fact"
-	"github.com/mountsight/mountsight/internal/layout"
+	"github.com/mountsight/mountsight/internal/fact/layout"
 	"github.com/mountsight/mountsight/internal/source/disk"
 	"github.com/mountsight/mountsight/internal/source/proc"
 )

@@ -5,7 +5,7 @@ import (
 	"path"
 	"time"
 
-	"github.com/mountsight/mountsight/internal/layout"
+	"github.com/mountsight/mountsight/internal/fact/layout"
 	"github.com/mountsight/mountsight/internal/source/mounts"
 	"github.com/mountsight/mountsight/internal/source/proc"
 	"github.com/mountsight/mountsight/internal/source/tracer"

@@ -7,8 +7,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 
-	"github.com/mountsight/mountsight/internal/accept"
 	"github.com/mountsight/mountsight/internal/fact"
+	"github.com/mountsight/mountsight/internal/model/accept"
 )
 
 // watchNamespaces keeps one watch open for each namespace that has a pod on the node.

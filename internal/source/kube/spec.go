@@ -9,9 +9,9 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/mountsight/mountsight/internal/accept"
 	"github.com/mountsight/mountsight/internal/fact"
-	"github.com/mountsight/mountsight/internal/workload"
+	"github.com/mountsight/mountsight/internal/model/accept"
+	"github.com/mountsight/mountsight/internal/view/workload"
 )
 
 // staticHash, on a mirror pod, names the static pod's directory.

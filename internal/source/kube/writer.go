@@ -3,8 +3,8 @@ package kube
 import (
 	"maps"
 
-	"github.com/mountsight/mountsight/internal/digest"
 	"github.com/mountsight/mountsight/internal/fact"
+	"github.com/mountsight/mountsight/internal/fact/digest"
 	"github.com/mountsight/mountsight/pkg/api"
 )
 

@@ -6,9 +6,9 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/mountsight/mountsight/internal/digest"
 	"github.com/mountsight/mountsight/internal/fact"
-	"github.com/mountsight/mountsight/internal/workload"
+	"github.com/mountsight/mountsight/internal/fact/digest"
+	"github.com/mountsight/mountsight/internal/view/workload"
 )
 
 func TestAnEditIsCreditedOnlyToItsWriter(t *testing.T) {

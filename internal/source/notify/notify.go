@@ -12,9 +12,9 @@ import (
 
 	"github.com/fsnotify/fsnotify"
 
-	"github.com/mountsight/mountsight/internal/clock"
 	"github.com/mountsight/mountsight/internal/fact"
-	"github.com/mountsight/mountsight/internal/layout"
+	"github.com/mountsight/mountsight/internal/fact/clock"
+	"github.com/mountsight/mountsight/internal/fact/layout"
 )
 
 // Watcher is safe for concurrent use. Without an instance or enough watches it

@@ -17,8 +17,8 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/mountsight/mountsight/internal/clock"
 	"github.com/mountsight/mountsight/internal/fact"
+	"github.com/mountsight/mountsight/internal/fact/clock"
 	"github.com/mountsight/mountsight/internal/source/disk"
 	"github.com/mountsight/mountsight/internal/source/mounts"
 	"github.com/mountsight/mountsight/internal/source/proc"

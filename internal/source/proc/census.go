@@ -5,8 +5,8 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/mountsight/mountsight/internal/layout"
-	"github.com/mountsight/mountsight/internal/spread"
+	"github.com/mountsight/mountsight/internal/fact/layout"
+	"github.com/mountsight/mountsight/internal/source/spread"
 )
 
 // recheckShare spreads a fresh look at every process over this many censuses,

@@ -4,7 +4,7 @@ import (
 	"bytes"
 	"strings"
 
-	"github.com/mountsight/mountsight/internal/blind"
+	"github.com/mountsight/mountsight/internal/fact/blind"
 	"github.com/mountsight/mountsight/pkg/api"
 )
 

@@ -6,7 +6,7 @@ import (
 	"strings"
 
 	"github.com/mountsight/mountsight/internal/fact"
-	"github.com/mountsight/mountsight/internal/layout"
+	"github.com/mountsight/mountsight/internal/fact/layout"
 )
 
 // maxKept bounds the paths that one survey keeps.

@@ -7,7 +7,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/mountsight/mountsight/internal/layout"
+	"github.com/mountsight/mountsight/internal/fact/layout"
 )
 
 // maxCgroupDepth bounds the search for the agent's own container.

@@ -12,7 +12,7 @@ import (
 	"github.com/prometheus/procfs"
 	"golang.org/x/sys/unix"
 
-	"github.com/mountsight/mountsight/internal/spread"
+	"github.com/mountsight/mountsight/internal/source/spread"
 )
 
 // FS is a mounted /proc. It is safe for concurrent use.

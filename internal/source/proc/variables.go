@@ -5,7 +5,7 @@ import (
 	"io"
 	"os"
 
-	"github.com/mountsight/mountsight/internal/digest"
+	"github.com/mountsight/mountsight/internal/fact/digest"
 )
 
 // Limits on one environment. Past them it is no evidence.

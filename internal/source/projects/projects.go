@@ -16,7 +16,7 @@ import (
 	"syscall"
 
 	"github.com/mountsight/mountsight/internal/fact"
-	"github.com/mountsight/mountsight/internal/layout"
+	"github.com/mountsight/mountsight/internal/fact/layout"
 )
 
 const (

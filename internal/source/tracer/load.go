@@ -14,7 +14,7 @@ import (
 	"github.com/cilium/ebpf/link"
 	"github.com/cilium/ebpf/rlimit"
 
-	"github.com/mountsight/mountsight/internal/blind"
+	"github.com/mountsight/mountsight/internal/fact/blind"
 )
 
 // load puts the programs for t.kind into the kernel and attaches them.

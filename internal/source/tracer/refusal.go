@@ -9,8 +9,8 @@ import (
 	"github.com/cilium/ebpf"
 	"golang.org/x/sys/unix"
 
-	"github.com/mountsight/mountsight/internal/blind"
-	"github.com/mountsight/mountsight/internal/capability"
+	"github.com/mountsight/mountsight/internal/fact/blind"
+	"github.com/mountsight/mountsight/internal/source/capability"
 	"github.com/mountsight/mountsight/pkg/api"
 )
 

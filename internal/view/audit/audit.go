@@ -1,0 +1,161 @@
+// Package audit adds up deliveries by workload: which are stale now, and which
+// would miss the next change. The plugin and "mountsight scan" share it.
+package audit
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/mountsight/mountsight/internal/fact/layout"
+	"github.com/mountsight/mountsight/internal/view/workload"
+	"github.com/mountsight/mountsight/pkg/api"
+)
+
+// Current says whether a container has an object's present content.
+type Current string
+
+// Answers.
+const (
+	Yes     Current = "yes"
+	No      Current = "no"
+	Unknown Current = "unknown"
+)
+
+// Item is one object in one container of a workload. Its worst pod stands for all.
+type Item struct {
+	Namespace string `json:"namespace"`
+	Workload  string `json:"workload"`
+	Container string `json:"container"`
+	// Object is "volume/NAME" if the agent does not know the source.
+	Object   string       `json:"object"`
+	Current  Current      `json:"current"`
+	OnChange api.OnChange `json:"onChange"`
+	Reason   string       `json:"reason"`
+	// Accepted is set if the pods' annotation accepts that they are stale.
+	Accepted  bool     `json:"accepted,omitempty"`
+	Pods      int      `json:"pods"`
+	StalePods []string `json:"stalePods,omitempty"`
+	// Command mends it, or shows more.
+	Command string `json:"command,omitempty"`
+
+	// stop is where the change stands in worstPod, and nextReason is the evidence for OnChange.
+	stop       api.Hop
+	onDisk     bool
+	nextReason string
+	worstPod   string
+	lastPod    string
+}
+
+// Best first.
+var (
+	currentOrder = []Current{Yes, Unknown, No}
+	changeOrder  = []api.OnChange{
+		api.OnChangeUnused, api.Reloads, api.Watches, api.OnChangeUnknown, api.NeedsRestart, api.Broken,
+	}
+)
+
+// Items returns one for each workload, container and object, worst first.
+func Items(deliveries []api.Delivery) []Item {
+	var tally Tally
+	for _, d := range deliveries {
+		tally.Add(d)
+	}
+	return tally.Items()
+}
+
+// Tally adds up deliveries as they come. Those of one pod must come together.
+type Tally struct {
+	items map[[4]string]*Item
+}
+
+// Add takes in one delivery.
+func (t *Tally) Add(d api.Delivery) {
+	// With the API, files of no known object are tokens and labels, or a Secret's that was not compared.
+	current, _, _ := currentOf(d)
+	if d.Container == "" || layout.IsServiceAccountVolume(d.Volume) ||
+		d.Object == "" && d.Workload != "" && current != No {
+		return
+	}
+	id := [4]string{
+		d.Namespace,
+		cmp.Or(d.Workload, "pod/"+cmp.Or(d.Pod, d.PodUID)),
+		d.Container,
+		cmp.Or(d.Object, "volume/"+d.Volume),
+	}
+	if t.items == nil {
+		t.items = map[[4]string]*Item{}
+	}
+	if t.items[id] == nil {
+		t.items[id] = &Item{Namespace: id[0], Workload: id[1], Container: id[2], Object: id[3]}
+	}
+	t.items[id].add(d)
+}
+
+// Items is as the function of that name.
+func (t *Tally) Items() []Item {
+	items := make([]Item, 0, len(t.items))
+	for _, item := range t.items {
+		item.finish()
+		items = append(items, *item)
+	}
+	slices.SortFunc(items, func(a, b Item) int {
+		return cmp.Or(b.rank()-a.rank(), cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Workload, b.Workload),
+			cmp.Compare(a.Container, b.Container), cmp.Compare(a.Object, b.Object))
+	})
+	return items
+}
+
+func (item Item) rank() int {
+	return slices.Index(currentOrder, item.Current)*len(changeOrder) + slices.Index(changeOrder, item.OnChange)
+}
+
+func currentOf(d api.Delivery) (current Current, stop api.Hop, onDisk bool) {
+	current = Yes
+	for i, hop := range []api.Hop{d.Hops.Disk, d.Hops.Container, d.Hops.Read} {
+		// A container that is not running has no content, old or new.
+		notRunning := hop.State == api.Pending && hop.Since.IsZero() && d.OnChange == api.OnChangeUnknown && i > 0
+		switch {
+		case hop.State.Rank() >= api.Pending.Rank() && !notRunning:
+			return No, hop, i == 0
+		case hop.State.Rank() > api.OK.Rank() && current == Yes:
+			current, stop = Unknown, hop
+		}
+	}
+	return current, stop, false
+}
+
+func (item *Item) add(d api.Delivery) {
+	pod := cmp.Or(d.Pod, d.PodUID)
+	if item.lastPod != pod {
+		item.Pods, item.lastPod = item.Pods+1, pod
+	}
+	current, stop, onDisk := currentOf(d)
+	if current == No && (len(item.StalePods) == 0 || item.StalePods[len(item.StalePods)-1] != pod) {
+		item.StalePods = append(item.StalePods, pod)
+	}
+	worse := slices.Index(currentOrder, current) > slices.Index(currentOrder, item.Current)
+	// Nodes answer in any order, and the output should not show it.
+	first := current == item.Current && stop.Accepted == item.stop.Accepted && pod < item.worstPod
+	if worse || first || current == No && item.stop.Accepted && !stop.Accepted {
+		item.Current, item.stop, item.onDisk, item.worstPod = current, stop, onDisk, pod
+	}
+	onChange := d.OnChange
+	if !slices.Contains(changeOrder, onChange) {
+		onChange = api.OnChangeUnknown
+	}
+	if slices.Index(changeOrder, onChange) > slices.Index(changeOrder, item.OnChange) {
+		item.OnChange, item.nextReason = onChange, d.OnChangeReason
+	}
+}
+
+func (item *Item) finish() {
+	item.Accepted = item.stop.Accepted
+	item.Reason = cmp.Or(item.stop.Reason, item.nextReason)
+	slices.Sort(item.StalePods)
+	switch {
+	case item.Current == No && item.onDisk:
+		item.Command = "kubectl -n " + item.Namespace + " describe pod " + item.worstPod
+	case item.Current == No:
+		item.Command = workload.RestartCommand(item.Namespace, item.Workload, item.StalePods...)
+	}
+}
