@@ -57,6 +57,10 @@ type Hop struct {
 	Stuck bool `json:"stuck,omitempty"`
 	// Accepted is set on a pending or failed hop whose finding the pod's IgnoreAnnotation names.
 	Accepted bool `json:"accepted,omitempty"`
+	// Unsettled is set on a pending hop that shows no old content: the container is not running, or the agent is still looking.
+	Unsettled bool `json:"unsettled,omitempty"`
+	// Doubt is set on a hop that every change the agent saw has crossed, if an earlier one may not have. It says why.
+	Doubt string `json:"doubt,omitempty"`
 }
 
 // Hops sums up a volume: each hop is the worst of its keys and containers.
