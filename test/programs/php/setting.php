@@ -1,0 +1,3 @@
+<?php
+// Serves a variable that the pool's configuration sets.
+echo getenv('WORD');
