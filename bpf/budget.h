@@ -5,6 +5,7 @@
 
 #define BUDGET_WINDOW (4 * SECOND)
 #define OPEN_BUDGET 8192
+#define PROCESS_BUDGET 4096
 #define OTHER_BUDGET 1024
 
 // A container is heavy past this many events in one window, and for the next window too.
@@ -13,7 +14,7 @@
 
 struct budget {
 	u64 window_start;
-	u32 spent[CLASS_COUNT];
+	u32 spent[8]; // by class; a power of two, for the verifier
 	u32 total;
 	u32 heavy;
 };
@@ -36,7 +37,7 @@ struct {
 } losses SEC(".maps");
 
 // Lost events that losses accounts for.
-u64 dropped_in_containers;
+u64 dropped_in_containers[CLASS_COUNT];
 
 // note_loss spends the event in slot on saying that the container has lost one.
 __noinline int note_loss(u32 slot, u64 container, u32 class)
@@ -54,7 +55,7 @@ __noinline int note_loss(u32 slot, u64 container, u32 class)
 			return 0;
 		}
 	}
-	__sync_fetch_and_add(&dropped_in_containers, 1);
+	__sync_fetch_and_add(&dropped_in_containers[class], 1);
 	return 0;
 }
 
@@ -65,6 +66,11 @@ static __always_inline bool has_room(struct budget *budget)
 	u64 eighths = bpf_ringbuf_query(&events, BPF_RB_AVAIL_DATA) / (RING_BYTES / 8);
 
 	return eighths < 4 || (eighths < 5 && !budget->heavy) || (eighths < 7 && !budget->heavy && budget->total <= FEW_EVENTS);
+}
+
+static __always_inline u32 budget_of(enum class class)
+{
+	return class == CLASS_OPEN ? OPEN_BUDGET : class == CLASS_PROCESS ? PROCESS_BUDGET : OTHER_BUDGET;
 }
 
 // within_budget charges the container for the event in slot.
@@ -81,11 +87,10 @@ __noinline int within_budget(u32 slot, u64 container, u32 class)
 		bpf_map_update_elem(&budgets, &serial, &fresh, BPF_ANY);
 		budget = bpf_map_lookup_elem(&budgets, &serial);
 	}
-	if (!e || !budget)
+	if (!e || !budget || class >= CLASS_COUNT)
 		return false;
 	if (++budget->total > LIGHT_EVENTS)
 		budget->heavy = true;
 	e->header.heavy = budget->heavy;
-	return has_room(budget) &&
-	       budget->spent[class & (CLASS_COUNT - 1)]++ < (class == CLASS_OPEN ? OPEN_BUDGET : OTHER_BUDGET);
+	return has_room(budget) && budget->spent[*(volatile u32 *)&class & 7]++ < budget_of(class);
 }

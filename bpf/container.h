@@ -3,18 +3,14 @@
 // caller, and sending.
 #pragma once
 #include "budget.h"
+#include "descriptors.h"
 
 // A key more deeply nested than this is not recognised. Every open on the node
 // pays for each level.
 #define KEY_DEPTH 6
 
-// The most names that lead from the root of a filesystem to a copy.
+// The most names that are reported of the way to a written file.
 #define MOST_NAMES 20
-
-struct inode_key {
-	u64 inode;
-	u64 dev;
-};
 
 // The volume directories that user space knows.
 LRU_MAP(volumes, 8192, struct inode_key, u8);
@@ -84,9 +80,30 @@ static __always_inline void note_inode(struct event *e, struct inode *inode)
 
 static __always_inline enum class class_of(enum op op)
 {
-	if (op == OP_COPY)
+	switch (op) {
+	case OP_OPEN:
+	case OP_STAT:
+		return CLASS_OPEN;
+	case OP_LIST:
+	case OP_OPEN_FAILED:
+		return CLASS_LOOKUP;
+	case OP_FORK:
+	case OP_EXEC:
+	case OP_EXIT:
+		return CLASS_PROCESS;
+	case OP_WRITTEN:
+	case OP_SIGNAL:
+		return CLASS_WRITE;
+	case OP_COPY_OPEN:
 		return CLASS_COPY;
-	return (op > OP_OPEN && op <= OP_INSTANCE) || op == OP_STOP ? CLASS_WATCH : CLASS_OPEN;
+	default:
+		return CLASS_WATCH;
+	}
+}
+
+static __always_inline struct cgroup_subsys_state *pod_of(u64 container)
+{
+	return BPF_CORE_READ((struct cgroup *)container, self.parent);
 }
 
 // append_ancestor returns the dentry's parent, or 0 at the root of its filesystem.
@@ -115,13 +132,15 @@ __noinline int send(u32 slot, u64 container, u64 path, u64 leaf, u64 last)
 		note_loss(slot, container, class);
 		return false;
 	}
-	if (e->header.op != OP_STOP) {
+	if (e->header.op != OP_OUTSIDE_SIGNAL) {
 		top = (void *)topmost(container);
 		parent = BPF_CORE_READ(task, real_parent, group_leader);
 		e->header.top_pid = visible_pid((u64)top);
 		e->header.top_start = BPF_CORE_READ(top, start_boottime);
 		e->header.parent_pid = visible_pid((u64)parent);
 		e->header.parent_start = BPF_CORE_READ(parent, start_boottime);
+		// What a child leaves to its parent goes on into the parent's files.
+		note_descriptors(slot, (u64)(e->header.op == OP_EXIT ? parent : task));
 	}
 	append_user(e, path, PATH_BYTES);
 	advance(e, 0);
@@ -131,7 +150,8 @@ __noinline int send(u32 slot, u64 container, u64 path, u64 leaf, u64 last)
 		leaf = leaf == last ? 0 : above;
 	}
 	append_cgroup(e, container);
-	if (!leaf && submit(e, true))
+	// Every container forks and writes all the time, and that changes no answer until something reads.
+	if (submit(e, class == CLASS_OPEN || class == CLASS_WATCH))
 		return true;
 	note_loss(slot, container, class);
 	return false;

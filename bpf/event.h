@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 // The one definition of what crosses to user space; bpf2go generates the Go side.
 #pragma once
-#include "kernel.h"
+#include "syscall.h"
 
 enum op : u8 {
 	OP_MKDIR,
@@ -24,11 +24,14 @@ enum op : u8 {
 	OP_INSTANCE,
 	OP_LIST,
 	OP_STAT,
+	OP_OPEN_FAILED,
+	OP_FORK,
 	OP_EXEC,
 	OP_EXIT,
-	OP_COPY,
+	OP_WRITTEN,
 	OP_COPY_OPEN,
-	OP_STOP,
+	OP_SIGNAL,
+	OP_OUTSIDE_SIGNAL,
 };
 
 // What a watch is on.
@@ -36,7 +39,27 @@ enum target : u8 { TARGET_NONE, TARGET_ROOT, TARGET_LINK, TARGET_IN_GENERATION }
 
 // Events are lost and rationed by class, so that one kind of flood does not
 // put the others in doubt.
-enum class : u8 { CLASS_KUBELET, CLASS_OPEN, CLASS_WATCH, CLASS_COPY, CLASS_COUNT };
+enum class : u8 {
+	CLASS_KUBELET,
+	CLASS_OPEN,
+	CLASS_WATCH,
+	CLASS_COPY,
+	CLASS_WRITE,
+	CLASS_PROCESS,
+	CLASS_LOOKUP,
+	CLASS_COUNT,
+};
+
+// The argument of OP_WRITTEN and OP_COPY_OPEN.
+enum file_state : u8 { FILE_EMPTY = 1, FILE_APPENDED = 2, FILE_BEING_WRITTEN = 4 };
+
+// A pipe has dev 0.
+struct inode_key {
+	u64 inode;
+	u64 dev;
+};
+
+#define OUTPUTS 4
 
 // One version of one file or listing, opened by one program in one process.
 struct open_key {
@@ -52,14 +75,19 @@ struct open_key {
 struct header {
 	u64 time; // CLOCK_MONOTONIC
 	struct open_key file;
-	u64 directory_inode; // of the volume, or of a copy's directory
-	u64 top_start, parent_start;
+	struct inode_key input; // the caller's standard input, if that is a pipe
+	struct inode_key outputs[OUTPUTS]; // pipes and files that it has open for writing
+	u64 directory_inode; // of the volume
+	u64 writes; // that a process had made by its exec; the time of a copy's last write
+	u64 size; // of a copy
+	u64 top_start, parent_start, other_start;
 	u32 top_pid, parent_pid;
+	u32 other_pid; // the child of a fork, or the target of a signal
 	u32 mount_namespace;
 	s32 result;
 	u32 pid;
 	s32 fd;
-	u32 argument; // inotify mask or project ID; whether an exit leaves children, or a stat is of a link
+	u32 argument; // inotify mask, project ID, signal or file_state; whether a stat is of a link
 	u32 command; // of quotactl
 	u16 prefix; // bytes of the path that name the pods directory
 	u16 length; // of the text
@@ -67,7 +95,7 @@ struct header {
 	enum op op;
 	enum target target;
 	bool heavy; // its container is making more than its share of events
-	u8 padding[5];
+	u8 padding[1];
 	// Must come last: with the text it forms a key of the roots trie.
 	u32 prefix_bits;
 };
@@ -119,7 +147,7 @@ struct {
 
 // One slot for each system call, since fexit programs can preempt each other,
 // and one for each of the other hooks.
-enum { SLOT_SIGNAL, SLOT_EXEC = 33, SLOT_EXIT, SLOT_RING, SLOT_SPARE, SLOT_COUNT = SLOT_SPARE + 3 };
+enum { SLOT_SIGNAL, SLOT_FORK = CALL_COUNT, SLOT_EXEC, SLOT_EXIT, SLOT_RING, SLOT_SPARE, SLOT_COUNT = SLOT_SPARE + 3 };
 
 struct {
 	__uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
@@ -134,13 +162,17 @@ u64 dropped[CLASS_COUNT];
 // These keep the types in BTF for bpf2go.
 const struct header *unused_header __attribute__((unused));
 const enum class *unused_class __attribute__((unused));
+const enum file_state *unused_file_state __attribute__((unused));
 
 static __always_inline struct event *new_event(u32 slot, enum op op, long result)
 {
 	struct event *e = bpf_map_lookup_elem(&scratch, &slot);
 
-	if (e)
-		e->header = (struct header){ .op = op, .result = result };
+	if (e) {
+		__builtin_memset(&e->header, 0, sizeof(e->header));
+		e->header.op = op;
+		e->header.result = result;
+	}
 	return e;
 }
 

@@ -24,10 +24,12 @@ enum { false, true };
 #define BPF_MAP_TYPE_RINGBUF 27
 #define BPF_F_NO_PREALLOC 1
 #define BPF_ANY 0
+#define BPF_NOEXIST 1
 #define BPF_RB_NO_WAKEUP 1
 #define BPF_RB_FORCE_WAKEUP 2
 #define BPF_RB_AVAIL_DATA 0
 
+#define EPERM 1
 #define ENOENT 2
 #define EINTR 4
 #define EBADF 9
@@ -39,7 +41,6 @@ enum { false, true };
 #define EPIPE 32
 #define ERESTARTSYS 512
 
-#define SIGHUP 1
 #define SIGKILL 9
 #define SIGCONT 18
 #define SIGSTOP 19
@@ -48,18 +49,23 @@ enum { false, true };
 #define AT_FDCWD -100
 #define AT_REMOVEDIR 0x200
 #define O_WRONLY 01
+#define O_RDWR 02
 #define O_ACCMODE 03
 #define O_CREAT 0100
 #define O_TRUNC 01000
 #define O_APPEND 02000
 #define O_PATH 010000000
 #define S_IFMT 0170000
+#define S_IFIFO 0010000
 #define S_IFREG 0100000
 #define S_IFLNK 0120000
 #define FS_IOC_FSGETXATTR 0x801c581f
 #define FS_IOC_FSSETXATTR 0x401c5820
 #define PRJQUOTA 2
-#define OVERLAYFS_SUPER_MAGIC 0x794c7630
+#define TMPFS_MAGIC 0x01021994
+#define PROC_SUPER_MAGIC 0x9fa0
+#define FMODE_WRITE 2
+#define MNT_READONLY 0x40
 #define IORING_OP_OPENAT 18
 #define IORING_OP_OPENAT2 28
 
@@ -101,7 +107,7 @@ struct inode {
 	struct super_block *i_sb;
 	unsigned long i_ino;
 	u32 i_generation;
-	unsigned int i_nlink;
+	long long i_size;
 	atomic_t i_writecount;
 	struct hlist_head i_dentry;
 	struct fsnotify_mark_connector *i_fsnotify_marks;
@@ -124,11 +130,14 @@ struct dentry___old {
 };
 struct vfsmount {
 	struct dentry *mnt_root;
+	struct super_block *mnt_sb;
+	int mnt_flags;
 };
 struct mount {
 	struct mount *mnt_parent;
 	struct dentry *mnt_mountpoint;
 	struct vfsmount mnt;
+	struct list_head mnt_mounts, mnt_child;
 };
 struct path {
 	struct vfsmount *mnt;
@@ -136,7 +145,8 @@ struct path {
 };
 struct file {
 	struct path f_path;
-	unsigned int f_flags;
+	struct inode *f_inode;
+	unsigned int f_flags, f_mode;
 	void *private_data;
 };
 struct fdtable {
@@ -147,7 +157,7 @@ struct files_struct {
 	struct fdtable *fdt;
 };
 struct fs_struct {
-	struct path pwd;
+	struct path root, pwd;
 };
 struct fsnotify_mark_connector {
 	void *obj;
@@ -214,10 +224,13 @@ struct io_kiocb {
 struct io_open {
 	u32 file_slot;
 };
+struct task_io_accounting {
+	u64 syscw;
+};
 struct task_struct {
 	struct task_struct *real_parent, *group_leader;
 	struct pid *thread_pid;
-	struct list_head children;
+	struct task_io_accounting ioac;
 	struct signal_struct *signal;
 	struct nsproxy *nsproxy;
 	u64 start_boottime, self_exec_id;

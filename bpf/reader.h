@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
-// Processes that have read from a volume. A process's first open of each version
-// is an event, and so are its execs and its exit. Its other opens are counted
-// here, and user space asks when it needs to know.
+// A program's first open of each version of a file is an event. Its other opens
+// are counted here, and user space asks when it needs to know.
 #pragma once
 #include "container.h"
 
@@ -21,21 +20,6 @@ struct open_count {
 };
 
 TWIN_MAPS(open_counts, 16384, 32768, struct open_key, struct open_count);
-
-// By PID. User space adds the readers that it knows from a checkpoint.
-TWIN_MAPS(readers, 16384, 16384, u32, u8);
-
-static __always_inline bool is_regular(struct inode *inode)
-{
-	return (BPF_CORE_READ(inode, i_mode) & S_IFMT) == S_IFREG;
-}
-
-static __always_inline void follow(struct event *e, u32 pid)
-{
-	u8 present = 1;
-
-	twin_put(readers, e->header.heavy, &pid, &present);
-}
 
 // fact.Repeats.Add does the same for the opens of short-lived children.
 static __always_inline void count_repeat(struct open_count *count, u64 now)
@@ -59,7 +43,7 @@ static __always_inline void count_repeat(struct open_count *count, u64 now)
 }
 
 // send_first sends the event in slot unless it repeats one, and says whether it did.
-__noinline int send_first(u32 slot, u64 container, u64 leaf, u64 last)
+__noinline int send_first(u32 slot, u64 container, u64 path, u64 leaf, u64 last)
 {
 	struct event *e = bpf_map_lookup_elem(&scratch, &slot);
 	u64 now = bpf_ktime_get_ns();
@@ -73,50 +57,8 @@ __noinline int send_first(u32 slot, u64 container, u64 leaf, u64 last)
 		return false;
 	}
 	// If the event is lost, the next open is the first again.
-	if (!send(slot, container, 0, leaf, last))
+	if (!send(slot, container, path, leaf, last))
 		return false;
 	twin_put(open_counts, e->header.heavy, &e->header.file, &first);
-	follow(e, e->header.pid);
 	return true;
-}
-
-static __always_inline int on_exec(u32 slot)
-{
-	struct task_struct *task = current_task();
-	u32 pid = visible_pid((u64)task);
-	struct event *e;
-	u64 container;
-
-	if (!twin_find(readers, &pid))
-		return 0;
-	e = new_event(slot, OP_EXEC, 0);
-	container = container_cgroup((u64)task);
-	if (e && container && identify_in(e))
-		send(slot, container, 0, 0, 0);
-	return 0;
-}
-
-// on_exit runs for every thread. What a process read may pass to its parent, so
-// the parent is followed from then on.
-static __always_inline int on_exit(u32 slot)
-{
-	struct task_struct *task = current_task();
-	void *children = (void *)task + bpf_core_field_offset(struct task_struct, children);
-	struct event *e;
-	u64 container;
-	u32 pid;
-
-	if (BPF_CORE_READ(task, signal, live.counter))
-		return 0;
-	pid = visible_pid((u64)task);
-	if (!twin_take(readers, &pid))
-		return 0;
-	e = new_event(slot, OP_EXIT, 0);
-	container = container_cgroup((u64)task);
-	if (!e || !container || !identify_in(e))
-		return 0;
-	e->header.argument = pointer_at(children) != children;
-	if (send(slot, container, 0, 0, 0) && e->header.top_pid != pid)
-		follow(e, e->header.parent_pid);
-	return 0;
 }

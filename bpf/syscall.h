@@ -37,10 +37,14 @@
 	X(newlstat, 6, NONE(newlstat), NONE(newlstat), NONE(newlstat)) \
 	X(newfstatat, 262, NONE(newfstatat), 79, NONE(newfstatat)) \
 	X(statx, 332, NONE(statx), 291, NONE(statx)) \
+	X(access, 21, 33, NONE(access), 33) \
+	X(faccessat, 269, 307, 48, 334) \
+	X(faccessat2, 439, 439, 439, 439) \
+	X(kill, 62, 37, 129, 37) \
 	X(write, 1, 4, 64, 4)
 
 #define ENUMERATE(name, ...) CALL_##name,
-enum call { CALL_none, CALLS(ENUMERATE) };
+enum call { CALL_none, CALLS(ENUMERATE) CALL_COUNT };
 
 struct arguments {
 	u64 a, b, c, d;

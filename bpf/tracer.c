@@ -1,11 +1,12 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 // One handler for the return of a system call, attached in either of two ways,
-// and one each for signals, execs, exits and io_uring. They only observe.
+// and one each for signals, forks, execs, exits and io_uring. They only observe.
 #include "kubelet.h"
+#include "lookup.h"
 #include "open.h"
+#include "process.h"
+#include "signal.h"
 #include "stat.h"
-#include "stop.h"
-#include "syscall.h"
 #include "watch.h"
 
 char LICENSE[] SEC("license") = "Dual BSD/GPL";
@@ -17,16 +18,12 @@ static __always_inline int path_call(u32 slot, enum op op, int dirfd, u64 path, 
 
 static __always_inline void open_call(u32 slot, int dirfd, u64 path, u64 flags, long result)
 {
-	if (result >= 0) {
-		if (!(flags & (O_WRONLY | O_TRUNC | O_PATH)))
-			on_opened(slot, result, path);
-		if (flags & O_ACCMODE && flags & (O_CREAT | O_TRUNC) && !(flags & O_APPEND))
-			on_created(slot, result);
-	} else if (flags & O_CREAT) {
+	if (result >= 0)
+		on_open(slot, result, flags);
+	else if (flags & O_CREAT)
 		path_call(slot, OP_CREATE, dirfd, path, result);
-	} else if (result == -EACCES) {
-		on_open_denied(slot, path);
-	}
+	else if (result == -ENOENT || result == -EACCES)
+		on_open_failed(slot, dirfd, path, result);
 }
 
 // A rename is reported by its destination, or by its source if that leaves the
@@ -35,8 +32,6 @@ static __always_inline void rename_call(enum call call, int from_fd, u64 from, i
 {
 	if (!path_call(call, OP_RENAME, to_fd, to, result))
 		path_call(call, OP_RENAME, from_fd, from, result);
-	if (result == 0)
-		on_renamed(call);
 }
 
 static __always_inline bool is_storage_error(long result)
@@ -52,6 +47,7 @@ static __always_inline int handle(enum call call, u32 open_slot, struct pt_regs 
 
 	switch (call) {
 	case CALL_none:
+	case CALL_COUNT:
 		break;
 	case CALL_open:
 		open_call(open_slot, AT_FDCWD, x.a, x.b, result);
@@ -135,15 +131,30 @@ static __always_inline int handle(enum call call, u32 open_slot, struct pt_regs 
 	case CALL_newlstat:
 		if (stats_wanted && result == 0)
 			on_stat(call, x.b, false);
+		on_lookup(call, AT_FDCWD, x.a, result);
 		break;
 	// With AT_EMPTY_PATH these are fstat, which never sees a swap.
 	case CALL_newfstatat:
 		if (stats_wanted && result == 0 && !(x.d & AT_EMPTY_PATH))
 			on_stat(call, x.c, false);
+		on_lookup(call, x.a, x.b, result);
 		break;
 	case CALL_statx:
 		if (stats_wanted && result == 0 && !(x.c & AT_EMPTY_PATH))
 			on_stat(call, fifth_argument(regs), true);
+		on_lookup(call, x.a, x.b, result);
+		break;
+	case CALL_access:
+		on_lookup(call, AT_FDCWD, x.a, result);
+		break;
+	case CALL_faccessat:
+	case CALL_faccessat2:
+		on_lookup(call, x.a, x.b, result);
+		break;
+	case CALL_kill:
+		// Signal 0 only asks whether a process is there.
+		if (result == -EPERM && (int)x.b != 0)
+			on_signal_refused(call, x.b);
 		break;
 	case CALL_write:
 		if (is_storage_error(result))
@@ -182,6 +193,12 @@ int signal_generate(u64 *context)
 	return 0;
 }
 
+SEC("tp_btf/sched_process_fork")
+int process_fork(u64 *context)
+{
+	return on_fork(SLOT_FORK, (u64)pointer_at(&context[1]));
+}
+
 SEC("tp_btf/sched_process_exec")
 int process_exec(u64 *context)
 {
@@ -202,7 +219,6 @@ int ring_complete(u64 *context)
 	u8 opcode = BPF_CORE_READ(request, opcode);
 	struct file *file;
 	u64 container;
-	u32 flags;
 	int fd;
 
 	if (opcode != IORING_OP_OPENAT && opcode != IORING_OP_OPENAT2)
@@ -216,11 +232,7 @@ int ring_complete(u64 *context)
 		return container ? note_loss(SLOT_RING, container, CLASS_OPEN) : 0;
 	}
 	file = file_of(fd);
-	flags = BPF_CORE_READ(file, f_flags);
-	if (!(flags & (O_WRONLY | O_PATH)))
-		on_opened(SLOT_RING, fd, 0);
-	else if (flags & O_WRONLY && !(flags & O_APPEND))
-		on_created(SLOT_RING, fd);
+	on_open(SLOT_RING, fd, BPF_CORE_READ(file, f_flags));
 	return 0;
 }
 

@@ -127,7 +127,7 @@ func New(ctx context.Context, config Config) (_ *Agent, err error) {
 	if err != nil {
 		return nil, err
 	}
-	restore := a.loadCheckpoint(procfs.BootID())
+	restore := a.loadCheckpoint(procfs)
 	if err := a.openOutputs(ctx); err != nil {
 		return nil, err
 	}

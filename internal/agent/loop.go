@@ -110,9 +110,6 @@ func (l *loop) run(ctx context.Context) error {
 			l.runRules()
 			rulesAt = clock.Later(l.rulesAt, l.rulesNotBefore)
 		}
-		for _, pid := range l.node.TakeReaders() {
-			l.tracer.FollowReader(pid)
-		}
 		if job, ok := l.plan.next(l.node); ok {
 			job.WatchStats = l.node.WantsStats()
 			l.jobs <- job
@@ -134,10 +131,12 @@ func (l *loop) snapshot(request report.Request) *report.Snapshot {
 		l.runRules()
 	}
 	snapshot := l.engine.Snapshot(request)
-	// A process that never read makes no event when it exits, and it may be all that holds up a gate.
+	if l.tracer != nil && request.Deliveries && request.Rest == nil {
+		l.tracer.Flush() // the exit that a gate is waiting for may be in the ring
+	}
 	for _, d := range snapshot.Deliveries {
-		// The kernel counts repeated opens, and only a scan fetches the counts.
-		if d.Hops.Read.State == api.Unknown || request.Object == "" && d.OnChange == api.NeedsRestart && !d.Env {
+		// Only a scan shows who listens, and fetches the kernel's counts of repeated opens.
+		if !d.Hops.Read.Crossed() || request.Object == "" && d.OnChange == api.NeedsRestart && !d.Env {
 			l.plan.look(d.PodUID, l.node.Pods[d.PodUID].SeenAt.Add(time.Second))
 		}
 	}

@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/mountsight/mountsight/internal/engine/checkpoint"
+	"github.com/mountsight/mountsight/internal/source/proc"
 )
 
 const (
@@ -30,7 +31,8 @@ type saver struct {
 
 // loadCheckpoint adopts a checkpoint's timeline and key. The function that it
 // returns restores the rest, once the model exists.
-func (a *Agent) loadCheckpoint(bootID string) func() {
+func (a *Agent) loadCheckpoint(procfs proc.FS) func() {
+	bootID := procfs.BootID()
 	if a.StateDir == "" {
 		return func() {}
 	}
@@ -40,7 +42,10 @@ func (a *Agent) loadCheckpoint(bootID string) func() {
 		bootID:  bootID,
 		writing: make(chan struct{}, 1),
 	}
-	saved, err := a.saver.store.Load()
+	saved, err := a.saver.store.Load(func(pid int) (uint64, bool) {
+		process, err := procfs.Stat(pid)
+		return process.Start, err == nil
+	})
 	if err != nil {
 		a.Metrics.CheckpointErrors.Inc()
 		a.Log.Warn("starting without a checkpoint", "error", err)
@@ -60,19 +65,14 @@ func (a *Agent) loadCheckpoint(bootID string) func() {
 	}
 }
 
-// followRestored tells the kernel of the readers and copies that an earlier run saw.
+// followRestored tells the kernel of the copies that an earlier run saw.
 func (a *Agent) followRestored() {
 	if a.tracer == nil {
 		return
 	}
 	for _, pod := range a.node.Pods {
-		for _, cp := range pod.Copies {
-			a.tracer.FollowCopy(cp.Place)
-		}
-		for _, c := range pod.Containers {
-			for _, pid := range c.ReaderPIDs() {
-				a.tracer.FollowReader(pid)
-			}
+		for file, cp := range pod.Flow.Copies {
+			a.tracer.FollowCopy(file, cp.Stamp)
 		}
 	}
 }

@@ -22,6 +22,9 @@ import (
 // Placeholder stands for the volume's path in the command.
 const Placeholder = "{}"
 
+// helpersEnd is how long a program that starts up is given to finish with its helpers.
+const helpersEnd = 3 * time.Second
+
 // rest is how long a program must have opened nothing new to count as settled.
 const rest = 1500 * time.Millisecond
 
@@ -132,7 +135,7 @@ func (t *trial) start(ctx context.Context) (err error) {
 		}
 		// Until then a reader could be a helper that is about to exit. A loop of helpers never rests.
 		return t.since(firstOpen) > t.Settle &&
-			(t.since(t.openedAt) > model.ShortLived || t.since(firstOpen) > 2*model.ShortLived)
+			(t.since(t.openedAt) > helpersEnd || t.since(firstOpen) > 2*helpersEnd)
 	})
 	if err == nil && t.ended != "" {
 		err = fmt.Errorf("%s %s before the first update: it must keep running, as it would in a container",

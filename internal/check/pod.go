@@ -148,7 +148,6 @@ func (p *pod) look() error {
 		p.Apply(f)
 	}
 	n.TakeWants()
-	n.TakeReaders()
 	p.Update()
 	return err
 }
@@ -192,6 +191,7 @@ type counts struct{ *child.Calls }
 func (counts) SetRoot(fact.Inode, []string) error        { return nil }
 func (counts) FollowVolume(fact.Inode)                   {}
 func (counts) FollowStats(fact.Inode, []fact.StatTarget) {}
+func (counts) FollowCopy(fact.Inode, uint64)             {}
 func (counts) FollowWatch(int, fact.Watch)               {}
 func (counts) WatchStats(bool) error                     { return nil }
 func (counts) SeesRings() bool                           { return false }

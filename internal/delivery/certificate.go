@@ -1,8 +1,6 @@
 package delivery
 
 import (
-	"slices"
-
 	"github.com/mountsight/mountsight/internal/fact"
 	"github.com/mountsight/mountsight/internal/fact/credential"
 	"github.com/mountsight/mountsight/internal/fact/layout"
@@ -10,74 +8,49 @@ import (
 	"github.com/mountsight/mountsight/pkg/api"
 )
 
-// Certificate is one key that holds certificates, as one container has it.
+// Certificate is a key that holds certificates, as one container has it.
 type Certificate struct {
-	Key, ContainerName string
 	// Disk and Read are nil where they are not known.
 	Disk, Read *credential.Life
 	// Unparsed says why Disk is not.
 	Unparsed string
 	// Hop is the step from the disk to the container's processes.
-	Hop   Hop
-	Stale bool
+	Hop Hop
 }
 
-// CertificateKeys lists the keys that hold certificates, or seem to. It leaves out
+// certificateOf is nil unless the key holds certificates, or seems to. It leaves out
 // the cluster's own CA, which every pod has.
-func CertificateKeys(v *model.Volume) (keys []string) {
-	if v.Content == nil || layout.IsServiceAccountVolume(v.Name) {
+func certificateOf(v *model.Volume, key string, consumer *Consumer) *Certificate {
+	file, exists := v.File(key)
+	if !exists || layout.IsServiceAccountVolume(v.Name) ||
+		(file.Credential == nil || file.Credential.Kind != credential.Certificate) && v.Content.Unparsed[key] == "" {
 		return nil
 	}
-	for key, file := range v.Content.Files {
-		if file.Credential != nil && file.Credential.Kind == credential.Certificate || v.Content.Unparsed[key] != "" {
-			keys = append(keys, key)
-		}
+	c := &Certificate{Disk: file.Credential, Unparsed: v.Content.Unparsed[key], Hop: consumer.Read}
+	if mount := consumer.Container; mount.behind() || !mount.crossed() && mount.rank() > c.Hop.rank() {
+		c.Hop = mount
 	}
-	slices.Sort(keys)
-	return keys
-}
-
-// Certificates says which version of a key each container has.
-func (vol *Volume) Certificates(key string) (certificates []Certificate) {
-	file, _ := vol.v.File(key)
-	for _, consumer := range vol.Consumers(key) {
-		c := Certificate{
-			Key: key, ContainerName: consumer.Name, Disk: file.Credential, Unparsed: vol.v.Content.Unparsed[key],
-			Hop: consumer.Read,
-		}
-		if consumer.Container.rank() > consumer.Read.rank() && consumer.Container.State != api.OK ||
-			consumer.Container.Behind() {
-			c.Hop = consumer.Container
-		}
-		settling := slices.Contains([]Why{BeingRead, CatchingUp, MayYetCopy, NotRunning}, c.Hop.Why)
-		c.Stale = c.Hop.Behind() && !settling
-		if c.Hop.State == api.OK {
-			c.Read = c.Disk
-		} else if c.Stale && consumer.use != nil {
-			c.Read = consumer.oldest(key)
-		}
-		certificates = append(certificates, c)
+	switch {
+	case c.Hop.State == api.OK && c.Hop.Doubt == nil:
+		c.Read = c.Disk
+	case consumer.Running != nil:
+		c.Read = oldest(v, key, consumer)
 	}
-	return certificates
+	return c
 }
 
 // oldest finds, among the old versions that a container is known to have, the one that ends first.
-func (c Consumer) oldest(key string) (oldest *credential.Life) {
+func oldest(v *model.Volume, key string, consumer *Consumer) (oldest *credential.Life) {
 	note := func(file fact.File) {
 		if file.Credential != nil && (oldest == nil || file.Credential.End.Before(oldest.End)) {
 			oldest = file.Credential
 		}
 	}
-	for _, lag := range c.Lags {
+	for _, lag := range consumer.Lags {
 		note(lag.Has)
 	}
-	for _, h := range c.Holders {
-		if !h.Current {
-			note(h.Read.File)
-		}
-	}
-	for _, m := range c.use.Container.Mounts {
-		if m.View != nil && frozen(m, c.use.Volume, key) {
+	for _, m := range consumer.Running.Mounts {
+		if m.View != nil && frozen(m, v, key) {
 			note(m.View.Files[key])
 		}
 	}

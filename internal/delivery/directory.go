@@ -2,12 +2,11 @@ package delivery
 
 import (
 	"path"
-	"slices"
 	"time"
 
-	"github.com/mountsight/mountsight/internal/fact/clock"
-	"github.com/mountsight/mountsight/internal/model"
+	"github.com/mountsight/mountsight/internal/fact"
 	"github.com/mountsight/mountsight/internal/model/coverage"
+	"github.com/mountsight/mountsight/internal/model/process"
 	"github.com/mountsight/mountsight/pkg/api"
 )
 
@@ -19,22 +18,17 @@ func patternOf(key string) pattern {
 	return pattern{path.Clean("/" + dir)[1:], path.Ext(key)}
 }
 
-// directory is how one process has treated the directory of a key that came or went.
+// directory is what one process has of the directory of a key that came or went.
 type directory struct {
-	// listing is its last, if it has made one.
-	listing *model.Opening
-	// reads is set if it holds some key of the directory, and readsAll if it holds
-	// every key of the pattern that was there before. There were siblings of those.
-	reads, readsAll bool
-	siblings        int
-	// lastOpen is its latest open of a new version of any key in the directory, and
-	// holdsLatest is set if it has a key from the latest generation.
-	lastOpen    time.Time
+	// listing is its last, and latest the key there that it has from the latest open.
+	listing, latest *process.Holding
+	// holdsAll is set if it holds every key of the pattern that was there before. There were siblings of those.
+	holdsAll bool
+	siblings int
+	// holdsLatest is set if it has any key from the latest generation.
 	holdsLatest bool
 	// hadKeys is set if the directory held anything before.
 	hadKeys bool
-	// launcher is set if it opens nothing there itself, and has started a program that does.
-	launcher bool
 }
 
 // directoryKey lets the thousands of keys that one edit can add or remove share a directory.
@@ -44,7 +38,7 @@ type directoryKey struct {
 	at int64
 }
 
-func (u *Use) directoryOf(key string, at time.Time, p *model.Process) directory {
+func (u *use) directoryOf(key string, at time.Time, p *process.Process) directory {
 	if u.patterns == nil {
 		u.patterns, u.directories = map[pattern][]string{}, map[directoryKey]directory{}
 		for name := range u.Volume.Content.Files {
@@ -54,35 +48,35 @@ func (u *Use) directoryOf(key string, at time.Time, p *model.Process) directory 
 	id := directoryKey{p.PID, patternOf(key), at.UnixNano()}
 	d, known := u.directories[id]
 	if !known {
-		d = u.surveyReads(id.dir, p)
-		u.surveyKeys(&d, id.pattern, at, u.Readers[p.PID])
+		d = u.surveyHoldings(id.dir, p)
+		u.surveyKeys(&d, id.pattern, at, p)
 		u.directories[id] = d
 	}
 	return d
 }
 
-func (u *Use) surveyReads(dir string, p *model.Process) directory {
-	reader := u.Readers[p.PID]
-	d, holds := directory{listing: reader.Listings[dir]}, false
-	for name, read := range reader.Reads {
-		d.holdsLatest = d.holdsLatest || read.Generation == u.Volume.Latest
-		if patternOf(name).dir != dir {
+func (u *use) surveyHoldings(dir string, p *process.Process) directory {
+	d := directory{listing: p.Holds(u.slot(dir, process.Listing))}
+	for slot, h := range p.Has.All() {
+		if slot.Volume != u.Volume.Name || slot.Kind != process.Content || p.Holds(slot) == nil {
 			continue
 		}
-		// A shell that runs ls does not load the directory; one that also runs cat may.
-		if d.listing == nil || d.listing.Own() || !read.Own() {
-			d.reads, d.lastOpen = true, clock.Later(d.lastOpen, read.At)
+		d.holdsLatest = d.holdsLatest || h.Generation == u.Volume.Latest
+		if patternOf(slot.Key).dir == dir && (d.latest == nil || h.OpenedAt.After(d.latest.OpenedAt)) {
+			d.latest = h
 		}
-		holds = holds || read.Own() ||
-			slices.ContainsFunc(u.Holders(name), func(h Holder) bool { return h.Process == p })
-		d.launcher = !holds
+	}
+	// A script that ran ls does not make a loader of directories of the server that it then starts.
+	if d.listing != nil && d.latest != nil && d.latest.Copy == nil && d.latest.Via == process.ByOpen &&
+		(d.listing.Taker.Program != d.latest.Taker.Program || d.listing.Via != process.ByOpen) {
+		d.listing = nil
 	}
 	return d
 }
 
 // surveyKeys looks at the keys that were there before a time.
-func (u *Use) surveyKeys(d *directory, of pattern, at time.Time, reader *model.Reader) {
-	d.readsAll = true
+func (u *use) surveyKeys(d *directory, of pattern, at time.Time, p *process.Process) {
+	d.holdsAll = true
 	for other, names := range u.patterns {
 		for _, name := range names {
 			if other.dir != of.dir || !u.Volume.Changes[name].AddedAt.Before(at) {
@@ -91,124 +85,122 @@ func (u *Use) surveyKeys(d *directory, of pattern, at time.Time, reader *model.R
 			d.hadKeys = true
 			if other == of {
 				d.siblings++
-				d.readsAll = d.readsAll && reader.Reads[name] != nil
+				d.holdsAll = d.holdsAll && u.holding(p, name) != nil
 			}
 		}
 	}
 }
 
-// additionLags finds the readers of a whole directory that have not opened a key that was added to it.
-func (u *Use) additionLags(key string) (lags []Lag) {
+// visibleAt is when a key that was added could first be found. The kubelet makes its link just after the swap.
+func (u *use) visibleAt(key string) time.Time {
+	addedAt := u.Volume.Changes[key].AddedAt
+	if linked := u.Volume.LinkedAt; linked.After(addedAt) && linked.Sub(addedAt) < renameReturns {
+		return linked
+	}
+	return addedAt
+}
+
+// lacks says whether a key was last looked for before it came.
+func (u *use) lacks(key string, h, absence *process.Holding) bool {
+	return absence != nil && (h == nil || h.OpenedAt.Before(absence.OpenedAt)) &&
+		absence.OpenedAt.Before(u.visibleAt(key).Add(renameReturns))
+}
+
+// judgeAddition settles how a process stands to a key that was added, and says whether it did.
+func (u *use) judgeAddition(s *standing) bool {
+	p, key := s.Process, s.Key
 	addedAt := u.Volume.Changes[key].AddedAt
 	if addedAt.IsZero() {
-		return nil
+		return false
 	}
-	for _, p := range u.byAge() {
-		reader := u.Readers[p.PID]
-		if reader == nil || keeps(reader, key, addedAt) || !p.StartedAt.Before(addedAt) {
-			continue
-		}
-		if d := u.directoryOf(key, addedAt, p); !d.launcher && u.missesAddition(key, addedAt, p, d) {
-			lags = u.addDirectoryLag(lags, api.KeyAdded, key, addedAt, p)
-		}
+	absence := p.Holds(u.slot(key, process.Absence))
+	if u.lacks(key, s.Holding, absence) {
+		s.Holding, s.cause, s.behindSince = absence, api.KeyAdded, addedAt
+		return true
 	}
-	return lags
+	// One that read the key before it was removed has dropped it if it has listed the directory since.
+	listing := p.Holds(u.slot(patternOf(key).dir, process.Listing))
+	if h := s.Holding; h != nil && (listing == nil || listing.OpenedAt.Before(h.OpenedAt) || listing.OpenedAt.After(addedAt)) {
+		return false
+	}
+	d := u.directoryOf(key, addedAt, p)
+	switch {
+	case u.missesAddition(key, p, d):
+		s.Holding, s.cause, s.behindSince = d.evidence(), api.KeyAdded, addedAt
+	case d.latest != nil && d.lookedSince(addedAt) && s.Holding == nil && u.anyoneLists(key):
+		s.Holding, s.Current = d.evidence(), true // it has seen what there is, and has no use for the key
+	default:
+		return false
+	}
+	return true
 }
 
-// keeps says whether a reader has a key that was added. One that read it before it
-// was removed has dropped it if it has listed the directory since.
-func keeps(reader *model.Reader, key string, addedAt time.Time) bool {
-	read, listing := reader.Reads[key], reader.Listings[patternOf(key).dir]
-	return read != nil && (listing == nil || listing.At.Before(read.At) || listing.At.After(addedAt))
+func (d directory) evidence() *process.Holding {
+	if d.latest != nil {
+		return d.latest
+	}
+	return d.listing
 }
 
-func (u *Use) missesAddition(key string, addedAt time.Time, p *model.Process, d directory) bool {
-	tookPattern := d.readsAll && d.siblings > 0
+func (u *use) missesAddition(key string, p *process.Process, d directory) bool {
+	addedAt := u.Volume.Changes[key].AddedAt
+	tookPattern := d.holdsAll && d.siblings > 0 && p.StartedAt.Before(addedAt)
 	if d.listing == nil {
 		// If it has gone over its files again and left this one out, it opens them by name.
-		byName := d.lastOpen.After(addedAt) && !u.anyoneLists(key)
-		return tookPattern && d.siblings >= 2 && !byName
+		byName := d.latest != nil && d.latest.OpenedAt.After(addedAt) && !u.anyoneLists(key)
+		return d.holdsAll && d.siblings >= 2 && !byName && (tookPattern || d.latest.OpenedAt.Before(addedAt))
 	}
-	if _, watches := u.watcherOf(key, p); !d.reads && (watches && d.hadKeys || !d.listing.Own()) {
-		return false // it lists the directory only to watch it
+	if _, watches := u.watcherOf(key, p); d.latest == nil && (watches || d.listing.Via != process.ByOpen) && d.hadKeys {
+		return false // it lists the directory only to watch it, or to show it
 	}
-	// The kubelet makes a key's link just after the swap.
-	visibleAt := addedAt
-	if linked := u.Volume.LinkedAt; linked.After(addedAt) && linked.Sub(addedAt) < renameReturns {
-		visibleAt = linked
-	}
-	return tookPattern || d.listing.At.Before(visibleAt) && (d.reads || !d.hadKeys)
+	return tookPattern || d.listing.OpenedAt.Before(u.visibleAt(key)) && (d.latest != nil || !d.hadKeys)
 }
 
-func (u *Use) anyoneLists(key string) bool {
-	for _, reader := range u.Readers {
-		if reader.Listings[patternOf(key).dir] != nil {
+func (u *use) anyoneLists(key string) bool {
+	for _, p := range u.byAge() {
+		if p.Holds(u.slot(patternOf(key).dir, process.Listing)) != nil {
 			return true
 		}
 	}
 	return false
 }
 
-// removalLags finds the readers of a whole directory that have not looked at it since one of their keys went.
-func (u *Use) removalLags(key string) (lags []Lag) {
-	removedAt := u.Volume.Removed[key]
-	if removedAt.IsZero() {
-		return nil
+// judgeRemoval settles how a process stands to a key that is not on disk.
+func (u *use) judgeRemoval(s *standing) {
+	removedAt := u.Volume.Removed[s.Key]
+	if removedAt.IsZero() || u.Volume.Content == nil {
+		s.Holding = nil
+		return
 	}
-	for _, h := range u.holders(u.Readers, key) {
-		d := u.directoryOf(key, removedAt, h.Process)
-		if whole := d.listing != nil || d.readsAll && d.siblings > 0; whole && !d.lookedSince(removedAt) {
-			lags = u.addDirectoryLag(lags, api.KeyRemoved, key, removedAt, h.Process)
-		}
+	d, absence := u.directoryOf(s.Key, removedAt, s.Process), s.Process.Holds(u.slot(s.Key, process.Absence))
+	switch {
+	case absence != nil && absence.OpenedAt.After(removedAt.Add(-renameReturns)):
+		s.Holding, s.Current = absence, true
+	case d.evidence() != nil && d.lookedSince(removedAt):
+		s.Holding, s.Current = d.evidence(), true
+	case s.Holding != nil:
+		s.cause, s.behindSince = api.KeyRemoved, removedAt
 	}
-	return lags
 }
 
 // lookedSince goes by the generation too: a watcher can act just before a swap's time is taken.
 func (d directory) lookedSince(swap time.Time) bool {
-	return d.holdsLatest || !d.lastOpen.Before(swap) || d.listing != nil && !d.listing.At.Before(swap)
+	return d.holdsLatest || d.latest != nil && !d.latest.OpenedAt.Before(swap) ||
+		d.listing != nil && !d.listing.OpenedAt.Before(swap)
 }
 
 // unseenRemoval covers a process that may have loaded a removed key unseen. Its hop is zero if there is none.
-func (u *Use) unseenRemoval(key string) Hop {
+func (u *use) unseenRemoval(key string, r *reading) Hop {
 	removedAt := u.Volume.Removed[key]
 	// Whether it reloads is then judged by the key that changed.
 	if removedAt.IsZero() || !u.edits().changed[u.Volume.ObjectOf(key)].Before(removedAt) || u.pinned(key) {
 		return Hop{}
 	}
-	var lookers []Holder
-	for _, p := range u.byAge() {
-		if u.Readers[p.PID] != nil && u.directoryOf(key, removedAt, p).lookedSince(removedAt) {
-			lookers = append(lookers, Holder{Process: p, Read: &model.Read{}, Current: true})
-		}
-	}
-	p, gap := u.suspect(lookers, func(p *model.Process) (coverage.Gap, bool) {
-		// A program that loads a directory does so as it starts.
-		return u.missed(firstOpen(p.StartedAt), clock.Earlier(removedAt, p.StartedAt.Add(startUp)))
+	p, gap := u.suspect(key, r, func(streams fact.Streams, from time.Time) (coverage.Gap, bool) {
+		return u.missed(streams, from, removedAt)
 	})
-	if p == nil {
+	if p == nil || u.hasTold(key) && u.onlyWatches() {
 		return Hop{}
 	}
-	if u.onlyNotifies(key) && u.podWatchers(key) == 1 {
-		if _, told := u.podOpenedSince(key, removedAt); told {
-			return Hop{}
-		}
-	}
-	return Hop{State: api.Unknown, Why: MayKeepRemoved, Key: key, Process: p.Process, Gap: gap.Cause}
-}
-
-func (u *Use) addDirectoryLag(lags []Lag, cause api.Cause, key string, since time.Time, p *model.Process) []Lag {
-	lag, _ := u.behindSince(key, since)
-	lag.Cause, lag.Process, lag.Reader = cause, p, u.Readers[p.PID]
-	lag.Watcher, _ = u.watcherOf(key, p)
-	lag.Draining = u.replaced(p, since)
-	// A file server has read every key in its time, and holds none.
-	lag.OnDemand = lag.Watcher == nil && len(lag.Reader.Reads) > 0
-	for _, read := range lag.Reader.Reads {
-		lag.OnDemand = lag.OnDemand && read.Habit.Often && read.Habit.Period == 0
-		if !lag.OnDemand {
-			break
-		}
-	}
-	return append(lags, lag)
+	return Hop{State: api.Unknown, Why: MayKeepRemoved, Key: key, Process: p.Named(), Gap: gap.Cause}
 }

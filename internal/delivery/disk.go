@@ -6,18 +6,15 @@ import (
 
 	"github.com/mountsight/mountsight/internal/fact"
 	"github.com/mountsight/mountsight/internal/model"
-	"github.com/mountsight/mountsight/internal/rules/finding"
 	"github.com/mountsight/mountsight/pkg/api"
 )
 
-// Disk is a volume's disk hop, as a whole and for each source.
-type Disk struct {
-	Summary Hop
-	Sources []Source
-
-	Judge
-	pod *model.Pod
-	v   *model.Volume
+// disk judges a volume's disk hop, as a whole and for each source.
+type disk struct {
+	*judge
+	v       *model.Volume
+	summary Hop
+	sources []Source
 	// forAll is set if one state holds for every key.
 	forAll Hop
 	// offeredPayload is set once a caller's digests have been compared.
@@ -31,34 +28,32 @@ type Source struct {
 	WantsDigests bool
 }
 
-func (j Judge) disk(pod *model.Pod, v *model.Volume) *Disk {
-	d := &Disk{Judge: j, pod: pod, v: v}
-	place := finding.Place{PodUID: pod.UID, Volume: v.Name}
-	d.forAll = j.orFailed(d.wholeVolume(pod), finding.Stop{Hop: api.HopDisk, Place: place})
-	d.forAll.Stuck = d.forAll.Stuck || d.forAll.State == api.Failed && v.Wanted != nil && v.Wanted.Blocked()
-	d.Summary = d.forAll
+func (j *judge) disk(v *model.Volume) *disk {
+	d, pod := &disk{judge: j, v: v}, j.Pod
+	d.forAll = d.wholeVolume(pod)
+	d.summary = d.forAll
 	if pod.Spec == nil {
 		return d
 	}
 	for _, projection := range pod.Spec.Volumes[v.Name] {
 		ref := projection.Ref
-		if ref.Name == "" || slices.ContainsFunc(d.Sources, func(s Source) bool { return s.Object == ref.String() }) {
+		if ref.Name == "" || slices.ContainsFunc(d.sources, func(s Source) bool { return s.Object == ref.String() }) {
 			continue
 		}
 		source := Source{j.versionOf(ref), d.object(ref), j.wantsDigests(ref)}
-		d.Sources, d.Summary = append(d.Sources, source), Worse(d.Summary, source.Hop)
+		d.sources, d.summary = append(d.sources, source), worse(d.summary, source.Hop)
 	}
 	for _, projection := range pod.Spec.Volumes[v.Name] {
 		if projection.Ref.Name == "" && d.forAll.State == "" {
-			d.Summary = Worse(d.Summary, d.madeFiles(projection))
+			d.summary = worse(d.summary, d.madeFiles(projection))
 		}
 	}
-	d.Summary = cmp.Or(d.Summary, ok(NoReason)) // it has no source at all
+	d.summary = d.summary.or(ok(NoReason)) // it has no source at all
 	return d
 }
 
 // versionOf names the version of an object that the judgement is about.
-func (j Judge) versionOf(ref fact.Ref) api.ObjectVersion {
+func (j *judge) versionOf(ref fact.Ref) api.ObjectVersion {
 	source := model.Source{Ref: ref, Version: j.offered(ref)}
 	if j.Node.Cluster.Uncompared(ref) == "" {
 		source.Version = j.Node.Cluster.Objects[ref].Object
@@ -67,7 +62,7 @@ func (j Judge) versionOf(ref fact.Ref) api.ObjectVersion {
 }
 
 // wholeVolume is the zero Hop if the keys have to be compared one by one.
-func (d *Disk) wholeVolume(pod *model.Pod) Hop {
+func (d *disk) wholeVolume(pod *model.Pod) Hop {
 	switch v := d.v; {
 	case pod.IsShed():
 		return unknown(Shed)
@@ -93,7 +88,7 @@ func (d *Disk) wholeVolume(pod *model.Pod) Hop {
 }
 
 // object is the state of all the files that come from one source.
-func (d *Disk) object(ref fact.Ref) Hop {
+func (d *disk) object(ref fact.Ref) Hop {
 	v := d.v
 	if d.offered(ref) != nil {
 		return d.offeredObject(ref)
@@ -107,25 +102,25 @@ func (d *Disk) object(ref fact.Ref) Hop {
 	hop := ok(NoReason)
 	for name, wanted := range v.Wanted.Files {
 		if wanted.Ref == ref {
-			hop = Worse(hop, d.compare(name))
+			hop = worse(hop, d.compare(name))
 		}
 	}
 	for name := range v.Content.Files {
 		// A file that nothing wants any more could have come from any source.
 		if _, wanted := v.Wanted.Files[name]; !wanted && !v.Wanted.Open {
-			hop = Worse(hop, d.compare(name))
+			hop = worse(hop, d.compare(name))
 		}
 	}
 	// Where stray files may be another source's, a key that the object has lost cannot be looked for.
 	o := d.Node.Cluster.Objects[ref]
 	if v.Content.Partial || v.Wanted.Open && v.ContentAt.Before(o.At) && o.LostKeys() {
-		hop = Worse(hop, unknown(RemovalUnclear))
+		hop = worse(hop, unknown(RemovalUnclear))
 	}
 	return hop
 }
 
 // blocked is the state of a volume that the kubelet refuses to write.
-func (d *Disk) blocked(p *model.Payload) Hop {
+func (d *disk) blocked(p *model.Payload) Hop {
 	source := p.Sources[slices.IndexFunc(p.Sources, model.Source.Blocks)]
 	if source.MissingKey == "" {
 		// The same release may be about to create it.
@@ -133,13 +128,11 @@ func (d *Disk) blocked(p *model.Payload) Hop {
 	}
 	hop := pending(KeyMissing, p.At).with(source.Ref.String()).stuck()
 	hop.Key = source.MissingKey
-	return hop.unlessAccepted(d.pod, api.VolumeStale, api.MissingKey, d.v.Name)
+	return hop.unlessAccepted(d.Pod, api.VolumeStale, api.MissingKey, d.v.Name)
 }
 
-func (d *Disk) beforeComparing(ref fact.Ref) Hop {
+func (d *disk) beforeComparing(ref fact.Ref) Hop {
 	switch problem := d.Node.Cluster.Uncompared(ref); {
-	case d.forAll.State == api.Failed:
-		return d.forAll
 	case problem != "" && d.Node.API && ref.Name != "":
 		return unknown(NotCompared).with(problem)
 	case d.forAll.State != "":
@@ -151,14 +144,14 @@ func (d *Disk) beforeComparing(ref fact.Ref) Hop {
 	}
 }
 
-func (d *Disk) waiting() Hop {
+func (d *disk) waiting() Hop {
 	if len(d.v.Undelivered) == 0 {
 		return unknown(DiskAhead)
 	}
 	return pending(AwaitingSync, d.v.Undelivered[0].At)
 }
 
-func (d *Disk) compare(name string) Hop {
+func (d *disk) compare(name string) Hop {
 	wanted := d.v.Wanted.Files[name]
 	switch file, _ := d.v.File(name); {
 	case d.v.Wanted.Differs(d.v.Content, name):
@@ -173,8 +166,8 @@ func (d *Disk) compare(name string) Hop {
 	}
 }
 
-// Key returns the source of one key, where that is known, and its disk hop.
-func (d *Disk) Key(name string) (object string, hop Hop) {
+// key returns the source of one key, where that is known, and its disk hop.
+func (d *disk) key(name string) (object string, hop Hop) {
 	var wanted model.WantedFile
 	isWanted := false
 	if payload := cmp.Or(d.offeredPayload, d.v.Wanted); payload != nil {
@@ -183,7 +176,7 @@ func (d *Disk) Key(name string) (object string, hop Hop) {
 	switch {
 	case d.offered(wanted.Ref) != nil:
 		// One key's own state would be a finer answer than the guesses are counted by.
-		return wanted.Ref.String(), d.Summary
+		return wanted.Ref.String(), d.summary
 	case wanted.Ref.Name != "":
 		hop = d.beforeComparing(wanted.Ref)
 		if hop.State == "" {
@@ -191,11 +184,11 @@ func (d *Disk) Key(name string) (object string, hop Hop) {
 		}
 		return wanted.Ref.String(), hop
 	case isWanted:
-		return "", cmp.Or(d.forAll, d.madeFile(name))
-	case len(d.Sources) == 1:
+		return "", d.forAll.or(d.madeFile(name))
+	case len(d.sources) == 1:
 		// It is on its way out, or its source is not compared.
-		return d.Sources[0].Object, d.Summary
+		return d.sources[0].Object, d.summary
 	default:
-		return "", d.Summary
+		return "", d.summary
 	}
 }

@@ -6,12 +6,24 @@ import (
 
 	"github.com/mountsight/mountsight/internal/fact"
 	"github.com/mountsight/mountsight/internal/model"
-	"github.com/mountsight/mountsight/internal/rules/finding"
 	"github.com/mountsight/mountsight/pkg/api"
 )
 
-// ChangedEnv lists the keys of each object that have changed since the container took them as variables.
-func (j Judge) ChangedEnv(c *model.Container) map[fact.Ref][]string {
+// StaleVariables are the keys of an object that have changed since a container took them as variables.
+type StaleVariables struct {
+	Container *model.Container
+	Ref       fact.Ref
+	Keys      []string
+}
+
+func (j *judge) addStaleVariables(c *model.Container) {
+	for ref, keys := range j.changedEnv(c) {
+		j.verdict.Variables = append(j.verdict.Variables, StaleVariables{c, ref, keys})
+	}
+}
+
+// changedEnv lists the keys of each object that have changed since the container took them as variables.
+func (j *judge) changedEnv(c *model.Container) map[fact.Ref][]string {
 	spec, cluster := c.Spec(), &j.Node.Cluster
 	if spec == nil || len(spec.Env) == 0 {
 		return nil
@@ -46,21 +58,21 @@ func (j Judge) ChangedEnv(c *model.Container) map[fact.Ref][]string {
 	return changed
 }
 
-// Environments judges each object that the pod's containers take as variables.
+// addEnvironments judges each object that the pod's containers take as variables.
 // Those never cross the disk, and nothing opens them.
-func (j Judge) Environments(pod *model.Pod) (deliveries []Delivery) {
-	specs := pod.ContainerSpecs()
+func (j *judge) addEnvironments() {
+	pod, specs := j.Pod, j.Pod.ContainerSpecs()
 	for i := range specs {
 		var seen []fact.Ref
 		for _, env := range specs[i].Env {
-			if specs[i].Done && !specs[i].Init || pod.Spec.Finished || slices.Contains(seen, env.Ref) {
+			if specs[i].Done && !specs[i].Init || pod.Spec.Finished || slices.Contains(seen, env.Ref) ||
+				j.Object != "" && j.Object != env.Ref.String() || env.Key != "" && !j.asksAboutKey(env.Key) {
 				continue
 			}
 			seen = append(seen, env.Ref)
 			d := Delivery{
 				ObjectVersion: j.versionOf(env.Ref),
 				ContainerName: specs[i].Name,
-				Env:           true,
 				WantsDigests:  j.wantsDigests(env.Ref),
 				Outlook:       Outlook{OnChange: api.NeedsRestart, Why: TakesVariables},
 				Hops:          Hops{unused(NoReason), j.environment(pod, &specs[i], env.Ref), unused(NoReason)},
@@ -68,13 +80,12 @@ func (j Judge) Environments(pod *model.Pod) (deliveries []Delivery) {
 			if specs[i].Init && !handsOn(pod, &specs[i]) {
 				d.Outlook = Outlook{OnChange: api.OnChangeUnused, Why: LeavesNothing}
 			}
-			deliveries = append(deliveries, d)
+			j.verdict.Deliveries = append(j.verdict.Deliveries, d)
 		}
 	}
-	return deliveries
 }
 
-func (j Judge) environment(pod *model.Pod, spec *fact.ContainerSpec, ref fact.Ref) Hop {
+func (j *judge) environment(pod *model.Pod, spec *fact.ContainerSpec, ref fact.Ref) Hop {
 	if spec.Init && spec.Done {
 		return j.initVariables(pod, spec, ref)
 	}
@@ -88,18 +99,18 @@ func (j Judge) environment(pod *model.Pod, spec *fact.ContainerSpec, ref fact.Re
 		if offered := j.offered(ref); offered != nil {
 			return j.offeredVariables(c, offered).unlessAccepted(pod, api.EnvStale, "", "")
 		}
-		return j.watchedVariables(pod, c, ref).unlessAccepted(pod, api.EnvStale, "", "")
+		return j.watchedVariables(c, ref).unlessAccepted(pod, api.EnvStale, "", "")
 	}
-	return absent(pod, spec)
+	return j.absent(spec)
 }
 
-func (j Judge) watchedVariables(pod *model.Pod, c *model.Container, ref fact.Ref) Hop {
+func (j *judge) watchedVariables(c *model.Container, ref fact.Ref) Hop {
 	version := j.Node.Cluster.Objects[ref].Object
 	switch {
-	case len(j.ChangedEnv(c)[ref]) > 0:
-		place := finding.Place{PodUID: pod.UID}
-		stop := finding.Stop{Hop: api.HopContainer, Place: place, ContainerID: c.ID, Subject: ref.String()}
-		return j.orFailed(pending(EnvDiffers, version.At).stuck(), stop)
+	case slices.ContainsFunc(j.changedEnv(c)[ref], j.asksAboutKey):
+		hop := pending(EnvDiffers, version.At).stuck()
+		hop.Stops = []Stop{{Hop: api.HopContainer, ContainerID: c.ID, Subject: ref.String()}}
+		return hop
 	case version.UID == "":
 		return absentSource(len(c.Env[ref.String()]) > 0)
 	default:
@@ -108,7 +119,7 @@ func (j Judge) watchedVariables(pod *model.Pod, c *model.Container, ref fact.Ref
 		if c.EnvWitnessed[ref.String()] && !j.Node.Cluster.Objects[ref].WasImmutable {
 			found.differing = nil // its launcher has changed them
 		}
-		return found.hop(c, version, c.EnvWitnessed[ref.String()])
+		return j.narrow(found).hop(c, version, c.EnvWitnessed[ref.String()])
 	}
 }
 
@@ -119,24 +130,24 @@ func absentSource(wasUsed bool) Hop {
 	return unused(NoSuchObject)
 }
 
-func (j Judge) offeredVariables(c *model.Container, version *fact.Object) Hop {
+func (j *judge) offeredVariables(c *model.Container, version *fact.Object) Hop {
 	took, remembered := c.EnvKeys[version.Ref.String()]
 	if version.UID == "" {
 		return absentSource(len(took) > 0)
 	}
 	found, older := j.compareAll(c, version, byHash), c.StartedAfterWrite(version)
-	removed := slices.ContainsFunc(took, func(key string) bool { return !version.Keys[key].Known() })
+	removed := slices.ContainsFunc(took, func(key string) bool { return !version.Keys[key].Known() && j.asksAboutKey(key) })
 	switch {
-	case len(found.compared) > 0 && !j.mayTell(version.Ref, found.compared, found.equal == len(found.compared)):
+	case len(found.compared) > 0 && !j.mayTell(version.Ref, j.Keys, found.compared, found.equal == len(found.compared)):
 		return unknown(TooManyGuesses)
-	case removed, len(found.differing)+len(found.missing) > 0 && !c.MayPostdate(version):
+	case removed, slices.ContainsFunc(slices.Concat(found.differing, found.missing), j.asksAboutKey) && !c.MayPostdate(version):
 		return Hop{State: api.Failed, Why: EnvDiffers, Stuck: true}
 	}
 	// With the keys that it took on record, none can have gone unnoticed.
 	found.whole = found.whole && !remembered
-	hop := found.hop(c, version, older)
-	if hop.State == api.OK && !found.partial {
-		c.NoteEnvKeys(version.Ref, model.SortedKeys(found.compared))
+	hop := j.narrow(found).hop(c, version, older)
+	if hop.State == api.OK && !found.partial && len(j.Keys) == 0 {
+		j.verdict.Matches = append(j.verdict.Matches, Match{c, version.Ref, model.SortedKeys(found.compared)})
 	}
 	return hop
 }

@@ -11,7 +11,7 @@ import (
 
 // initContainer names a finished init container that had the volume, and could
 // write to storage that this container mounts. It is nil if there is none.
-func (u *Use) initContainer() *fact.ContainerSpec {
+func (u *use) initContainer() *fact.ContainerSpec {
 	spec := u.Container.Spec()
 	if spec == nil {
 		return nil
@@ -40,10 +40,10 @@ func handsOn(pod *model.Pod, init *fact.ContainerSpec) bool {
 }
 
 // ranUnseen says whether the agent missed what an init container wrote.
-func (u *Use) ranUnseen(init *fact.ContainerSpec) (coverage.Gap, bool) {
+func (u *use) ranUnseen(init *fact.ContainerSpec) (coverage.Gap, bool) {
 	for _, owner := range []string{u.Pod.UID, init.ID} {
 		if gap, missed := u.Node.Coverage.Missed(
-			fact.Opens|fact.Copies,
+			fact.Opens|fact.Writes|fact.Processes,
 			owner,
 			u.podStart(),
 			u.Container.StartedAt,
@@ -62,7 +62,7 @@ func onlyInitMounts(pod *model.Pod, v *model.Volume) bool {
 }
 
 // unseenInit covers such an init container that ran unseen. Its hop is zero if there was none.
-func (u *Use) unseenInit(key string) Hop {
+func (u *use) unseenInit(key string, r *reading) Hop {
 	init, v := u.initContainer(), u.Volume
 	if init == nil || v.KubeletMade(key) {
 		return Hop{}
@@ -72,7 +72,7 @@ func (u *Use) unseenInit(key string) Hop {
 	switch {
 	case missed && unchanged && onlyInitMounts(u.Pod, u.Volume):
 		return ok(UnchangedSinceStart)
-	case !missed || unchanged || u.rewritten(key):
+	case !missed || unchanged || slices.ContainsFunc(r.fresh, func(h Holder) bool { return h.Holding.Copy != nil }):
 		return Hop{}
 	}
 	// With one source, any swap is a change of that object.
@@ -85,15 +85,8 @@ func (u *Use) unseenInit(key string) Hop {
 	return Hop{State: api.Unknown, Why: InitUnseen, Key: key, Detail: init.Name, Gap: gap.Cause}
 }
 
-// rewritten says whether a running container has written this one a copy of a key since it changed.
-func (u *Use) rewritten(key string) bool {
-	return slices.ContainsFunc(Copies(u.Pod, u.Volume)[key], func(cp Copy) bool {
-		return cp.MountedIn(u.Container) && cp.Opened && !cp.Source.Since().Before(u.changedAt(key))
-	})
-}
-
 // initVariables covers an object that a finished init container took as variables, and may have written to a file.
-func (j Judge) initVariables(pod *model.Pod, init *fact.ContainerSpec, ref fact.Ref) Hop {
+func (j *judge) initVariables(pod *model.Pod, init *fact.ContainerSpec, ref fact.Ref) Hop {
 	if !handsOn(pod, init) {
 		return unused(Finished)
 	}

@@ -6,6 +6,8 @@ import (
 
 	"github.com/mountsight/mountsight/internal/fact"
 	"github.com/mountsight/mountsight/internal/model"
+	"github.com/mountsight/mountsight/internal/model/coverage"
+	"github.com/mountsight/mountsight/internal/model/process"
 	"github.com/mountsight/mountsight/pkg/api"
 )
 
@@ -13,148 +15,173 @@ import (
 // returns, and a watcher that it wakes can run first.
 const renameReturns = time.Second
 
+// Span is a stretch of time.
+type Span struct{ From, To time.Time }
+
 // Lag is a process that has not caught up with a key, and what is known of why.
 type Lag struct {
-	Key string
-	// Read is nil if the process has never been seen to open the file.
 	Holder
 	// Has is the version that it has, or is taken to have. It is zero if that is not known.
-	Has   fact.File
-	Cause api.Cause
+	Has    fact.File
+	Reason api.Reason
+	Cause  api.Cause
 	// Since is when it fell behind. It is zero if events have been missed since, and
-	// Was is then a stretch for which it is proven to have been behind.
+	// Was is then any stretch for which it is proven to have been behind.
 	Since time.Time
-	Was   *model.Span
+	Was   Span
 
 	// Watcher has had an inotify watch on the key. It is the process itself, or a helper.
 	Watcher *api.Process
+	// Failure is its last attempt to open the key, and Refusal a helper's to signal it.
+	Failure *model.OpenFailure
+	Refusal *process.Refusal
+	// Reloader would reload it for another volume.
+	Reloader *Reloader
 	// OnDemand is set if it opens the file when it needs it, so that it may hold nothing.
 	OnDemand bool
-	// Draining is set if a newer process has taken its place.
+	// Draining is set if it has closed its listening socket.
 	Draining bool
-	// Sidelined is set if nothing shows that it needs the key, and the pod has taken up the change without it.
-	Sidelined bool
+	// LookedFor is set if it tried to open the key before that was there.
+	LookedFor bool
+	// MayNotNeed is set if nothing shows that it needs the key, and the pod has taken up the change without it.
+	MayNotNeed bool
 	// Wanted is set if something shows that it needs a key that it was never seen to open.
 	Wanted bool
 	// Presumed is set if the change came before the agent, and only the absence of any sign of a reload speaks.
 	Presumed bool
-	// Copy is set if it takes the key from another container's copy.
-	Copy *model.Copy
-	// Frozen is set if no running container could write that copy again.
-	Frozen bool
+	// Copy says how things stand with the file that it took the key from, if it did.
+	Copy *StaleCopy
+
+	gap coverage.Gap
 }
 
-func (l Lag) holdsUp() bool { return !l.OnDemand && !l.Sidelined && !l.Draining }
+func (l Lag) holdsUp() bool { return !l.OnDemand && !l.MayNotNeed && !l.Draining }
 
 // Subject tells the lag's finding from others about the same container and volume.
 func (l *Lag) Subject() string {
-	if l.Copy != nil {
-		return l.Key + " in " + l.Copy.Path
+	if l.Reason == api.CopyStale {
+		return l.Key + " in " + l.Copy.Path()
 	}
 	return l.Key
 }
 
-// behindSince begins a lag that rests only on the absence of events since a time.
-// It is false if they were not being seen even then.
-func (u *Use) behindSince(key string, since time.Time) (Lag, bool) {
-	gap, missed := u.missed(since, u.Node.Now)
-	if !missed {
-		return Lag{Key: key, Since: since}, true
-	}
-	return Lag{Key: key, Was: &model.Span{From: since, To: gap.From}}, gap.From.After(since)
-}
-
-func (u *Use) lagHop(lag *Lag) Hop {
-	hop := pending(NotOpenedYet, lag.Since)
-	switch {
-	case lag.OnDemand:
-		hop = unknown(OnDemand)
-	case lag.Sidelined:
-		hop = unknown(MayNotNeed)
-	case lag.Since.IsZero():
-		gap, _ := u.missed(lag.Was.To, u.Node.Now)
-		hop = Hop{State: api.Unknown, Why: MayHaveReloaded, Gap: gap.Cause}
-	case lag.Presumed && lag.Cause == api.HoldsOldFile:
-		hop.Why = KeepsOldFile
-	case lag.Presumed:
-		hop.Why = RenewedUnseen
-	case lag.Cause == api.KeyRemoved:
-		hop.Why = NotListedYet
-	case lag.Cause == api.InitContainer:
-		hop.Why, hop.Detail = CopyFrozen, lag.Copy.WriterTitle()
-	case lag.Cause == api.NotRead:
-		hop.Why, hop.Detail = CopyNotOpenedYet, lag.Copy.WriterTitle()
-	}
-	hop.Key, hop.Process = lag.Key, lag.Process.Process
-	if lag.OnDemand || lag.Sidelined {
-		return hop
-	}
-	reason := api.ReloadMissed
-	if lag.Copy != nil {
-		reason = api.CopyStale
-	}
-	hop.Stuck = lag.Frozen
-	return u.orFailed(hop, u.stop(api.HopRead, lag.Subject())).unlessAccepted(u.Pod, reason, lag.Cause, u.Volume.Name)
-}
-
-// explain finds out why a process still holds an old version.
-func (u *Use) explain(key string, h Holder, all []Holder) Lag {
-	read := h.Read
-	lag := Lag{Key: key, Holder: h, Has: read.File, Cause: api.ReadOnce, Since: read.StaleSince, Was: read.WasStale}
-	since := lag.Since
-	if lag.Was != nil {
-		since = lag.Was.From
-	}
-	lag.Draining = u.replaced(h.Process, since)
-	watcher, own := u.watcherOf(key, h.Process)
-	keepsOpening := read.Habit.Often && !OnlyWhileStarting(h, since)
-	_, holdsOld := h.Reader.Held[key]
-	reloaded := func(other Holder) bool {
-		return other.Read.Own() && (other.Current || other.Read.FirstAt.After(since) && other.Process != h.Process)
-	}
-
-	switch {
-	case read.Denial != nil && read.Denial.At.After(since.Add(-renameReturns)):
-		lag.Cause = api.ReadDenied
-	case holdsOld:
-		lag.Cause = api.HoldsOldFile
-	case own:
-		lag.Cause, lag.Watcher = api.Notified, watcher
-	case keepsOpening && read.Habit.Period > 0 && !u.Volume.IsKubeletsToken(read.File.Credential):
-		lag.Cause = api.StoppedPolling
-	case keepsOpening:
-		lag.OnDemand = true
-	case watcher != nil && !slices.ContainsFunc(all, reloaded):
-		// The watch is meant for this process, unless another has acted on it.
-		lag.Cause, lag.Watcher = api.Notified, watcher
+// behindSince begins a lag, which rests on the absence of events since the key's first change, or else since its last.
+func (u *use) behindSince(streams fact.Streams, key string, first time.Time) Lag {
+	lag := Lag{Holder: Holder{Key: key}, Reason: api.ReloadMissed}
+	for _, since := range []time.Time{first, u.changedAt(key)} {
+		gap, missed := u.missed(streams, since, u.Node.Now)
+		if since.Before(first) {
+			break
+		} else if !missed {
+			lag.Since = since
+			break
+		}
+		if lag.gap = gap; gap.From.Sub(since) > lag.Was.To.Sub(lag.Was.From) {
+			lag.Was = Span{since, gap.From}
+		}
 	}
 	return lag
 }
 
-// watcherOf returns the process that has watched a key: p itself, or else the latest other.
-func (u *Use) watcherOf(key string, p *model.Process) (watcher *api.Process, own bool) {
-	watchers := u.WatchersOf(key)
-	for i := range watchers {
-		// A version 1 checkpoint does not say who watched.
-		if watchers[i].PID == p.PID || watchers[i].PID == 0 {
-			return &p.Process, true
-		}
-		watcher = &watchers[i]
+// explain finds out why a process still holds an old version.
+func (u *use) explain(s standing, drains bool, fresh []Holder) Lag {
+	p, h, streams := s.Process, s.Holding, fact.Opens
+	if h.Copy != nil {
+		streams |= fact.Copies
 	}
-	return watcher, false
+	if s.cause == api.KeyRemoved {
+		streams |= fact.Lookups
+	}
+	if !p.Opened(h) && !p.Listens {
+		streams |= fact.Processes // a child may have read for it
+	}
+	lag := u.behindSince(streams, s.Key, s.behindSince)
+	lag.Holder, lag.Cause, lag.Draining = s.Holder, s.cause, drains
+	watcher, own := u.watcherOf(s.Key, p)
+	if s.cause != api.KeyAdded {
+		lag.Has = h.File
+	}
+	if r := u.Pod.Flow.Refusal; r != nil && r.At.After(s.behindSince.Add(-renameReturns)) {
+		lag.Refusal = r
+	}
+	failure, failed := u.Failures[s.Key]
+	_, holdsOld := p.Held[u.slot(s.Key, process.Content)]
+	reloaded := slices.ContainsFunc(fresh, func(f Holder) bool { return f.Process.Opened(f.Holding) })
+	masterReloaded := slices.ContainsFunc(fresh, func(f Holder) bool { return f.Process.PID == p.Parent })
+
+	switch {
+	case drains, p.Listens && h.Taker.ProcessID != p.ProcessID && !p.Execed() && masterReloaded && !u.onDemand(s):
+		lag.Cause = api.OldWorker
+		return lag
+	case s.cause != "":
+		lag.Watcher, lag.LookedFor = watcher, h == p.Holds(u.slot(s.Key, process.Absence))
+		// A file server has read every key in its time, and a poller may only ask whether one is there.
+		lag.OnDemand = watcher == nil && s.Rhythm.Often && (s.Rhythm.Period == 0 || lag.LookedFor)
+	case failed && failure.At.After(s.behindSince.Add(-renameReturns)):
+		lag.Cause, lag.Failure = api.ReadDenied, &failure
+	case holdsOld:
+		lag.Cause = api.HoldsOldFile
+	case own:
+		lag.Cause, lag.Watcher = api.Notified, watcher
+	case s.Rhythm.Period > 0 && !u.Volume.IsKubeletsToken(h.File.Credential) && h.Taker == p.Run && h.Copy == nil:
+		lag.Cause = api.StoppedPolling
+	case u.onDemand(s):
+		lag.Cause, lag.OnDemand = api.ReadOnce, true
+	case watcher != nil && !reloaded:
+		// The watch is meant for this process, unless another has acted on it.
+		lag.Cause, lag.Watcher = api.Notified, watcher
+	default:
+		lag.Cause = api.ReadOnce
+		if !h.KubeletMade {
+			lag.Reloader = u.leftOutBy(p)
+		}
+	}
+	if h.Copy != nil {
+		u.explainCopy(&lag, s.behindSince)
+	}
+	return lag
 }
 
-// replaced says whether a process's parent has started another like it since a change.
-func (u *Use) replaced(p *model.Process, since time.Time) bool {
-	return slices.ContainsFunc(u.byAge(), func(other *model.Process) bool {
-		return other != p && other.Parent == p.Parent && other.Name == p.Name && other.StartedAt.After(since)
+// onDemand says whether a program opens a key for each request. The workers of one server share the requests.
+func (u *use) onDemand(s standing) bool {
+	return slices.ContainsFunc(u.byAge(), func(p *process.Process) bool {
+		h := u.holding(p, s.Key)
+		if p != s.Process && (p.Program != s.Process.Program || !p.Listens) || h == nil {
+			return false
+		}
+		r := u.rhythmOf(p, h)
+		// A master that polls says nothing of its workers.
+		return r.Often && (p == s.Process && h.Taker == p.Run || p.Opened(h) && !p.Execed() && r.Period == 0 && p.PID != s.Process.Parent)
 	})
 }
 
-// OnlyWhileStarting tells an entrypoint that retried until its database was up,
-// long before the given time, from a program that goes on using the file.
-func OnlyWhileStarting(h Holder, before time.Time) bool {
-	const longestStart = 5 * time.Minute
-	opening := h.Read.Habit.LastOpen.Sub(h.Process.StartedAt)
-	return opening < longestStart && before.Sub(h.Read.Habit.LastOpen) > max(3*opening, time.Minute)
+func (u *use) lagHop(lag *Lag) Hop {
+	hop := pending(NotOpenedYet, lag.Since)
+	switch cp := lag.Copy; {
+	case cp != nil && cp.Doubt.State != "":
+		hop = cp.Doubt
+	case lag.OnDemand && (cp == nil || cp.State == Rewritten):
+		hop = unknown(OnDemand)
+	case lag.MayNotNeed:
+		hop = unknown(MayNotNeed)
+	case lag.Since.IsZero() && (cp == nil || cp.State != Frozen):
+		hop = unknown(MayHaveReloaded).because(lag.gap)
+	case lag.Presumed && lag.Cause == api.HoldsOldFile:
+		hop.Why = KeepsOldFile
+	case lag.Presumed:
+		hop.Why = RenewedUnseen
+	case lag.Draining:
+		hop.Why = Draining
+	case lag.Cause == api.OldWorker:
+		hop.Why = OldWorker
+	case cp != nil:
+		hop.Why, hop.Detail, hop.Path, hop.Stuck = copyWords[cp.State], cp.WriterTitle, cp.Name, cp.State == Frozen
+	case lag.Cause == api.KeyRemoved:
+		hop.Why = NotListedYet
+	}
+	hop.Key, hop.Process = lag.Key, lag.Process.Named()
+	if hop.Why != OnDemand && hop.Why != MayNotNeed {
+		hop.Stops = []Stop{{api.HopRead, u.Volume.Name, u.Container.ID, lag.Subject()}}
+	}
+	return hop.unlessAccepted(u.Pod, lag.Reason, lag.Cause, u.Volume.Name)
 }

@@ -2,7 +2,6 @@ package delivery
 
 import (
 	"cmp"
-	"path"
 	"slices"
 
 	"github.com/mountsight/mountsight/internal/fact"
@@ -12,23 +11,23 @@ import (
 // current: the kubelet can write the same stale bytes for ever.
 
 // madeFiles is the state of the files of one such source.
-func (d *Disk) madeFiles(projection fact.Projection) (hop Hop) {
+func (d *disk) madeFiles(projection fact.Projection) (hop Hop) {
 	if len(projection.Items) == 0 {
 		return unknown(MadeUncompared).with("a kind of source that is newer than the agent")
 	}
 	for _, item := range projection.Items {
 		// A later source can take its place.
-		if name := path.Clean(item.Path); d.v.Wanted == nil || d.v.Wanted.Files[name].Ref.Name == "" {
-			hop = Worse(hop, d.madeFile(name))
+		if name := item.File(); d.v.Wanted == nil || d.v.Wanted.Files[name].Ref.Name == "" {
+			hop = worse(hop, d.madeFile(name))
 		}
 	}
 	return hop
 }
 
-func (d *Disk) madeFile(name string) Hop {
+func (d *disk) madeFile(name string) Hop {
 	var from fact.Made
-	for _, projection := range d.pod.Spec.Volumes[d.v.Name] {
-		if slices.ContainsFunc(projection.Items, func(i fact.Item) bool { return path.Clean(i.Path) == name }) {
+	for _, projection := range d.Pod.Spec.Volumes[d.v.Name] {
+		if slices.ContainsFunc(projection.Items, func(i fact.Item) bool { return i.File() == name }) {
 			from = cmp.Or(projection.Made, from)
 		}
 	}

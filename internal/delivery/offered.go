@@ -13,36 +13,38 @@ import (
 // An agent that does not watch an object compares its disk with digests that a caller
 // offers. They count for one answer, and never make or clear a finding.
 
-func (j Judge) wantsDigests(ref fact.Ref) bool {
+func (j *judge) wantsDigests(ref fact.Ref) bool {
 	return !j.Node.Cluster.Watches(ref) &&
 		(ref.Kind == fact.ConfigMap || ref.Kind == fact.Secret && j.Node.TakesDigests)
 }
 
-func (j Judge) offered(ref fact.Ref) *fact.Object {
+func (j *judge) offered(ref fact.Ref) *fact.Object {
 	if !j.wantsDigests(ref) {
 		return nil
 	}
 	return j.Offered[ref]
 }
 
-// mayTell counts a comparison of these values, by key, as one guess. A ConfigMap is no secret.
-func (j Judge) mayTell(ref fact.Ref, compared map[string]digest.Sum, right bool) bool {
+// mayTell records a comparison of these values, by key, as one guess. A ConfigMap is no secret.
+func (j *judge) mayTell(ref fact.Ref, only []string, compared map[string]digest.Sum, right bool) bool {
 	if ref.Kind == fact.ConfigMap {
 		return true
 	}
 	guess := sha256.New()
+	fmt.Fprintf(guess, "%q\n", only) // an answer about some of the keys is another guess
 	for _, key := range model.SortedKeys(compared) {
 		fmt.Fprintf(guess, "%q %x\n", key, compared[key])
 	}
-	return j.Node.Guesses.Try(ref, digest.Sum(guess.Sum(nil)), right, j.Node.Now)
+	j.verdict.Guesses = append(j.verdict.Guesses, Guess{ref, digest.Sum(guess.Sum(nil)), right})
+	return !j.Withheld[ref]
 }
 
-func (d *Disk) offeredObject(ref fact.Ref) Hop {
+func (d *disk) offeredObject(ref fact.Ref) Hop {
 	if d.forAll.State != "" {
 		return d.forAll
 	}
 	if d.offeredPayload == nil {
-		d.offeredPayload = model.NewPayload(d.pod.Spec.Volumes[d.v.Name], d.knownVersion)
+		d.offeredPayload = model.NewPayload(d.Pod.Spec.Volumes[d.v.Name], d.knownVersion)
 	}
 	payload, content := d.offeredPayload, d.v.Content
 	if payload.Blocked() {
@@ -66,7 +68,7 @@ func (d *Disk) offeredObject(ref fact.Ref) Hop {
 		stray = stray || !wanted
 	}
 	switch {
-	case !d.mayTell(ref, compared, same && (!stray || payload.Open)):
+	case !d.mayTell(ref, nil, compared, same && (!stray || payload.Open)):
 		return unknown(TooManyGuesses)
 	case !same || stray && !payload.Open:
 		return pending(AwaitingSync, time.Time{})
@@ -80,7 +82,7 @@ func (d *Disk) offeredObject(ref fact.Ref) Hop {
 }
 
 // knownVersion is an object as a caller offers it or as the agent watches it, or else nil.
-func (j Judge) knownVersion(ref fact.Ref) *fact.Object {
+func (j *judge) knownVersion(ref fact.Ref) *fact.Object {
 	if j.Node.Cluster.Uncompared(ref) == "" {
 		return j.Node.Cluster.Objects[ref].Object
 	}

@@ -8,6 +8,7 @@ import (
 	"github.com/mountsight/mountsight/internal/fact/clock"
 	"github.com/mountsight/mountsight/internal/fact/credential"
 	"github.com/mountsight/mountsight/internal/model"
+	"github.com/mountsight/mountsight/internal/model/process"
 	"github.com/mountsight/mountsight/pkg/api"
 )
 
@@ -21,51 +22,38 @@ func isServed(file fact.File) bool {
 }
 
 // swappedUnseen says whether the volume was last compared only after it had changed under the container.
-func (u *Use) swappedUnseen() bool {
+func (u *use) swappedUnseen() bool {
 	return u.Volume.SteadySince.After(firstOpen(u.Container.StartedAt))
 }
 
-// changedUnseen lists the keys that the two cases can be about.
-func (u *Use) changedUnseen() (keys []string) {
-	if !u.swappedUnseen() {
-		return nil
-	}
-	for key, file := range u.Volume.Content.Files {
-		if isServed(file) {
-			keys = append(keys, key)
-		}
-	}
-	for _, reader := range u.Readers {
-		for key := range reader.Held {
-			keys = append(keys, key)
-		}
-	}
-	return keys
+func (u *use) presume(key string, cause api.Cause, p *process.Process) Lag {
+	since := clock.Later(u.Volume.SteadySince, u.changedAt(key))
+	return Lag{Holder: Holder{Key: key, Process: p}, Reason: api.ReloadMissed, Cause: cause, Presumed: true, Since: since}
 }
 
-func (u *Use) presume(key string, cause api.Cause, p *model.Process) Lag {
-	lag := Lag{Key: key, Cause: cause, Presumed: true, Since: clock.Later(u.Volume.SteadySince, u.changedAt(key))}
-	lag.Process = p
-	return lag
+// holdsReplaced says whether a process has a replaced version of a key open.
+func (u *use) holdsReplaced(key string) bool {
+	return slices.ContainsFunc(u.byAge(), func(p *process.Process) bool {
+		return p.Held[u.slot(key, process.Content)].Digest.Known()
+	})
 }
 
 // heldLags finds the processes that have other bytes open than the key has, and were not seen to open any.
-func (u *Use) heldLags(key string) (lags []Lag) {
+func (u *use) heldLags(key string) (lags []Lag) {
 	file, _ := u.Volume.File(key)
-	for pid, reader := range u.Readers {
-		old := reader.Held[key]
-		if reader.Reads[key] == nil && old.Digest.Known() && file.Digest.Known() && old.Digest != file.Digest {
-			lag := u.presume(key, api.HoldsOldFile, u.Container.Processes[pid])
+	for _, p := range u.byAge() {
+		old := p.Held[u.slot(key, process.Content)]
+		if old.Digest.Known() && file.Digest.Known() && old.Digest != file.Digest && u.holding(p, key) == nil {
+			lag := u.presume(key, api.HoldsOldFile, p)
 			lag.Has = old
 			lags = append(lags, lag)
 		}
 	}
-	slices.SortFunc(lags, func(a, b Lag) int { return a.Process.PID - b.Process.PID })
 	return lags
 }
 
 // issuedUnseen says whether a certificate that the agent never saw change is younger than the container.
-func (u *Use) issuedUnseen(key string) bool {
+func (u *use) issuedUnseen(key string) bool {
 	file, _ := u.Volume.File(key)
 	_, seen := u.Volume.Changes[key]
 	return !seen && isServed(file) && file.Credential != nil &&
@@ -74,7 +62,7 @@ func (u *Use) issuedUnseen(key string) bool {
 
 // renewedUnseen says whether a certificate was renewed under the container before
 // the agent came, and nothing shows a reload: no watch, no polling, no newer process.
-func (u *Use) renewedUnseen(key string) bool {
+func (u *use) renewedUnseen(key string) bool {
 	v := u.Volume
 	file, _ := v.File(key)
 	if _, seen := v.Changes[key]; seen || !isServed(file) || !u.swappedUnseen() || v.KubeletMade(key) {
@@ -83,12 +71,10 @@ func (u *Use) renewedUnseen(key string) bool {
 	if !u.issuedUnseen(key) && !onlyKeyPairs(v) {
 		return false // the swap may have been for another key
 	}
-	for _, c := range u.Pod.Containers {
-		if other := u.Judge.Use(u.Pod, c, v); other.follows().OnChange != "" {
-			return false
-		}
+	if slices.ContainsFunc(append(u.others(), u), func(other *use) bool { return other.follows().OnChange != "" }) {
+		return false
 	}
-	return !slices.ContainsFunc(u.byAge(), func(p *model.Process) bool {
+	return !slices.ContainsFunc(u.byAge(), func(p *process.Process) bool {
 		return !p.IsWrapper() && firstOpen(p.StartedAt).After(v.SteadySince)
 	})
 }

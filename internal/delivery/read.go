@@ -1,118 +1,203 @@
 package delivery
 
 import (
-	"maps"
 	"slices"
 	"time"
 
-	"github.com/mountsight/mountsight/internal/model"
+	"github.com/mountsight/mountsight/internal/fact"
+	"github.com/mountsight/mountsight/internal/model/process"
 	"github.com/mountsight/mountsight/pkg/api"
 )
 
-// Reading is the read hop of one key in one container, with its evidence.
-type Reading struct {
-	Hop     Hop
-	Holders []Holder
-	// Lags are the processes that have not caught up.
-	Lags []Lag
+// Holder is a live process and what it has of a key.
+type Holder struct {
+	Key     string
+	Process *process.Process
+	// Holding is nil if it was never seen to take the key. For a key that came or went, it can be of the directory.
+	Holding *process.Holding
+	// Current is set if that is known to be what is on disk.
+	Current bool
+	Rhythm  Rhythm
 }
 
-// Read judges one key. The hop is OK only if every process that holds the key
-// has its present bytes, and none can hold others unseen.
-func (u *Use) Read(key string) Reading {
-	v := u.Volume
-	var r Reading
-	_, exists := v.File(key)
-	switch {
-	case v.Content == nil:
-		r.Hop = unknown(NoContent)
-		return r
-	case !exists:
-		r.Hop, r.Lags = Worse(unused(KeyAbsent), u.unseenRemoval(key)), u.removalLags(key)
-	default:
-		r.Holders = u.Holders(key)
-		u.judgeHolders(key, &r)
-		r.Lags = append(r.Lags, u.additionLags(key)...)
-		r.Lags = append(r.Lags, u.heldLags(key)...)
-		u.judgeUnseen(key, &r)
-	}
-	for i := range r.Lags {
-		r.Hop = Worse(r.Hop, u.lagHop(&r.Lags[i]))
-	}
-	switch {
-	case r.Hop.Behind():
-	case !v.Present:
-		r.Hop = unknown(NoContent)
-	case !v.Current():
-		r.Hop = pending(BeingRead, v.SwappedAt)
-	case u.catchingUp(u.changedAt(key)):
-		r.Hop = pending(CatchingUp, u.changedAt(key))
+// standing is how one process stands to a key. It is current, behind, or in doubt.
+type standing struct {
+	Holder
+	// behindSince is set if the disk has moved on from what it holds.
+	behindSince time.Time
+	// cause is set if the key came or went.
+	cause api.Cause
+	doubt Hop
+}
+
+// reading is the read hop of one key in one container, with its evidence.
+type reading struct {
+	hop Hop
+	// holders leaves out the processes that have only passed an old version on.
+	holders []Holder
+	lags    []Lag
+	// fresh are the processes that are current. isFresh is also set for one that has ended.
+	fresh   []Holder
+	isFresh bool
+}
+
+// readWithDoubt adds whether a change from before the agent may have been missed.
+func (u *use) readWithDoubt(key string) reading {
+	r := u.read(key)
+	if r.hop.crossed() && u.swappedUnseen() && !u.Trouble && !u.Volume.KubeletMade(key) {
+		u.strict = true
+		if whole := u.read(key).hop; !whole.crossed() {
+			r.hop.Doubt = &whole
+		}
+		u.strict = false
 	}
 	return r
 }
 
-// Holders lists the processes that hold a key. Read also says which of them are current.
-func (u *Use) Holders(key string) []Holder { return u.holders(u.Readers, key) }
-
-// ChangedKeys lists the keys that can have a Lag.
-func (u *Use) ChangedKeys() []string {
+// read judges one key.
+func (u *use) read(key string) (r reading) {
 	v := u.Volume
-	keys := slices.AppendSeq(slices.Collect(maps.Keys(v.Changes)), maps.Keys(v.Removed))
-	keys = append(keys, u.changedUnseen()...)
-	slices.Sort(keys)
-	return slices.Compact(keys)
+	if v.Content == nil {
+		return reading{hop: unknown(NoContent)}
+	}
+	u.judgeHolders(key, &r)
+	if _, exists := v.File(key); exists {
+		r.lags = append(r.lags, u.heldLags(key)...)
+		u.judgeUnseen(key, &r)
+	} else {
+		r.hop = worse(worse(r.hop, unused(KeyAbsent)), u.unseenRemoval(key, &r))
+	}
+	for i := range r.lags {
+		r.hop = worse(r.hop, u.lagHop(&r.lags[i]))
+	}
+	switch {
+	case r.hop.behind():
+	case !v.Present:
+		r.hop = unknown(NoContent)
+	case !v.Current():
+		r.hop = pending(BeingRead, v.SwappedAt)
+	case u.catchingUp(u.changedAt(key)):
+		r.hop = pending(CatchingUp, u.changedAt(key))
+	}
+	return r
 }
 
 // catchingUp says whether events from before a change could still bring up another reader.
-func (u *Use) catchingUp(changedAt time.Time) bool {
+func (u *use) catchingUp(changedAt time.Time) bool {
 	n := u.Node
-	return n.Traced && changedAt.After(u.Container.StartedAt) &&
-		(n.Coverage.Until.Before(changedAt) || n.Awaits(u.Container))
+	return n.Traced && changedAt.After(u.podStart()) && (n.Coverage.Until.Before(changedAt) || u.Pod.Awaits())
 }
 
-func (u *Use) judgeHolders(key string, r *Reading) {
-	for i := range r.Holders {
-		h := &r.Holders[i]
-		hop := u.holderHop(key, *h)
-		h.Current = hop.State == api.OK
-		if !h.Current {
-			hop.Key, hop.Process = key, h.Process.Process
+func (u *use) judgeHolders(key string, r *reading) {
+	var others, idle []standing
+	for _, p := range u.byAge() {
+		switch s := u.standing(p, key); {
+		case s.Holding == nil:
+		case s.Current:
+			r.fresh = append(r.fresh, s.Holder)
+		default:
+			others = append(others, s)
 		}
-		r.Hop = Worse(r.Hop, hop)
 	}
-	for _, h := range r.Holders {
-		if isStale(h.Read) && !h.Read.Unsure {
-			r.Lags = append(r.Lags, u.explain(key, h, r.Holders))
+	left := u.leftBehind(key)
+	r.isFresh = len(r.fresh) > 0 || left.Current
+	for _, h := range r.fresh {
+		if h.Holding == u.holding(h.Process, key) {
+			r.holders = append(r.holders, h)
 		}
+	}
+	if r.isFresh {
+		r.hop = ok(NoReason)
+	}
+	for _, s := range others {
+		switch u.partOf(s, r.fresh) {
+		case noPart:
+			idle = append(idle, s)
+		case notScanned:
+			r.hop = worse(r.hop, pending(CatchingUp, s.behindSince))
+		case draining:
+			u.addHolder(s, true, r)
+		default:
+			u.addHolder(s, false, r)
+		}
+	}
+	// Old bytes do not vanish with their reader: if nothing has the new ones, whatever had the old speaks for it.
+	if left.Holding != nil {
+		idle = append(idle, left)
+	}
+	if !r.isFresh && len(r.holders)+len(r.lags) == 0 && len(idle) > 0 {
+		u.addHolder(idle[max(0, slices.IndexFunc(idle, func(s standing) bool { return !s.Process.IsWrapper() }))], false, r)
 	}
 }
 
-func isStale(read *model.Read) bool { return !read.StaleSince.IsZero() || read.WasStale != nil }
+// leftBehind is what processes that have ended had of a key. It is put down to the application.
+func (u *use) leftBehind(key string) standing {
+	h, absence := u.left(key, process.Content), u.left(key, process.Absence)
+	if h == nil && absence == nil || len(u.byAge()) == 0 {
+		return standing{}
+	}
+	s := standing{Holder: Holder{Key: key, Process: u.application()}}
+	if _, exists := u.Volume.File(key); exists && u.lacks(key, h, absence) {
+		s.Holding, s.cause, s.behindSince = absence, api.KeyAdded, u.Volume.Changes[key].AddedAt
+	} else if exists && h != nil {
+		s.Holding = h
+		u.compare(&s)
+	}
+	return s
+}
 
-// holderHop is the zero Hop for a process that is known to be behind, which makes a Lag.
-func (u *Use) holderHop(key string, h Holder) Hop {
-	v, read := u.Volume, h.Read
-	file, _ := v.File(key)
+func (u *use) addHolder(s standing, drains bool, r *reading) {
+	if s.cause != api.KeyAdded {
+		r.holders = append(r.holders, s.Holder)
+	}
+	if s.doubt.State != "" {
+		s.doubt.Key, s.doubt.Process = s.Key, s.Process.Named()
+		r.hop = worse(r.hop, s.doubt)
+		return
+	}
+	r.lags = append(r.lags, u.explain(s, drains, r.fresh))
+}
+
+// standing has no Holding if the process has nothing to do with the key.
+func (u *use) standing(p *process.Process, key string) standing {
+	s := standing{Holder: Holder{Key: key, Process: p}}
+	if p.Has.Empty() {
+		return s
+	}
+	s.Holding = u.holding(p, key)
+	if _, exists := u.Volume.File(key); !exists {
+		u.judgeRemoval(&s)
+	} else if !u.judgeAddition(&s) && s.Holding != nil {
+		u.compare(&s)
+	}
+	if s.Holding != nil {
+		s.Rhythm = u.rhythmOf(p, s.Holding)
+	}
+	return s
+}
+
+// compare holds a version against the disk.
+func (u *use) compare(s *standing) {
+	h, key := s.Holding, s.Key
+	file, _ := u.Volume.File(key)
 	switch {
-	case read.Generation == v.Content.Generation:
-		return ok(NoReason)
-	case isStale(read) && read.Unsure:
-		return unknown(ReaderEnded)
-	case isStale(read):
-		return Hop{}
+	case h.Unsure && u.changedAt(key).After(u.podStart()) && (!h.ReplacedAt.IsZero() || h.Copy != nil):
+		s.doubt = unknown(MayHoldOther)
+	case h.Generation == u.Volume.Content.Generation:
+		s.Current = true
 	case !file.Digest.Known():
-		return unknown(TooLarge)
-	case h.Process.UnseenRing && u.changedAt(key).After(read.At):
-		return unknown(UnseenRing)
-	case read.File.Digest == file.Digest:
+		s.doubt = unknown(TooLarge)
+	case s.Process.UnseenRing && u.changedAt(key).After(h.At):
+		s.doubt = unknown(UnseenRing)
+	case !h.ReplacedAt.IsZero():
+		s.behindSince = h.ReplacedAt
+	case h.File.Digest == file.Digest:
 		// Equal bytes prove nothing if it may have read a change that was then undone.
-		if gap, unsettled := u.unsettled(key, read.At); unsettled && !u.pinned(key) {
-			return Hop{State: api.Unknown, Why: MayHaveRead, Gap: gap.Cause}
+		if gap, unsettled := u.unsettled(fact.Opens, key, h.At); unsettled && !u.pinned(key) {
+			s.doubt = unknown(MayHaveRead).because(gap)
 		}
-		return ok(NoReason)
+		s.Current = s.doubt.State == ""
+	default:
+		s.doubt = unknown(VersionUnread)
 	}
-	if gap, missed := u.missed(read.At, u.Node.Now); missed {
-		return Hop{State: api.Unknown, Why: MayHaveReloaded, Gap: gap.Cause}
-	}
-	return unknown(VersionUnread)
 }

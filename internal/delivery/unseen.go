@@ -7,13 +7,13 @@ import (
 
 	"github.com/mountsight/mountsight/internal/fact"
 	"github.com/mountsight/mountsight/internal/fact/clock"
-	"github.com/mountsight/mountsight/internal/model"
 	"github.com/mountsight/mountsight/internal/model/coverage"
+	"github.com/mountsight/mountsight/internal/model/process"
 	"github.com/mountsight/mountsight/pkg/api"
 )
 
 // changedAt is the last time at which the key is known to have changed, or to have gone.
-func (u *Use) changedAt(key string) time.Time {
+func (u *use) changedAt(key string) time.Time {
 	v := u.Volume
 	file, exists := v.File(key)
 	switch {
@@ -31,11 +31,11 @@ func (u *Use) changedAt(key string) time.Time {
 // What a key held before the agent ran is not known. But once the agent has seen its
 // object change and leave this key alone, the question is about that change,
 // unless the key's own date shows that it is newer than the container.
-func (u *Use) mayDifferUntil(key string, cause coverage.Cause) time.Time {
+func (u *use) mayDifferUntil(key string, cause coverage.Cause) time.Time {
 	v, edits := u.Volume, u.edits()
 	object := v.ObjectOf(key)
 	leftAlone := edits.explainSwap || clock.Later(edits.changed[object], edits.removed[object]).After(v.SteadySince)
-	if cause != coverage.Lost && leftAlone && !u.issuedUnseen(key) {
+	if !u.strict && cause != coverage.Lost && leftAlone && !u.issuedUnseen(key) {
 		return u.changedAt(key)
 	}
 	return clock.Later(u.changedAt(key), v.SteadySince)
@@ -49,7 +49,7 @@ type edits struct {
 	explainSwap bool
 }
 
-func (u *Use) edits() *edits {
+func (u *use) edits() *edits {
 	if u.seenEdits != nil {
 		return u.seenEdits
 	}
@@ -68,145 +68,154 @@ func (u *Use) edits() *edits {
 	return all
 }
 
-// unsettled finds a gap after from in which a process could have read other bytes than the key has now.
-func (u *Use) unsettled(key string, from time.Time) (coverage.Gap, bool) {
-	gap, missed := u.missed(from, clock.Later(u.changedAt(key), u.Volume.SteadySince))
+// unsettled finds a gap after from in which a process could have got other bytes than the key has now.
+func (u *use) unsettled(streams fact.Streams, key string, from time.Time) (coverage.Gap, bool) {
+	gap, missed := u.missed(streams, from, clock.Later(u.changedAt(key), u.Volume.SteadySince))
 	if !missed {
 		return gap, false
 	}
-	return u.missed(from, u.mayDifferUntil(key, gap.Cause))
+	return u.missed(streams, from, u.mayDifferUntil(key, gap.Cause))
 }
 
 // firstOpen is the earliest that a process can have opened a file. Its start is known only to a tick.
 func firstOpen(startedAt time.Time) time.Time { return startedAt.Add(fact.Tick) }
 
-// suspect finds a process that may hold old bytes from an open that made no event.
-// It prefers one that is no wrapper, and leaves those out if some process is current.
-func (u *Use) suspect(
-	holders []Holder, unsettled func(*model.Process) (coverage.Gap, bool),
-) (*model.Process, coverage.Gap) {
-	var wrapper *model.Process
-	var wrapperGap coverage.Gap
-	for _, p := range u.byAge() {
-		gap, doubted := unsettled(p)
-		switch {
-		case !doubted || p.Gone() || opensItself(p, holders):
-		case !p.IsWrapper():
-			return p, gap
-		case wrapper == nil && !slices.ContainsFunc(holders, func(h Holder) bool { return h.Current }):
-			wrapper, wrapperGap = p, gap
-		}
+// waysIn are the kinds of event by which a process can come to hold a key, or to lack it.
+func (u *use) waysIn(key string) fact.Streams {
+	if u.Volume.Changes[key].AddedAt.IsZero() {
+		return fact.Opens | fact.Processes | fact.Copies
 	}
-	return wrapper, wrapperGap
+	return fact.Opens | fact.Processes | fact.Copies | fact.Lookups
 }
 
-// judgeUnseen covers the processes that have not been seen to open the key themselves.
-func (u *Use) judgeUnseen(key string, r *Reading) {
+// suspect finds a process that may hold old bytes which came to it without an event. It prefers one that is no wrapper.
+func (u *use) suspect(
+	key string, r *reading, unsettled func(fact.Streams, time.Time) (coverage.Gap, bool),
+) (found *process.Process, foundGap coverage.Gap) {
+	handed, mayBeHanded := unsettled(u.waysIn(key), firstOpen(u.Container.StartedAt))
+	if !mayBeHanded {
+		return nil, foundGap
+	}
+	told := u.hasTold(key)
+	for _, p := range u.byAge() {
+		// What a child has read for it says nothing of what a program opened itself.
+		h := u.standing(p, key).Holding
+		known := h != nil && (h.Via == process.ByOpen || h.Taker.ProcessID != p.ProcessID || p.IsWrapper())
+		gap, mayHaveOpened := unsettled(u.waysIn(key)&^(fact.Processes|fact.Copies), firstOpen(p.StartedAt))
+		if !mayHaveOpened {
+			gap = handed
+		}
+		switch {
+		case known, p.Gone(), told && (u.Watchers[p.PID] != nil || p.Inotify && !p.Sockets):
+		case r.isFresh && (p.IsWrapper() && !p.Sockets || u.hasNewWorkers(p, key, r.fresh)):
+		case r.isFresh && !mayHaveOpened && !p.ScannedAt.IsZero() && u.isIdle(p, r.fresh, !p.Execed(), false):
+		case !p.IsWrapper():
+			return p, gap
+		case found == nil:
+			found, foundGap = p, gap
+		}
+	}
+	return found, foundGap
+}
+
+// hasNewWorkers says whether a master has forked workers since a change, which have read it and listen.
+func (u *use) hasNewWorkers(master *process.Process, key string, fresh []Holder) bool {
+	return slices.ContainsFunc(fresh, func(f Holder) bool {
+		p := f.Process
+		return p.ForkedBy == master.Run && p.Opened(f.Holding) && p.Listens && !p.Execed() && p.StartedAt.After(u.changedAt(key))
+	})
+}
+
+// judgeUnseen covers the processes that have not been seen to take the key.
+func (u *use) judgeUnseen(key string, r *reading) {
 	c := u.Container
 	started := firstOpen(c.StartedAt)
-	_, missedAny := u.missed(c.StartedAt, u.Node.Now)
+	_, missedAny := u.missed(u.waysIn(key), c.StartedAt, u.Node.Now)
 	tooDeep := strings.Count(key, "/") >= fact.KeyDepth
-	ring := slices.IndexFunc(u.byAge(), func(p *model.Process) bool { return p.UnseenRing })
-	if !missedAny && !tooDeep && ring < 0 {
-		r.Hop = Worse(r.Hop, ifNobody(r, unused(NeverOpened)))
-		return
-	}
-	hop := Hop{State: api.Unknown, Key: key}
-	gap, unsettled := u.unsettled(key, started)
+	ring := slices.IndexFunc(u.byAge(), func(p *process.Process) bool { return p.UnseenRing && u.holding(p, key) == nil })
+	hop, nobody := Hop{State: api.Unknown, Key: key}, r.hop.State == "" && len(r.lags) == 0
+	gap, unsettled := u.unsettled(u.waysIn(key), key, started)
 	switch changed := u.mayDifferUntil(key, gap.Cause).After(started); {
-	case !changed || u.pinned(key):
-		hop = ifNobody(r, ok(UnchangedSinceStart))
+	case !missedAny && !tooDeep && ring < 0:
+		hop = unused(NeverOpened)
+	case !changed || u.pinned(key) && u.reaches(key):
+		hop = ok(UnchangedSinceStart)
 	case tooDeep:
 		hop.Why = TooDeep
-	case ring >= 0 && !opensItself(u.byAge()[ring], r.Holders):
-		hop.Why, hop.Process = UnseenRing, u.byAge()[ring].Process
+	case ring >= 0:
+		hop.Why, hop.Process = UnseenRing, u.byAge()[ring].Named()
+	case !unsettled && nobody && u.changedAt(key).After(started):
+		hop = unused(NeverOpened)
 	case !unsettled:
-		hop = ifNobody(r, ok(UnchangedSinceStart))
+		hop = ok(UnchangedSinceStart)
 	case c.Unread != "":
 		hop = unknown(ContainerUnread).with(c.Unread)
 	default:
-		hop = u.judgeSuspects(key, r)
+		hop = u.judgeSuspects(key, r, nobody)
 	}
-	r.Hop = Worse(r.Hop, hop)
+	if nobody || !hop.crossed() {
+		r.hop = worse(r.hop, hop)
+	}
 }
 
-// ifNobody returns hop for a key that no process is known to hold or to lack.
-func ifNobody(r *Reading, hop Hop) Hop {
-	if len(r.Holders)+len(r.Lags) > 0 {
-		return Hop{}
+// judgeSuspects returns the zero Hop if there is none, or if it has added a lag.
+func (u *use) judgeSuspects(key string, r *reading, nobody bool) Hop {
+	if nobody && u.hasTold(key) && u.onlyWatches() {
+		return unused(OnlyNotifies)
 	}
-	return hop
-}
-
-func opensItself(p *model.Process, holders []Holder) bool {
-	return slices.ContainsFunc(holders, func(h Holder) bool { return h.Process == p && h.Read.Via != model.ByChild })
-}
-
-func (u *Use) judgeSuspects(key string, r *Reading) Hop {
-	told := u.someoneWasTold(key)
-	if told && len(r.Holders) == 0 && u.onlyNotifies(key) {
-		return ifNobody(r, unused(OnlyNotifies))
-	}
-	p, gap := u.suspect(r.Holders, func(p *model.Process) (coverage.Gap, bool) {
-		if told && u.Watchers[p.PID] != nil {
-			return coverage.Gap{}, false
-		}
-		return u.unsettled(key, firstOpen(p.StartedAt))
+	p, gap := u.suspect(key, r, func(streams fact.Streams, from time.Time) (coverage.Gap, bool) {
+		return u.unsettled(streams, key, from)
 	})
-	if p == nil {
-		return ifNobody(r, pending(CatchingUp, u.Pod.SeenAt))
-	}
-	if lag, is := u.notOpened(key, p); is && len(r.Holders)+len(r.Lags) == 0 {
-		r.Lags = append(r.Lags, lag)
+	switch {
+	case p == nil && nobody:
+		return pending(CatchingUp, u.Pod.SeenAt)
+	case p == nil:
 		return Hop{}
 	}
-	if len(r.Holders)+len(r.Lags) == 0 && gap.Cause != coverage.Lost && u.renewedUnseen(key) {
-		r.Lags = append(r.Lags, u.presume(key, api.NotOpened, p))
+	if lag, is := u.notOpened(key, p); is && nobody {
+		r.lags = append(r.lags, lag)
 		return Hop{}
 	}
-	return Hop{State: api.Unknown, Why: MayHaveRead, Key: key, Process: p.Process, Gap: gap.Cause}
+	if nobody && gap.Cause != coverage.Lost && u.renewedUnseen(key) {
+		r.lags = append(r.lags, u.presume(key, api.NotOpened, p))
+		return Hop{}
+	}
+	return Hop{State: api.Unknown, Why: MayHaveRead, Key: key, Process: p.Named(), Gap: gap.Cause}
 }
 
 // notOpened is the lag of a container whose start the agent missed, and in which
 // nothing has opened a key since it changed.
-func (u *Use) notOpened(key string, p *model.Process) (Lag, bool) {
+func (u *use) notOpened(key string, p *process.Process) (Lag, bool) {
 	v, started := u.Volume, u.Container.StartedAt
 	change, changed := v.Changes[key]
-	gap, older := u.missed(started, firstOpen(started))
+	gap, older := u.missed(fact.Opens, started, firstOpen(started))
 	if !older || gap.Cause != coverage.NotRunning || !changed || v.KubeletMade(key) {
 		return Lag{}, false
 	}
-	lag, proven := u.behindSince(key, change.At)
+	lag := u.behindSince(fact.Opens, key, change.At)
 	lag.Cause, lag.Process, lag.Has = api.NotOpened, p, fact.File{Credential: change.Replaced, Sealed: change.WasSealed}
 	lag.Watcher, _ = u.watcherOf(key, p)
 	file, _ := v.File(key)
-	served := isServed(file)
 	thisKey, anyKey := u.podOpenedSince(key, change.At)
 	// A new key cannot have been read before, and a sidecar that only signals has a watch too.
-	added := change.AddedAt.Equal(change.At)
-	lag.Wanted = !added && (served && (!thisKey || !u.mayOnlyNotify(key)) || lag.Watcher != nil && !anyKey)
-	lag.Sidelined = !lag.Wanted && (added || anyKey)
-	return lag, proven
+	added, mayOnlyNotify := change.AddedAt.Equal(change.At), statsPoll(u.FileStats) || u.hasTold(key) || u.onlyWatches()
+	lag.Wanted = !added && (isServed(file) && (!thisKey || !mayOnlyNotify) || lag.Watcher != nil && !anyKey)
+	lag.MayNotNeed = !lag.Wanted && (added || anyKey)
+	return lag, !lag.Since.IsZero() || !lag.Was.From.IsZero()
 }
 
-// podOpenedSince says whether any process of the pod has opened this key, or any of the volume's, since a swap.
-func (u *Use) podOpenedSince(key string, swap time.Time) (thisKey, anyKey bool) {
-	since := swap.Add(-renameReturns)
-	fresh := func(read *model.Read) bool {
-		return read != nil && read.At.After(since) && (read.At.After(swap) || read.Generation == u.Volume.Latest)
+// podOpenedSince says whether any process of the pod has this key, or any of the volume's, from since a swap.
+func (u *use) podOpenedSince(key string, swap time.Time) (thisKey, anyKey bool) {
+	fresh := func(h *process.Holding) bool {
+		return h != nil && h.OpenedAt.After(swap.Add(-renameReturns)) && (h.OpenedAt.After(swap) || h.Generation == u.Volume.Latest)
 	}
-	for _, c := range u.Pod.Containers {
-		use := c.Uses[u.Volume.Name]
-		if use == nil {
-			continue
-		}
-		for _, reader := range use.Readers {
-			thisKey = thisKey || fresh(reader.Reads[key])
-			for _, read := range reader.Reads {
-				if anyKey {
+	for _, other := range append(u.others(), u) {
+		for _, p := range other.byAge() {
+			thisKey = thisKey || fresh(other.holding(p, key))
+			for slot, h := range p.Has.All() {
+				if anyKey = anyKey || slot.Volume == u.Volume.Name && slot.Kind == process.Content && fresh(h); anyKey {
 					break
 				}
-				anyKey = fresh(read)
 			}
 		}
 	}

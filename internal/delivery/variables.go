@@ -24,7 +24,7 @@ type variables struct {
 func byValue(p digest.Pair) digest.Sum { return p.Value }
 func byHash(p digest.Pair) digest.Sum  { return p.Hash }
 
-func (j Judge) compareAll(c *model.Container, version *fact.Object, kind func(digest.Pair) digest.Sum) (all variables) {
+func (j *judge) compareAll(c *model.Container, version *fact.Object, kind func(digest.Pair) digest.Sum) (all variables) {
 	for i, env := range c.Spec().Env {
 		if env.Ref == version.Ref {
 			all.compare(c, env, version.Keys, kind, j.overridable(c.Spec(), i))
@@ -34,7 +34,7 @@ func (j Judge) compareAll(c *model.Container, version *fact.Object, kind func(di
 }
 
 // overridable tells the variables of a container's i-th source that a later envFrom gives too, or may.
-func (j Judge) overridable(spec *fact.ContainerSpec, i int) func(name string) bool {
+func (j *judge) overridable(spec *fact.ContainerSpec, i int) func(name string) bool {
 	return func(name string) bool {
 		return slices.ContainsFunc(spec.Env[i+1:], func(later fact.EnvSource) bool {
 			key, prefixed := strings.CutPrefix(name, later.Name)
@@ -82,6 +82,13 @@ func (v *variables) note(key string, wanted, has digest.Sum, overridable bool) {
 	default:
 		v.differing = append(v.differing, key)
 	}
+}
+
+// narrow leaves out the keys that the question is not about.
+func (j *judge) narrow(v variables) variables {
+	other := func(key string) bool { return !j.asksAboutKey(key) }
+	v.differing, v.missing = slices.DeleteFunc(v.differing, other), slices.DeleteFunc(v.missing, other)
+	return v
 }
 
 // hop covers a container that is not known to be behind. older says that the object

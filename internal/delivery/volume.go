@@ -1,7 +1,6 @@
 package delivery
 
 import (
-	"cmp"
 	"maps"
 	"slices"
 	"time"
@@ -13,50 +12,88 @@ import (
 
 // Volume is the judgement of one volume.
 type Volume struct {
-	Disk *Disk
+	*model.Volume
+	// Hops has the worst of its keys and containers.
+	Hops    Hops
+	Sources []Source
+	// Stale and Missing say why the disk is not as the API has it, if it is not.
+	Stale   *StaleDisk
+	Missing *MissingSource
+	Keys    []Key
+	Watches []Watch
+}
 
-	pod    *model.Pod
-	v      *model.Volume
-	uses   []*Use
-	copies map[string][]Copy
-	// absent are the containers that should have the volume and have no process.
-	absent []Consumer
+// Key is the judgement of one file. A volume without any has the one Key "".
+type Key struct {
+	Name, Object string
+	Disk         Hop
+	Consumers    []Consumer
 }
 
 // Consumer is one container's view of one key. Its hops compare with the node's disk.
 type Consumer struct {
-	Name            string
+	Name string
+	// Running is nil if the container has no process.
+	Running         *model.Container
 	Container, Read Hop
-	Holders         []Holder
-	Lags            []Lag
-	// use is nil if the container has no process.
-	use *Use
+	// CutOff is set if no mount can show it the key's present bytes.
+	CutOff  bool
+	Holders []Holder
+	// Lags are the processes that have not caught up.
+	Lags        []Lag
+	Certificate *Certificate
 }
 
-// Volume begins the judgement of one volume.
-func (j Judge) Volume(pod *model.Pod, v *model.Volume) *Volume {
-	out := &Volume{Disk: j.disk(pod, v), pod: pod, v: v, copies: Copies(pod, v)}
-	for _, c := range pod.Containers {
-		if !c.Infra {
-			out.uses = append(out.uses, j.Use(pod, c, v))
-		}
+func (j *judge) addVolume(v *model.Volume) {
+	d := j.disk(v)
+	out := Volume{Volume: v, Hops: Hops{Disk: d.summary}, Sources: d.sources, Stale: d.stale(), Missing: d.missing()}
+	var uses []*use
+	for _, c := range j.containers() {
+		uses = append(uses, j.use(c, v))
+		out.Watches = append(out.Watches, j.use(c, v).watches()...)
 	}
-	slices.SortFunc(out.uses, func(a, b *Use) int { return cmp.Compare(a.Container.Title(), b.Container.Title()) })
-	specs := pod.ContainerSpecs()
+	absent := j.absentFrom(v)
+	for _, name := range j.keysOf(v, uses) {
+		key := Key{Name: name}
+		key.Object, key.Disk = d.key(name)
+		for _, u := range uses {
+			if consumer := u.consumer(name); consumer.Read.State != "" {
+				key.Consumers = append(key.Consumers, consumer)
+			}
+		}
+		key.Consumers = append(key.Consumers, absent...)
+		for i := range key.Consumers {
+			consumer := &key.Consumers[i]
+			consumer.Certificate = certificateOf(v, name, consumer)
+			out.Hops.Container, out.Hops.Read = worse(out.Hops.Container, consumer.Container), worse(out.Hops.Read, consumer.Read)
+		}
+		out.Keys = append(out.Keys, key)
+	}
+	if out.Hops.Container.State == "" {
+		out.Hops.Container, out.Hops.Read = j.noConsumer(), j.noConsumer()
+	}
+	j.verdict.Volumes = append(j.verdict.Volumes, out)
+	if !j.NoDeliveries {
+		j.addDeliveries(&out, absent)
+	}
+}
+
+// absentFrom lists the containers that should have the volume and have no process.
+func (j *judge) absentFrom(v *model.Volume) (consumers []Consumer) {
+	specs := j.Pod.ContainerSpecs()
 	for i := range specs {
 		spec := &specs[i]
-		running := slices.ContainsFunc(out.uses, func(u *Use) bool { return u.Container.Name == spec.Name })
-		if !running && !spec.Done && !pod.Spec.Finished && declares(spec, v.Name) {
-			out.absent = append(out.absent,
-				Consumer{Name: spec.Name, Container: absent(pod, spec), Read: absent(pod, spec)})
+		running := slices.ContainsFunc(j.containers(), func(c *model.Container) bool { return c.Name == spec.Name })
+		if !running && !spec.Done && !j.Pod.Spec.Finished && declares(spec, v.Name) {
+			consumers = append(consumers, Consumer{Name: spec.Name, Container: j.absent(spec), Read: j.absent(spec)})
 		}
 	}
-	return out
+	return consumers
 }
 
 // absent is the state of a container that has no process on the node.
-func absent(pod *model.Pod, spec *fact.ContainerSpec) Hop {
-	switch {
+func (j *judge) absent(spec *fact.ContainerSpec) Hop {
+	switch pod := j.Pod; {
 	case spec.Done || pod.Spec.Finished:
 		return unused(Finished)
 	case !spec.Running:
@@ -72,57 +109,51 @@ func declares(spec *fact.ContainerSpec, volume string) bool {
 	return slices.ContainsFunc(spec.Mounts, func(m fact.MountHint) bool { return m.Volume == volume })
 }
 
-// Keys lists the keys that the volume has or should have, and those that it has
-// lost and some container still has. It is [""] for a volume without any.
-func (vol *Volume) Keys() (names []string) {
-	v := vol.v
+// keysOf lists the keys that the volume has or should have, and those that it has lost and some container still has.
+func (j *judge) keysOf(v *model.Volume, uses []*use) (names []string) {
 	if v.Content != nil {
-		names = slices.AppendSeq(names, maps.Keys(v.Content.Files))
+		for name, file := range v.Content.Files {
+			_, changed := v.Changes[name]
+			heldOpen := slices.ContainsFunc(uses, func(u *use) bool { return u.holdsReplaced(name) })
+			if !j.Trouble || changed || file.Credential != nil || file.Sealed || heldOpen {
+				names = append(names, name)
+			}
+		}
 	}
-	if v.Wanted != nil {
+	if v.Wanted != nil && !j.Trouble {
 		for name, file := range v.Wanted.Files {
 			if _, onDisk := v.File(name); !onDisk && file.Digest.Known() {
 				names = append(names, name)
 			}
 		}
 	}
-	for _, u := range vol.uses {
+	for _, u := range uses {
 		for _, m := range u.Container.Mounts {
 			if m.Volume == v.Name && m.SubPath != "" && m.View != nil {
 				names = slices.AppendSeq(names, maps.Keys(m.View.Files))
 			}
 		}
 		for name := range v.Removed {
-			if v.Content != nil && (vol.copies[name] != nil || u.Read(name).Hop.State != api.Unused ||
-				u.unseenInit(name).Key != "") {
+			if state := u.consumer(name).Read.State; state != "" && state != api.Unused {
 				names = append(names, name)
 			}
 		}
 	}
-	if len(names) == 0 {
+	names = slices.DeleteFunc(names, func(name string) bool { return !j.asksAboutFile(v, name) })
+	if len(names) == 0 && !j.Trouble && len(j.Keys) == 0 {
 		return []string{""}
 	}
 	slices.Sort(names)
 	return slices.Compact(names)
 }
 
-// Consumers gives the container and read hops of one key, for each container that has it or should.
-func (vol *Volume) Consumers(key string) []Consumer {
-	var consumers []Consumer
-	for _, u := range vol.uses {
-		if consumer := u.consumer(key, vol.copies[key]); consumer.Read.State != "" {
-			consumers = append(consumers, consumer)
-		}
-	}
-	return append(consumers, vol.absent...)
-}
-
 // consumer has zero hops if the container has nothing to do with the key.
-func (u *Use) consumer(key string, copies []Copy) Consumer {
+func (u *use) consumer(key string) Consumer {
 	c, spec := u.Container, u.Container.Spec()
-	out := Consumer{Name: c.Title(), use: u}
+	out := Consumer{Name: c.Title(), Running: c}
 	declared := spec != nil && declares(spec, u.Volume.Name)
 	mounted := slices.ContainsFunc(c.Mounts, func(m fact.Mount) bool { return m.Volume == u.Volume.Name })
+	var r reading
 	switch {
 	case c.Sandbox || u.Pod.Spec != nil && u.Pod.Spec.Sandboxed:
 		if declared || u.Pod.Spec == nil {
@@ -134,31 +165,27 @@ func (u *Use) consumer(key string, copies []Copy) Consumer {
 		return out
 	case c.Unread != "" && c.Mounts == nil:
 		out.Container = unknown(ContainerUnread).with(c.Unread)
-		out.Read = out.Container
-	case u.Reaches(key):
-		reading := u.Read(key)
-		out.Container, out.Read, out.Holders, out.Lags = u.mount(key), reading.Hop, reading.Holders, reading.Lags
+		r.hop = out.Container
+	case u.reaches(key):
+		out.Container, out.CutOff, r = u.mount(key), u.cutOff(key), u.readWithDoubt(key)
 	case declared && !mounted:
-		out.Container, out.Read = unknown(MountNotFound), unknown(MountNotFound)
+		out.Container, r.hop = unknown(MountNotFound), unknown(MountNotFound)
+	case u.holds(key):
+		r = u.readWithDoubt(key)
 	}
-	out.Read = Worse(Worse(out.Read, u.unseenInit(key)), u.untrackedCopy(key))
-	out.Read = Worse(out.Read, u.mayYetCopy(key, out.Holders, copies))
-	for _, cp := range copies {
-		reading := u.ReadCopy(cp)
-		out.Read, out.Holders = Worse(out.Read, reading.Hop), append(out.Holders, reading.Holders...)
-		out.Lags = append(out.Lags, reading.Lags...)
-	}
+	out.Holders, out.Lags = r.holders, r.lags
+	out.Read = worse(worse(r.hop, u.unseenInit(key, &r)), u.unseenCopy(key, &r))
 	// Whoever accepts a frozen mount accepts what is read from it.
 	if out.Container.Accepted {
 		out.Read = out.Container
 	}
-	out.Container = cmp.Or(out.Container, unused(NoReason))
+	out.Container = out.Container.or(unused(NoReason))
 	return out
 }
 
-// NoConsumer is both later hops of a volume that no container is seen to have.
-func (vol *Volume) NoConsumer() Hop {
-	if vol.pod.Spec == nil && vol.pod.RunningSince.IsZero() {
+// noConsumer is both later hops of a volume that no container is seen to have.
+func (j *judge) noConsumer() Hop {
+	if j.Pod.Spec == nil && j.Pod.RunningSince.IsZero() {
 		return unknown(NoContainer)
 	}
 	return unused(Unmounted)

@@ -5,9 +5,9 @@ package engine
 import (
 	"time"
 
-	"github.com/mountsight/mountsight/internal/engine/history"
-
+	"github.com/mountsight/mountsight/internal/delivery"
 	"github.com/mountsight/mountsight/internal/engine/checkpoint"
+	"github.com/mountsight/mountsight/internal/engine/history"
 	"github.com/mountsight/mountsight/internal/fact"
 	"github.com/mountsight/mountsight/internal/model"
 	"github.com/mountsight/mountsight/internal/report"
@@ -62,7 +62,7 @@ func (e *Engine) Update() finding.Changes {
 
 // Snapshot is the answer as of the last Update.
 func (e *Engine) Snapshot(request report.Request) *report.Snapshot {
-	s := report.Take(e.Model, e.Findings.Open, request)
+	s := report.Take(e.Model, e.judge, e.Findings.Open, request)
 	if s.Sizes != nil {
 		s.Sizes["quota_failures"] = e.Quotas.Failures()
 	}
@@ -70,6 +70,25 @@ func (e *Engine) Snapshot(request report.Request) *report.Snapshot {
 		s.History = e.history.Matching(request.Covers)
 	}
 	return s
+}
+
+// judge counts what a verdict would give away of a Secret, and keeps what it has learnt from the caller.
+func (e *Engine) judge(pod *model.Pod, question delivery.Question) delivery.Verdict {
+	n := e.Model
+	verdict := delivery.Of(n, pod, question)
+	question.Withheld = map[fact.Ref]bool{}
+	for _, guess := range verdict.Guesses {
+		if !n.Guesses.Try(guess.Ref, guess.Sum, guess.Right, n.Now) {
+			question.Withheld[guess.Ref] = true
+		}
+	}
+	if len(question.Withheld) > 0 {
+		verdict = delivery.Of(n, pod, question)
+	}
+	for _, match := range verdict.Matches {
+		match.Container.NoteEnvKeys(match.Ref, match.Keys)
+	}
+	return verdict
 }
 
 // maxSavedCost bounds a checkpoint, and the memory and time that writing or reading it takes.

@@ -2,6 +2,7 @@ package fact
 
 import (
 	"cmp"
+	"path"
 	"slices"
 	"time"
 
@@ -74,6 +75,9 @@ const (
 
 // Item puts a key at a path.
 type Item struct{ Key, Path string }
+
+// File is the name that the kubelet gives the file.
+func (i Item) File() string { return path.Clean(i.Path) }
 
 // ContainerSpec is one container of a PodSpec.
 type ContainerSpec struct {

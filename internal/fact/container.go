@@ -18,6 +18,15 @@ type Caller struct {
 	Start uint64
 	// Top is the process's topmost ancestor in the container.
 	Parent, Top ProcessID
+	Descriptors
+}
+
+// Descriptors are what a process has open that can carry a value. A pipe has Dev 0.
+type Descriptors struct {
+	// Input is its standard input, if that is a pipe.
+	Input Inode
+	// Outputs are its standard output, and a few files that it has open for writing. Unused ones are zero.
+	Outputs [4]Inode
 }
 
 // Source implements Fact for every call by a container.
@@ -61,38 +70,51 @@ type Statted struct {
 	KeyLink bool
 }
 
-// Execed says that a process that has read from a volume now runs another program.
-type Execed struct{ Caller }
-
-// Exited is the end of a process that has read from a volume, or whose child has.
-type Exited struct {
+// Forked is the start of a process.
+type Forked struct {
 	Caller
-	LeavesChildren bool
+	Child ProcessID
 }
 
-// JustAfter is how soon after a container's read a write counts as a copy.
-const JustAfter = 5 * time.Second
-
-// Place identifies a file by its directory and name, which outlast a rewrite.
-type Place struct {
-	Dir  Inode  `json:"dir"`
-	Name string `json:"name"`
+// Execed says that a process now runs another program.
+type Execed struct {
+	Caller
+	// Writes counts the write calls that it had made until then.
+	Writes uint64
 }
 
-// Copied says that a container created or replaced a file just after a read.
-type Copied struct {
+// Exited is the end of a process. Its Descriptors are its parent's.
+type Exited struct{ Caller }
+
+// Written says that a process opened a file for writing.
+type Written struct {
 	Caller
-	Place Place
-	Inode uint64
+	File Inode
 	// Path leads from the root of the file's filesystem.
 	Path string
+	// Stamp tells this write from the file's others.
+	Stamp uint64
+	// Empty is set if nothing of an earlier content is left.
+	Empty, Appended bool
 }
 
-// CopyOpened is a program's first open of what another container last wrote to a copy.
+// CopyOpened is a program's first open of a file since a container of its pod last wrote it.
 type CopyOpened struct {
 	Caller
-	Place   Place
-	Counter Counter
+	File  Inode
+	Name  string
+	Stamp uint64
+	Size  uint64
+	// BeingWritten is set if some process still has it open for writing.
+	BeingWritten bool
+	Counter      Counter
+}
+
+// Signalled is a signal to a process of the same pod, or with Refused an attempt that met EPERM.
+type Signalled struct {
+	Caller
+	Target  ProcessID
+	Refused bool
 }
 
 // Counter names the kernel's count of the opens that followed a first one.
@@ -141,11 +163,14 @@ func (r *Repeats) Add(at time.Time) {
 	r.Period = gap
 }
 
-// OpenDenied is EACCES on a path by which the container had opened a volume file.
-type OpenDenied struct {
+// OpenFailed is a program's first failure to open or find a path that may lead into a volume.
+type OpenFailed struct {
 	Caller
-	Volume Inode
-	Path   string
+	// Volume is set if Path is relative to that. Otherwise it is as the program gave it.
+	Volume  Inode
+	Path    string
+	Errno   syscall.Errno
+	Counter Counter
 }
 
 // WatchAdded is a new inotify watch on a volume.

@@ -23,6 +23,8 @@ const (
 	Inotify Source = "inotify"
 	Scan    Source = "proc"
 	API     Source = "api"
+	// Busy is the source of the forks, writes and the like that were lost because their own container makes too many.
+	Busy Source = "busy"
 )
 
 // Step is a system call of the kubelet's, in any of its forms.
@@ -83,26 +85,26 @@ func NewDev(major, minor int) Dev { return Dev(major<<20 | minor) }
 
 // Inode identifies a file while it exists; numbers are reused soon after.
 type Inode struct {
-	Dev    Dev    `json:"dev"`
-	Number uint64 `json:"number"`
+	Dev    Dev
+	Number uint64
 }
 
 // ProcessID identifies a process even when its PID is reused.
 type ProcessID struct {
-	PID int `json:"pid"`
+	PID int
 	// Start is in clock ticks since boot.
-	Start uint64 `json:"start"`
+	Start uint64
 }
 
 // Tick is the unit of ProcessID.Start (USER_HZ).
 const Tick = 10 * time.Millisecond
 
-// StopSignal is a signal from the container runtime to a container's process,
-// other than SIGHUP and SIGKILL.
-type StopSignal struct {
+// OutsideSignal is a signal to a container's process from outside its pod: from the runtime, or by hand.
+type OutsideSignal struct {
 	At        time.Time
 	Container string
 	Target    ProcessID
+	Signal    syscall.Signal
 }
 
 // Streams is a set of kinds of BPF event. Each kind is lost separately.
@@ -112,13 +114,21 @@ type Streams uint8
 const (
 	// KubeletCalls are the calls on paths under the pods directory.
 	KubeletCalls Streams = 1 << iota
-	// Opens includes listings, and the execs and exits of readers.
+	// Opens are those of volume files.
 	Opens
 	Watches
-	// Copies are the files that containers write just after a read.
+	// Copies are the opens of files that a container wrote.
 	Copies
+	// Writes are the writing of those files, and signals inside a pod.
+	Writes
+	// Processes are forks, execs and exits.
+	Processes
+	// Lookups are listings and failed opens.
+	Lookups
 
-	AllStreams = KubeletCalls | Opens | Watches | Copies
+	// ContainerCalls are all that containers make.
+	ContainerCalls = Opens | Watches | Copies | Writes | Processes | Lookups
+	AllStreams     = KubeletCalls | ContainerCalls
 )
 
 // Lost says that events were dropped at some time between From and At.
@@ -142,7 +152,7 @@ func (c PathCall) Source() Source { return c.Via }
 func (QuotaCall) Source() Source { return BPF }
 
 // Source implements Fact.
-func (StopSignal) Source() Source { return BPF }
+func (OutsideSignal) Source() Source { return BPF }
 
 // Source implements Fact.
 func (l Lost) Source() Source { return l.Via }

@@ -23,6 +23,10 @@ type PodQuery struct {
 	// Mounts says which volume is expected where.
 	Mounts   []MountHint
 	Counters []Counter
+	// Streams names files that processes opened while they were still growing. The scan says who keeps one open.
+	Streams []string
+	// Copies are the written files that the tracer must not forget, with their stamps.
+	Copies map[Inode]uint64
 	// Refused asks who holds the inotify watches of this process's user.
 	Refused int
 	// Variables asks for the environment of these containers, by ID.
@@ -80,16 +84,16 @@ type VolumeScan struct {
 
 // Content is one generation of a volume, or what a container sees of it.
 type Content struct {
-	Generation string          `json:"generation"`
-	Files      map[string]File `json:"files"`
+	Generation string
+	Files      map[string]File
 	// Dirs holds the inode of each directory; the generation's own is at "".
-	Dirs map[string]uint64 `json:"-"`
+	Dirs map[string]uint64
 	// Unparsed says, by key, why a credential's dates could not be used.
-	Unparsed map[string]string `json:"-"`
+	Unparsed map[string]string
 	// Shared is set if other volumes with the same bytes may have the very same Files. Nothing may change them.
-	Shared *SharedFiles `json:"-"`
+	Shared *SharedFiles
 	// Partial is set if a limit left files out.
-	Partial bool `json:"partial,omitempty"`
+	Partial bool
 }
 
 // SharedFiles is one table of files for all the replicas that mount an object.
@@ -97,14 +101,14 @@ type SharedFiles struct{ Files map[string]File }
 
 // File is one version of a key.
 type File struct {
-	Digest     digest.Sum       `json:"digest"`
-	Credential *credential.Life `json:"credential,omitempty"`
+	Digest     digest.Sum
+	Credential *credential.Life
 	// Sealed marks a keystore whose dates cannot be read.
-	Sealed bool `json:"sealed,omitempty"`
+	Sealed bool
 	// Hash is to be compared with a caller's digests.
-	Hash digest.Sum `json:"-"`
+	Hash digest.Sum
 	// Inode is not set in a volume's own Content.
-	Inode uint64 `json:"-"`
+	Inode uint64
 }
 
 // ContainerScan is a running container.
@@ -136,27 +140,27 @@ type Origin struct {
 
 // Mount is a volume, or part of one, in a container's mount table.
 type Mount struct {
-	Volume string `json:"volume"`
-	Path   string `json:"path"`
-	Dev    Dev    `json:"-"`
+	Volume string
+	Path   string
+	Dev    Dev
 	// SubPath is the key or directory that is bound, if not the whole volume.
-	SubPath string `json:"subPath,omitempty"`
+	SubPath string
 	// Detached is set if a whole-volume mount is not the kubelet's directory.
-	Detached bool `json:"detached,omitempty"`
+	Detached bool
 	// NestedIn is set, with Detached, if it has gone from inside the volume that is mounted there.
-	NestedIn string `json:"nestedIn,omitempty"`
+	NestedIn string
 	// View is what a subPath or detached mount holds, or nil if it was not readable.
-	View *Content `json:"-"`
+	View *Content
 }
 
 // Nested is a mount whose mount point is inside a volume.
 type Nested struct {
 	// Path is the mount point as a pod's spec would give it, and Outer the volume's.
-	Path  string `json:"path"`
-	Outer string `json:"outer"`
+	Path  string
+	Outer string
 	// Volume and SubPath are set if it is itself one of the volumes that are followed.
-	Volume  string `json:"volume,omitempty"`
-	SubPath string `json:"subPath,omitempty"`
+	Volume  string
+	SubPath string
 }
 
 // ProcessScan is a process and what it holds of the pod's volumes.
@@ -169,8 +173,11 @@ type ProcessScan struct {
 	UnseenRing bool
 	// Script marks a shell that has taken the name of the script that it runs.
 	Script bool
-	// Visitor marks what kubectl exec or a probe started.
-	Visitor bool
+	// Outsider marks what kubectl exec or a probe started.
+	Outsider bool
+	// Execed is false if it still runs the program that forked it.
+	Execed bool
+	Activity
 	// Partial is set if a limit or an error left descriptors or watches out.
 	Partial bool
 	// Instances are its inotify descriptors.
@@ -179,6 +186,16 @@ type ProcessScan struct {
 	IdleInstance bool
 	Watches      []Watch
 	Held         []HeldFile
+}
+
+// Activity shows whether a process can be serving anyone.
+type Activity struct {
+	// Sockets is set if it has any, Listens if one takes requests, and OnNetwork if that is no Unix socket.
+	Sockets, Listens, OnNetwork bool
+	// Writes counts its write calls. It is the highest number if they cannot be counted.
+	Writes uint64
+	// Follows lists those of the query's Streams that it has open.
+	Follows []string
 }
 
 // Target is what a watch is on.
@@ -197,15 +214,15 @@ const (
 
 // Watch is one inotify watch.
 type Watch struct {
-	FD     int    `json:"fd"`
-	WD     int    `json:"wd"`
-	Mask   uint32 `json:"mask"`
-	Inode  Inode  `json:"inode"`
-	Target Target `json:"target"`
+	FD     int
+	WD     int
+	Mask   uint32
+	Inode  Inode
+	Target Target
 	// Volume is set by a scan only.
-	Volume     string `json:"-"`
-	Generation string `json:"generation,omitempty"`
-	Key        string `json:"key,omitempty"`
+	Volume     string
+	Generation string
+	Key        string
 }
 
 // HeldFile is an open descriptor on a volume file.

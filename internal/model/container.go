@@ -8,65 +8,63 @@ import (
 
 	"github.com/mountsight/mountsight/internal/fact"
 	"github.com/mountsight/mountsight/internal/fact/digest"
-	"github.com/mountsight/mountsight/internal/model/coverage"
+	"github.com/mountsight/mountsight/internal/model/process"
 	"github.com/mountsight/mountsight/pkg/api"
 )
 
 // Container is one running instance of a container. All that it did ends with it.
 type Container struct {
-	ID        string         `json:"id"`
-	Name      string         `json:"name,omitempty"`
-	First     fact.ProcessID `json:"first"`
-	StartedAt time.Time      `json:"startedAt"`
-	Mounts    []fact.Mount   `json:"mounts,omitempty"`
+	ID        string
+	Name      string
+	First     fact.ProcessID
+	StartedAt time.Time
+	Mounts    []fact.Mount
 	// Nested are the mounts inside its volumes that it has been seen to have.
-	Nested []fact.Nested `json:"nested,omitempty"`
-	// Processes are its live processes, by PID.
-	Processes map[int]*Process `json:"processes,omitempty"`
+	Nested []fact.Nested
+	// Tree has its live processes, and what each holds. It is never nil.
+	Tree *process.Tree
 	// Uses is what it has done with each volume, by the volume's name.
-	Uses map[string]*Use `json:"uses,omitempty"`
-	// CopyReaders have opened other containers' copies. Their reads are keyed by copyID.
-	CopyReaders Readers `json:"copyReaders,omitempty"`
+	Uses map[string]*Use
 	// Env holds the keys of each object in its environment as they were at its start.
-	Env map[string]map[string]digest.Sum `json:"env,omitempty"`
+	Env map[string]map[string]digest.Sum
 	// EnvWitnessed lists the objects in Env that are known to have had those keys before it started.
-	EnvWitnessed map[string]bool `json:"envWitnessed,omitempty"`
+	EnvWitnessed map[string]bool
 
 	// EnvKeys has, for an object that is not watched, the keys that it is known to have taken as variables.
-	EnvKeys map[string][]string `json:"envKeys,omitempty"`
+	EnvKeys map[string][]string
 	// PodVersion is the pod's resourceVersion when the agent first saw the container running there.
-	PodVersion string `json:"podVersion,omitempty"`
+	PodVersion string
 	// FoundAt is the first scan, by this agent or an earlier one, that found it.
-	FoundAt time.Time `json:"foundAt,omitzero"`
+	FoundAt time.Time
 
 	// Variables is nil until a scan has looked. See fact.ContainerScan.
-	Variables map[string]digest.Pair `json:"-"`
-	Storage   []fact.Origin          `json:"-"`
-	Infra     bool                   `json:"-"`
-	Sandbox   bool                   `json:"-"`
-	Unread    string                 `json:"-"`
-	Refusal   *Refusal               `json:"-"`
+	Variables map[string]digest.Pair
+	Storage   []fact.Origin
+	Infra     bool
+	Sandbox   bool
+	Unread    string
+	Refusal   *Refusal
 
-	pod     *Pod
-	daemons []daemon
+	pod *Pod
 	// exitedAt is set if its first process's exit made an event.
 	exitedAt time.Time
 	// instance is its place among the runs of its name, from 1, or 0 until the API has named it.
 	instance int
-	// someGone spares each run of the rules a pass over every process.
-	someGone bool
 }
 
-// Use is what one container has done with one volume.
+// Use is what one container has done with one volume, apart from reading it.
 type Use struct {
-	Readers  Readers          `json:"readers,omitempty"`
-	Watchers map[int]*Watcher `json:"watchers,omitempty"`
+	Watchers map[int]*Watcher
 	// WatchedBy has the processes that have had a watch on each key or directory; "" is the volume.
-	WatchedBy map[string][]api.Process `json:"watchedBy,omitempty"`
+	WatchedBy map[string][]api.Process
 
 	// FileStats are its stat calls on what a swap changes, and LinkStats those on the keys' own links.
-	FileStats Stats `json:"fileStats,omitzero"`
-	LinkStats Stats `json:"linkStats,omitzero"`
+	FileStats Stats
+	LinkStats Stats
+	// Failures has the last failed open of each key that is on disk.
+	Failures map[string]OpenFailure
+	// Unprompted is the last process, and its parent, to read a change of which no watch and no operator had told it.
+	Unprompted [2]int
 
 	// unwatchedAt is the last generation that arrived while it had no live watch.
 	unwatchedAt string
@@ -90,16 +88,16 @@ func (p *Pod) specOf(id, name string) *fact.ContainerSpec {
 	return nil
 }
 
-// HasOpened says whether one of its processes holds a key of a volume, or with "" any, or a copy.
+// HasOpened says whether one of its processes holds a key of a volume, or with "" any.
 func (c *Container) HasOpened(volume, key string) bool {
-	if use := c.Uses[volume]; use != nil {
-		for _, reader := range use.Readers {
-			if reader.Reads[key] != nil || key == "" && len(reader.Reads) > 0 {
+	for _, p := range c.Tree.Processes {
+		for slot := range p.Has.All() {
+			if slot.Volume == volume && (key == "" || slot.Key == key) && !c.Tree.IsOutsider(p) {
 				return true
 			}
 		}
 	}
-	return c.CopyReaders.count() > 0
+	return false
 }
 
 func (c *Container) use(v *Volume) *Use {
@@ -109,29 +107,8 @@ func (c *Container) use(v *Volume) *Use {
 	return c.Uses[v.Name]
 }
 
-// eachReaders visits the readers of each volume, and with a nil volume those of copies.
-func (c *Container) eachReaders(visit func(*Volume, *Readers)) {
-	for name, use := range c.Uses {
-		if v := c.pod.Volumes[name]; v != nil {
-			visit(v, &use.Readers)
-		}
-	}
-	visit(nil, &c.CopyReaders)
-}
-
-// ReaderPIDs lists the processes that have read a volume or a copy.
-func (c *Container) ReaderPIDs() (pids []int) {
-	c.eachReaders(func(_ *Volume, readers *Readers) { pids = slices.AppendSeq(pids, maps.Keys(*readers)) })
-	return pids
-}
-
 func (c *Container) addTo(query *fact.PodQuery) {
-	query.PIDs = append(append(query.PIDs, c.First.PID), c.ReaderPIDs()...)
-	for _, p := range c.Processes {
-		if !p.sought {
-			query.PIDs, p.sought = append(query.PIDs, p.PID), true
-		}
-	}
+	query.PIDs = append(query.PIDs, c.First.PID)
 	if c.needsVariables() {
 		query.Variables = append(query.Variables, c.ID)
 	}
@@ -141,13 +118,7 @@ func (c *Container) addTo(query *fact.PodQuery) {
 	for _, use := range c.Uses {
 		query.PIDs = slices.AppendSeq(query.PIDs, maps.Keys(use.Watchers))
 	}
-	c.eachReaders(func(_ *Volume, readers *Readers) {
-		for _, reader := range *readers {
-			for _, read := range reader.Reads {
-				query.Counters = append(query.Counters, read.counters...)
-			}
-		}
-	})
+	query.Counters = append(query.Counters, c.Tree.Counters()...)
 	if r := c.Refusal; r != nil {
 		query.PIDs = append(query.PIDs, r.Process.PID)
 		query.Refused = r.Process.PID
@@ -174,125 +145,37 @@ func (c *Container) applyScan(found *fact.ContainerScan) {
 // applyProcesses takes in what a scan found of the container's processes.
 func (c *Container) applyProcesses(found *fact.ContainerScan, scan *fact.PodScan) {
 	maps.DeleteFunc(c.Uses, func(name string, _ *Use) bool { return c.pod.Volumes[name] == nil })
-	c.applyCensus(found, scan.At)
+	if found.Unread == "" {
+		c.Tree.ApplyScan(found, scan.At, c.pod.env.Now)
+		c.expireProcesses()
+	}
+	c.Tree.Recount(scan.Repeats)
 	for _, v := range c.pod.Volumes {
 		c.applyHeldFiles(v, found)
 		if found.Unread == "" {
 			c.applyWatches(v, found, scan.At)
 		}
 	}
-	c.eachReaders(func(v *Volume, readers *Readers) {
-		for _, reader := range *readers {
-			for key, read := range reader.Reads {
-				if read.countRepeats(scan.Repeats) {
-					c.pod.env.Revision++
-				}
-				if v != nil {
-					c.reconcile(v, reader, key)
-				}
-			}
-		}
-	})
 	c.checkRefusal(found, scan)
 }
 
-// mayMistake says whether a call's process could be the real first one: a scan
-// of a container that is still being made can pick another.
-func (c *Container) mayMistake(by fact.Caller) bool {
-	const starting = 2 * time.Second
-	return by.Top != c.First && c.pod.SeenAt.Sub(c.StartedAt) < starting
-}
-
-// apply returns false if the call is about a volume that is not known.
-func (c *Container) apply(call fact.ContainerCall) bool {
-	var v *Volume
-	switch call := call.(type) {
-	case fact.Opened:
-		v = c.volumeOf(call.Volume, call.Generation)
-		if v != nil {
-			c.applyOpen(v, call)
-		}
-		return v != nil
-	case fact.Listed:
-		v = c.volumeOf(call.Volume, call.Generation)
-		if v != nil {
-			c.applyListing(v, call)
-		}
-		// A log shipper lists the volumes of every pod, and no scan would find them in its own.
-		return v != nil || !c.pod.hasUnscannedVolume()
-	case fact.Statted:
-		if v := c.pod.volumeAt(call.Volume); v != nil {
-			c.applyStat(v, call)
-		}
-	case fact.OpenDenied:
-		v = c.volumeOf(call.Volume, "")
-		if v != nil {
-			c.applyDenial(v, call)
-		}
-		return v != nil
-	case fact.WatchAdded:
-		v = c.volumeOf(call.Volume, call.Watch.Generation)
-		if v != nil {
-			c.applyWatchAdded(v, call)
-		}
-		return v != nil
-	case fact.CopyOpened:
-		c.applyCopyOpen(call)
-	case fact.Execed:
-		c.applyExec(call)
-	case fact.Exited:
-		c.applyExit(call)
-	case fact.WatchRemoved:
-		c.applyWatchRemoved(call)
-	case fact.WatchRefused:
-		c.applyWatchRefused(call)
-	case fact.WatchGranted:
-		c.applyWatchGranted(call)
+// expireProcesses ends those that have gone, once any exit event would have arrived.
+func (c *Container) expireProcesses() {
+	env, until := c.pod.env, c.pod.env.Coverage.Until
+	if !env.Traced {
+		until = env.Now.Add(time.Nanosecond)
 	}
-	return true
-}
-
-func (p *Pod) hasUnscannedVolume() bool {
-	for _, v := range p.Volumes {
-		if v.root == (fact.Inode{}) {
-			return true
-		}
-	}
-	return false
-}
-
-// volumeOf finds a volume of the container's own pod. Those of other pods, which
-// a log shipper can reach, are none of its business.
-func (c *Container) volumeOf(root fact.Inode, generation string) *Volume {
-	if v := c.pod.volumeAt(root); v != nil {
-		return v
-	}
-	for _, m := range c.Mounts {
-		if m.View != nil && generation != "" && m.View.Generation == generation {
-			return c.pod.Volumes[m.Volume]
-		}
-	}
-	return nil
-}
-
-// doubt takes in a gap in the container's events.
-func (c *Container) doubt(gap coverage.Gap) {
-	if gap.Streams&fact.Opens == 0 {
-		return
-	}
-	c.eachReaders(func(_ *Volume, readers *Readers) {
-		for _, reader := range *readers {
-			for _, read := range reader.Reads {
-				read.interrupt(gap.From)
-			}
-		}
+	c.Tree.Expire(until, func(p *process.Process) bool {
+		_, missed := env.Coverage.Missed(fact.Opens, c.ID, p.ScannedAt, env.Now)
+		return missed
 	})
-	c.pod.env.Revision++
+	for _, use := range c.Uses {
+		maps.DeleteFunc(use.Watchers, func(pid int, _ *Watcher) bool { return c.Tree.Processes[pid] == nil })
+	}
 }
 
-// drop owns up to an open that a full table could not take.
-func (c *Container) drop(at time.Time) {
-	gap := coverage.Gap{From: at, To: at, Streams: fact.Opens, Cause: coverage.Lost}
-	c.pod.env.Observer.Dropped(DroppedByModel, 1)
-	c.pod.env.Coverage.Lose(c.ID, gap)
+// isOutsider tells the calls of what kubectl exec or a probe started.
+func (c *Container) isOutsider(by fact.Caller) bool {
+	p := c.Tree.Caller(by)
+	return p == nil || c.Tree.IsOutsider(p)
 }

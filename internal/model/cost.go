@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/mountsight/mountsight/internal/fact"
+	"github.com/mountsight/mountsight/internal/model/process"
 )
 
 // About how many bytes an entry of each table takes, with its share of the map.
@@ -14,7 +15,9 @@ const (
 	fileCost    = 130
 	changeCost  = 170
 	readCost    = 450
-	processCost = 200
+	processCost = 450
+	copyCost    = 500
+	callCost    = 400
 	watchCost   = 130
 )
 
@@ -48,18 +51,17 @@ func (p *Pod) cost(sharers map[*fact.SharedFiles]int) (bytes int) {
 		}
 	}
 	for _, c := range p.Containers {
-		bytes += len(c.Processes)*processCost + c.CopyReaders.count()*readCost
+		bytes += len(c.Tree.Processes) * processCost
 		for _, m := range c.Mounts {
 			content(m.View)
 		}
 		for _, use := range c.Uses {
-			bytes += use.Readers.count() * readCost
 			for _, watcher := range use.Watchers {
 				bytes += len(watcher.Watches) * watchCost
 			}
 		}
 	}
-	return bytes
+	return bytes + p.Flow.Size()*readCost + len(p.Flow.Copies)*copyCost + len(p.waiting.calls)*callCost
 }
 
 // Costed is a pod and the memory that it alone takes.
@@ -107,7 +109,8 @@ func (p *Pod) IsShed() bool { return !p.ShedAt.IsZero() }
 
 // Shed forgets the pod's keys and reads, and takes no more until Resume.
 func (p *Pod) Shed() {
-	p.ShedAt, p.ShedCost, p.Copies, p.recentOpens = p.env.Now, p.Cost(), nil, nil
+	p.ShedAt, p.ShedCost, p.waiting = p.env.Now, p.Cost(), waitingCalls{}
+	p.Flow = process.Flow{Log: p.Flow.Log, Forgetful: true}
 	for name, v := range p.Volumes {
 		v.retire()
 		p.Volumes[name] = &Volume{
@@ -117,7 +120,7 @@ func (p *Pod) Shed() {
 		*v = *p.Volumes[name]
 	}
 	for _, c := range p.Containers {
-		c.Uses, c.CopyReaders, c.Processes, c.Mounts, c.Refusal, c.daemons = nil, nil, nil, nil, nil, nil
+		c.Uses, c.Tree, c.Mounts, c.Refusal = nil, p.Flow.Tree(c.ID), nil, nil
 	}
 	p.env.Revision++
 	p.env.WantLook(p.UID)

@@ -15,8 +15,7 @@ const (
 	keepEarly = 30 * time.Second
 )
 
-// earlyCalls keeps, in order, the calls that came before the model knew their
-// container or volume: a container reads in its first millisecond.
+// earlyCalls keeps, in order, the calls that came before the model knew their pod.
 type earlyCalls struct {
 	calls map[string][]fact.ContainerCall
 	count int
@@ -62,6 +61,6 @@ func (e *earlyCalls) expire(now time.Time) (losses []fact.Lost) {
 func lossOf(first, last fact.Caller) fact.Lost {
 	return fact.Lost{
 		Via: DroppedByModel, From: first.At, At: last.At, Count: 1,
-		Streams: fact.Opens | fact.Watches, Container: first.Container,
+		Streams: fact.ContainerCalls, Container: first.Container,
 	}
 }

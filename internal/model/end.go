@@ -18,19 +18,19 @@ const (
 
 // End is the last of a run of ends of one container, each within keepEnd of the one before.
 type End struct {
-	At    time.Time `json:"at"`
-	Count int       `json:"count"`
+	At    time.Time
+	Count int
 	// Update is nil if the first of them did not follow one.
-	Update *Update `json:"update,omitempty"`
+	Update *Update
 	// Restarts is the kubelet's count before the first, or -1. No scan may see a container that fails at once.
-	Restarts int `json:"restarts,omitempty"`
+	Restarts int
 }
 
 // Update is a swap that a container did not outlive.
 type Update struct {
-	At     time.Time `json:"at"`
-	Volume string    `json:"volume"`
-	Key    string    `json:"key"`
+	At     time.Time
+	Volume string
+	Key    string
 }
 
 // noteEnds takes in the containers that a scan no longer finds.
@@ -95,6 +95,9 @@ func (p *Pod) expireEnds() {
 		return p.env.Now.Sub(e.At) > keepEnd
 	})
 }
+
+// Restarted is false only if the API says that this is the container's first run.
+func (c *Container) Restarted() bool { return c.instance != 1 }
 
 func (c *Container) noteInstance() {
 	if spec := c.Spec(); spec != nil && spec.ID == c.ID {

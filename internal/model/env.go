@@ -62,7 +62,6 @@ type Env struct {
 	generations recentSet
 	rollouts    announcer
 	wants       Wants
-	newReaders  []int
 	retired     []*Rollout
 }
 
@@ -89,14 +88,6 @@ func (e *Env) TakeWants() Wants {
 	wants := e.wants
 	e.wants = Wants{}
 	return wants
-}
-
-// TakeReaders returns the processes that have inherited a read since the last
-// call. The tracer must be told to report their exits.
-func (e *Env) TakeReaders() []int {
-	pids := e.newReaders
-	e.newReaders = nil
-	return pids
 }
 
 // WantLook asks for a scan of a pod.

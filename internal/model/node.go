@@ -2,11 +2,11 @@
 // no I/O and is told the time, and facts may reach it late, twice or never.
 //
 // Node only routes each fact to the pod, volume or container that it is about.
-// Exported fields are for reading. Those with a JSON name are the checkpoint's
-// format: add to them, and change none without a migration.
+// Exported fields are for reading.
 package model
 
 import (
+	"maps"
 	"slices"
 	"time"
 
@@ -50,15 +50,10 @@ func (n *Node) Apply(f fact.Fact) {
 	case fact.PathCall:
 		n.applyPathCall(f)
 	case fact.ContainerCall:
-		if pod := n.Pods[f.By().Pod]; pod != nil && pod.IsShed() {
-			return
-		} else if pod != nil {
-			pod.noteForCopies(f)
-		}
-		n.applyOrKeep(f)
-	case fact.StopSignal:
-		if c := n.containers[f.Container]; c != nil && c.First == f.Target {
-			c.pod.askedToStop(f.At)
+		n.route(f)
+	case fact.OutsideSignal:
+		if c := n.containers[f.Container]; c != nil {
+			c.applyOutsideSignal(f)
 		}
 	case fact.Lost:
 		n.applyLoss(f)
@@ -96,7 +91,8 @@ func (n *Node) Expire() {
 	n.expireGaps()
 	n.Cluster.expireVersions(n.Now)
 	for _, pod := range n.Pods {
-		pod.recountOpens()
+		pod.askForCounts()
+		pod.expireTrees()
 		pod.expireEnds()
 		for _, v := range pod.Volumes {
 			v.expireFailure()
@@ -193,64 +189,79 @@ func (n *Node) applyPodScan(scan *fact.PodScan) {
 	if scan.Gone {
 		n.Coverage.Forget(scan.UID)
 	}
-	for i := range scan.Containers {
-		c := pod.Containers[scan.Containers[i].ID]
-		n.containers[c.ID] = c
-		// The calls that came early are older than the scan, so they go first.
-		for _, call := range n.early.take(c.ID) {
-			n.applyOrKeep(call)
-		}
-		if !pod.IsShed() {
-			c.applyProcesses(&scan.Containers[i], scan)
-		}
-	}
-}
-
-// applyOrKeep applies a container's call once the container and its volume are known.
-func (n *Node) applyOrKeep(call fact.ContainerCall) {
-	by := call.By()
-	c := n.containers[by.Container]
-	if c != nil && c.pod.IsShed() {
+	maps.Copy(n.containers, pod.Containers)
+	if scan.Gone || pod.IsShed() {
 		return
-	} else if c != nil {
-		// Until a scan has followed the call, not knowing its volume proves nothing.
-		mayWait := c.pod.SeenAt.Before(by.At)
-		mustWait := mayWait && (c.mayMistake(by) || n.early.holds(c.ID))
-		if !mustWait && (c.apply(call) || !mayWait) {
-			return
-		}
-		n.WantLook(c.pod.UID)
 	}
-	first, kept := n.early.add(call)
-	if !kept {
-		n.applyLoss(lossOf(by, by))
-	} else if first && c == nil {
-		n.wants.PIDs = append(n.wants.PIDs, by.Top.PID)
+	// The calls that have waited are older than the scan, so they go first.
+	for id := range pod.Containers {
+		n.handOver(id, pod)
+	}
+	pod.applyWaiting()
+	for i := range scan.Containers {
+		pod.Containers[scan.Containers[i].ID].applyProcesses(&scan.Containers[i], scan)
+	}
+	pod.settle()
+}
+
+// route gives a container's call to its pod.
+func (n *Node) route(call fact.ContainerCall) {
+	by := call.By()
+	pod := n.Pods[by.Pod]
+	if c := n.containers[by.Container]; c != nil {
+		pod = c.pod
+	}
+	switch {
+	case pod != nil && pod.IsShed():
+	case pod != nil:
+		n.handOver(by.Container, pod)
+		pod.applyOrHold(call)
+	case namesVolume(call) || n.early.holds(by.Container):
+		if first, kept := n.early.add(call); !kept {
+			n.applyLoss(lossOf(by, by))
+		} else if first {
+			n.wants.PIDs = append(n.wants.PIDs, by.Top.PID)
+		}
+	default:
+		// Most likely it is in no pod of this kubelet.
+		n.Coverage.Lose(by.Container, coverage.Gap{To: by.At, Streams: sideEffects, Cause: coverage.Lost})
 	}
 }
 
-// Awaits says whether calls of the container are still waiting for a scan.
-func (n *Node) Awaits(c *Container) bool { return n.early.holds(c.ID) }
+// sideEffects are the streams whose events name no volume.
+const sideEffects = fact.Processes | fact.Writes | fact.Copies | fact.Lookups
+
+// handOver gives a pod the calls that one of its containers made before the pod was known.
+func (n *Node) handOver(container string, pod *Pod) {
+	for _, call := range n.early.take(container) {
+		pod.applyOrHold(call)
+	}
+}
 
 func (n *Node) applyLoss(lost fact.Lost) {
 	n.Observer.Dropped(string(lost.Via), lost.Count)
 	gap := coverage.Gap{From: lost.From, To: lost.At, Streams: lost.Streams, Cause: coverage.Lost}
 	if lost.Streams != 0 {
 		n.Coverage.Lose(lost.Container, gap)
+		n.Revision++
 	}
 	if c := n.containers[lost.Container]; c != nil {
-		c.doubt(gap)
-		n.WantLook(c.pod.UID)
+		// A container that forks or writes without end is not worth a scan for each loss.
+		if lost.Streams&(fact.Opens|fact.Watches) != 0 {
+			n.WantLook(c.pod.UID)
+		}
 	}
-	if lost.Container != "" || lost.Streams == 0 && lost.Via != fact.Inotify {
+	for _, pod := range n.Pods {
+		if lost.Streams&fact.Writes != 0 && (lost.Container == "" || pod.Flow.Trees[lost.Container] != nil) {
+			pod.Flow.Forgetful = true
+		}
+	}
+	if lost.Container != "" || lost.Streams&^fact.Lookups == 0 && lost.Via != fact.Inotify {
 		return
 	}
 	n.wants.Node = true
 	for uid, pod := range n.Pods {
 		n.WantLook(uid)
-		for _, c := range pod.Containers {
-			c.doubt(gap)
-		}
 		for _, v := range pod.Volumes {
 			if lost.Streams&fact.KubeletCalls != 0 || lost.Via == fact.Inotify {
 				*v.attemptVia(lost.Via) = attempt{}
@@ -271,12 +282,13 @@ func (n *Node) Sizes() map[string]int {
 		if pod.IsShed() {
 			sizes["shed_pods"]++
 		}
-		sizes["copies"] += len(pod.Copies)
+		sizes["copies"] += len(pod.Flow.Copies)
+		sizes["reads"] += pod.Flow.Size()
+		sizes["held_events"] += len(pod.waiting.calls)
 	}
 	for _, c := range n.containers {
-		sizes["processes"] += len(c.Processes)
+		sizes["processes"] += len(c.Tree.Processes)
 		for _, use := range c.Uses {
-			sizes["reads"] += use.Readers.count()
 			sizes["watchers"] += len(use.Watchers)
 		}
 	}

@@ -2,7 +2,6 @@ package model
 
 import (
 	"maps"
-	"path"
 	"slices"
 	"time"
 
@@ -47,8 +46,8 @@ type Source struct {
 
 // Delivered is an object as it was when a volume last matched it.
 type Delivered struct {
-	UID       string `json:"uid"`
-	Immutable bool   `json:"immutable,omitempty"`
+	UID       string
+	Immutable bool
 }
 
 // Absent says whether the object is known not to exist.
@@ -83,14 +82,14 @@ func NewPayload(projections []fact.Projection, version func(fact.Ref) *fact.Obje
 			for name, file := range p.Files {
 				if len(projection.Items) == 0 ||
 					slices.ContainsFunc(
-						projection.Items, func(i fact.Item) bool { return path.Clean(i.Path) == name },
+						projection.Items, func(i fact.Item) bool { return i.File() == name },
 					) {
 					p.Files[name] = WantedFile{file.Digest, file.Ref, true}
 				}
 			}
 		case source.Version == nil:
 			for _, item := range projection.Items {
-				p.Files[path.Clean(item.Path)] = WantedFile{Ref: source.Ref}
+				p.Files[item.File()] = WantedFile{Ref: source.Ref}
 			}
 		case len(projection.Items) == 0:
 			for key, sum := range source.Version.Keys {
@@ -99,7 +98,7 @@ func NewPayload(projections []fact.Projection, version func(fact.Ref) *fact.Obje
 		default:
 			for _, item := range projection.Items {
 				if sum, ok := source.Version.Keys[item.Key]; ok {
-					p.Files[path.Clean(item.Path)] = WantedFile{Digest: sum, Ref: source.Ref}
+					p.Files[item.File()] = WantedFile{Digest: sum, Ref: source.Ref}
 				} else if !projection.Optional && !source.Absent() && source.MissingKey == "" {
 					source.MissingKey = item.Key
 				}

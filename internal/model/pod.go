@@ -12,62 +12,60 @@ import (
 	"github.com/mountsight/mountsight/internal/fact"
 	"github.com/mountsight/mountsight/internal/fact/digest"
 	"github.com/mountsight/mountsight/internal/fact/layout"
+	"github.com/mountsight/mountsight/internal/model/coverage"
+	"github.com/mountsight/mountsight/internal/model/process"
 	"github.com/mountsight/mountsight/pkg/api"
 )
 
 // Pod is a directory under the kubelet's pods directory.
 type Pod struct {
-	UID        string                `json:"uid"`
-	Namespace  string                `json:"namespace,omitempty"`
-	Name       string                `json:"name,omitempty"`
-	Volumes    map[string]*Volume    `json:"volumes,omitempty"`
-	Containers map[string]*Container `json:"containers,omitempty"`
-	// Copies are the files that its containers wrote just after a read, by copyID.
-	Copies map[string]*Copy `json:"copies,omitempty"`
-	// CopiesDropped is set once Copies has had no room for one.
-	CopiesDropped bool `json:"copiesDropped,omitempty"`
+	UID        string
+	Namespace  string
+	Name       string
+	Volumes    map[string]*Volume
+	Containers map[string]*Container
+	// Flow has the processes of its containers, and the files that they wrote.
+	Flow process.Flow
 	// StopAt is when the runtime last asked one of its containers to stop.
-	StopAt time.Time `json:"stopAt,omitzero"`
+	StopAt time.Time
 	// Ends has the last end of each container, by its name, while that is recent.
-	Ends map[string]*End `json:"ends,omitempty"`
+	Ends map[string]*End
 	// InitEnv has the keys that each finished init container took from each watched object.
-	InitEnv map[string]map[string]digest.Sum `json:"initEnv,omitempty"`
+	InitEnv map[string]map[string]digest.Sum
 
 	// Spec is nil without the API, and for a pod that the API does not have.
-	Spec *fact.PodSpec `json:"-"`
+	Spec *fact.PodSpec
 	// SeenAt is the time of the last scan; until the first, the pod is not judged.
-	SeenAt   time.Time `json:"-"`
-	Modified time.Time `json:"-"`
-	HasLogs  bool      `json:"-"`
+	SeenAt   time.Time
+	Modified time.Time
+	HasLogs  bool
 	// Blocker is set while the pod has no process.
-	Blocker *fact.Blocker `json:"-"`
+	Blocker *fact.Blocker
 	// SourceMendedAt is when a missing source or key of a volume last came back.
-	SourceMendedAt time.Time `json:"-"`
+	SourceMendedAt time.Time
 	// RunningSince is zero while no container of its own runs.
-	RunningSince time.Time `json:"-"`
+	RunningSince time.Time
 	// HasRun is set once one has been seen.
-	HasRun bool `json:"-"`
+	HasRun bool
 
 	// ShedAt is set while the pod is shed, and ShedCost is what it cost then.
-	ShedAt   time.Time `json:"-"`
-	ShedCost int       `json:"-"`
+	ShedAt   time.Time
+	ShedCost int
 	// ResumedAt is when it last ceased to be.
-	ResumedAt time.Time `json:"-"`
+	ResumedAt time.Time
 
 	env      *Env
 	workload string
 	// mountedSince is since when only a mount has kept its directory.
 	mountedSince time.Time
 	hook         hook
-	// recentOpens are what a copy that is written now could be made from.
-	recentOpens []recentOpen
-	// forgottenOpen is the time of the last that they had no room for.
-	forgottenOpen time.Time
-	lastListing   fact.Caller
+	waiting      waitingCalls
 }
 
 func newPod(env *Env, uid string) *Pod {
-	return &Pod{env: env, UID: strings.Clone(uid), Volumes: map[string]*Volume{}, Containers: map[string]*Container{}}
+	p := &Pod{env: env, UID: strings.Clone(uid), Volumes: map[string]*Volume{}, Containers: map[string]*Container{}}
+	p.Flow.Log = flowLog{env}
+	return p
 }
 
 // Title names the pod in a message.
@@ -128,6 +126,7 @@ func (p *Pod) addTo(query *fact.PodQuery) {
 	for _, c := range p.Containers {
 		c.addTo(query)
 	}
+	p.askOfFlow(query)
 	for _, container := range p.ContainerSpecs() {
 		query.Mounts = append(query.Mounts, container.Mounts...)
 	}
@@ -186,7 +185,6 @@ func (p *Pod) applyScan(scan *fact.PodScan) {
 	for _, v := range p.Volumes {
 		v.noteMounted()
 	}
-	p.settleCopies()
 	p.noteHook(scan)
 	// What is asked of a container depends on what the scan before found of it.
 	for _, c := range p.Containers {
@@ -207,6 +205,10 @@ func (p *Pod) applyContainers(scan *fact.PodScan) {
 			c = &Container{pod: p, ID: found.ID, First: found.First, StartedAt: found.StartedAt}
 			p.env.Coverage.Admit(c.ID, c.StartedAt)
 			p.env.Coverage.Admit(p.UID, c.StartedAt)
+			c.Tree = p.Flow.Tree(c.ID)
+			if gap, missed := p.env.Coverage.Missed(fact.Writes, c.ID, c.StartedAt, p.env.Now); missed && gap.Cause == coverage.Lost {
+				p.Flow.Forgetful = true
+			}
 			p.env.Revision++
 		}
 		p.Containers[c.ID] = c

@@ -1,218 +1,237 @@
 package model
 
 import (
+	"cmp"
+	"path"
 	"slices"
 	"strings"
+	"syscall"
 	"time"
 
 	"github.com/mountsight/mountsight/internal/fact"
 	"github.com/mountsight/mountsight/internal/fact/clock"
 	"github.com/mountsight/mountsight/internal/fact/layout"
+	"github.com/mountsight/mountsight/internal/model/process"
 	"github.com/mountsight/mountsight/pkg/api"
 )
 
 const (
-	// maxReads bounds the reads of all the processes of one container in one volume.
-	maxReads    = 16384
-	maxListings = 256 // of one process in one volume
+	maxUnreadOpens = 1024 // of one volume
+	maxFailures    = 256  // of one container and volume
 )
 
-func (c *Container) applyOpen(v *Volume, open fact.Opened) {
-	p := c.caller(open.Caller)
-	if p == nil {
+// OpenFailure is an open that should have found a key.
+type OpenFailure struct {
+	At time.Time
+	By api.Process
+	// Gone is set if its path led into a generation that has been removed. Otherwise it met EACCES.
+	Gone bool
+}
+
+// keyOpen is an open that may be a container's reaction to a change.
+type keyOpen struct {
+	container, generation, key string
+	by                         api.Process
+	at                         time.Time
+	// unprompted has the process and its parent, if nothing is known to have told them of a change.
+	unprompted [2]int
+}
+
+func (p *Pod) applyOpen(v *Volume, open fact.Opened) {
+	if v == nil {
 		return
 	}
-	if read := c.record(v, p, open.Generation, open.Key, open.At); read != nil {
-		read.follow(open.Counter)
-		c.reconcile(v, c.Uses[v.Name].Readers[p.PID], open.Key)
+	t := p.Flow.Tree(open.Container)
+	if caller := t.Caller(open.Caller); caller != nil {
+		p.record(v, t, caller, open.Generation, strings.Clone(open.Key), open.At, &open.Counter)
 	}
 }
 
-// record notes a process's own open. It returns nil for one that is out of date, or that does not fit.
-func (c *Container) record(v *Volume, p *Process, generation, key string, at time.Time) *Read {
-	readers := &c.use(v).Readers
-	reader := readers.of(p.PID)
-	read := reader.Reads[key]
+func (p *Pod) record(
+	v *Volume, t *process.Tree, by *process.Process, generation, key string, at time.Time, counter *fact.Counter,
+) {
+	slot := process.Slot{Volume: v.Name, Key: key}
+	open := keyOpen{container: t.ID, generation: v.intern(generation), key: key, by: by.Named(), at: at}
+	c, before := p.Containers[t.ID], by.Holds(slot)
+	if c != nil && before != nil && before.Generation != generation && c.use(v).unwatchedAt == generation &&
+		by.SignalledAt.Before(v.SwappedAt) {
+		open.unprompted = [2]int{by.PID, by.Parent}
+	}
+	version := process.Version{
+		Generation: open.generation, KubeletMade: v.KubeletMade(key), OpenedAt: at, OpenedBy: open.by,
+	}
+	p.settleVersion(v, key, &version)
+	t.Open(by, slot, version, counter)
 	switch {
-	case read == nil && readers.count() >= maxReads && !readers.forgetRemoved(v):
-		c.drop(at)
-		return nil
-	case read == nil:
-		read = &Read{}
-		put(&reader.Reads, strings.Clone(key), read)
-	case read.Own() && at.Before(read.At):
-		return nil
-	case !read.Own():
-		*read = Read{} // its first own open says nothing of a habit
+	case t.IsOutsider(by):
+	case v.contentOf(generation) != nil:
+		p.noteReaction(v, open)
+	case len(v.unreadOpens) < maxUnreadOpens:
+		v.unreadOpens = append(v.unreadOpens, open)
 	}
-	read.take(v.intern(generation), Opening{At: at, By: p.Process})
-	c.pod.env.Revision++
-	return read
 }
 
-// checksums open a file only to see whether it has changed.
-var checksums = []string{"md5sum", "sha1sum", "sha224sum", "sha256sum", "sha384sum", "sha512sum", "shasum", "b2sum",
-	"cksum", "sum", "cmp", "diff", "wc"}
-
-// onlyChecks says whether a child's read leaves standing what a script has passed to a program that it started.
-func (c *Container) onlyChecks(script *Process, read, child *Read) bool {
-	if !slices.Contains(checksums, child.By.Name) || slices.Contains(checksums, read.By.Name) {
-		return false
-	}
-	for _, p := range c.Processes {
-		if !p.IsWrapper() && c.Descends(p, script) {
-			return true
-		}
-	}
-	return read.Generation == child.Generation // no scan may have found that program yet
-}
-
-// inherit credits a child's read to heir, unless heir opened the key itself or has a later read.
-// v is nil for the read of a copy.
-func (c *Container) inherit(v *Volume, parent *Process, heir *Reader, key string, child *Read) {
-	read := heir.Reads[key]
-	if read != nil && (read.Own() || child.At.Before(read.At) || c.onlyChecks(parent, read, child)) {
+// noteReaction takes in that a process opened a key in the generation that changed it.
+func (p *Pod) noteReaction(v *Volume, open keyOpen) {
+	c := p.Containers[open.container]
+	if c == nil || v.Changes[open.key].Generation != open.generation {
 		return
 	}
-	if read == nil {
-		if len(heir.Reads) >= maxReads {
-			c.drop(child.At)
-			return
-		}
-		read = &Read{Habit: child.Habit}
-		put(&heir.Reads, key, read)
+	if open.unprompted[0] != 0 {
+		c.use(v).Unprompted = open.unprompted
 	}
-	sameBytes := read.Generation == child.Generation ||
-		read.File.Digest.Known() && read.File.Digest == child.File.Digest
-	if child.Unsure && read.Generation != "" && !sameBytes {
-		// The heir may have either version, which is as good as not knowing.
-		child = &Read{Opening: child.Opening, Generation: "either"}
-	}
-	opening := child.Opening
-	opening.Via = ByChild
-	// An unsure read of the same bytes takes nothing from a sure one.
-	opening.Unsure = child.Unsure && (read.Unsure || read.Generation != child.Generation)
-	changed := read.take(child.Generation, opening)
-	if changed {
-		read.File, read.StaleSince, read.WasStale, read.Denial = child.File, child.StaleSince, child.WasStale, child.Denial
-	}
-	if read.childOpens == nil || changed && !read.Habit.Often {
-		read.childOpens = &fact.Repeats{}
-	}
-	read.childOpens.Add(child.At)
-	if read.Habit.note(*read.childOpens) || changed {
-		c.pod.env.Revision++
-	}
-	if v != nil {
-		c.reconcile(v, heir, key)
+	if r := v.Rollout(open.generation); r != nil && p.env.Traced && c.StartedAt.Before(r.SwappedAt) {
+		at := clock.Later(open.at, r.SwappedAt)
+		r.react(api.Reaction{At: at, Container: c.Title(), Key: open.key, Process: open.by}, false)
 	}
 }
 
-func (rs Readers) forgetRemoved(v *Volume) bool {
-	for _, reader := range rs {
-		for key := range reader.Reads {
-			if _, exists := v.File(key); !exists {
-				delete(reader.Reads, key)
+func (p *Pod) applyListing(v *Volume, listed fact.Listed) {
+	if v != nil {
+		p.recordLookup(listed.Caller, process.Slot{Volume: v.Name, Key: listed.Dir, Kind: process.Listing}, nil)
+	}
+}
+
+func (p *Pod) recordLookup(by fact.Caller, slot process.Slot, counter *fact.Counter) {
+	t := p.Flow.Tree(by.Container)
+	if caller := t.Caller(by); caller != nil {
+		slot.Key = strings.Clone(slot.Key)
+		local := layout.IsServiceAccountVolume(slot.Volume)
+		t.Open(caller, slot, process.Version{OpenedAt: by.At, OpenedBy: by.Process, KubeletMade: local}, counter)
+	}
+}
+
+func (p *Pod) applyFailedOpen(failed fact.OpenFailed) {
+	v, inside := p.volumeAt(failed.Volume), failed.Path
+	if failed.Volume.Number == 0 {
+		v, inside = p.resolve(failed.Container, failed.Path)
+	}
+	if v == nil {
+		return
+	}
+	_, generation, key, inGeneration := layout.CutGeneration(inside)
+	if !inGeneration {
+		key = strings.TrimPrefix(inside, layout.DataLink+"/")
+	}
+	gone := inGeneration && generation != v.Latest
+	c := p.Containers[failed.Container]
+	switch {
+	case failed.Errno == syscall.ENOENT && !gone:
+		p.recordLookup(failed.Caller, process.Slot{Volume: v.Name, Key: key, Kind: process.Absence}, &failed.Counter)
+	case c != nil && !c.isOutsider(failed.Caller):
+		if _, exists := v.File(key); exists && len(c.use(v).Failures) < maxFailures {
+			put(&c.use(v).Failures, strings.Clone(key), OpenFailure{failed.At, failed.Process, gone})
+			p.env.Revision++
+		}
+	}
+}
+
+// resolve finds the volume that a path in a container leads into, and the rest of the path. A relative path
+// may name only the end of the mount point, and one through a link, such as /var/run, may name more.
+func (p *Pod) resolve(container, name string) (found *Volume, inside string) {
+	var mounts []fact.MountHint
+	if c := p.Containers[container]; c != nil {
+		for _, m := range c.Mounts {
+			if m.SubPath == "" {
+				mounts = append(mounts, fact.MountHint{Path: m.Path, Volume: m.Volume})
+			}
+		}
+	} else if spec := p.specOf(container, ""); spec != nil {
+		mounts = spec.Mounts
+	}
+	relative := !path.IsAbs(name)
+	name = path.Clean("/" + name)
+	for end := strings.LastIndex(name, "/"); end > 0; end = strings.LastIndex(name[:end], "/") {
+		for _, m := range mounts {
+			if name[:end] == m.Path || name[:end] == "/var"+m.Path || relative && strings.HasSuffix(m.Path, name[:end]) {
+				return p.Volumes[m.Volume], name[end+1:]
 			}
 		}
 	}
-	return rs.count() < maxReads
+	return nil, ""
 }
 
-func (c *Container) applyListing(v *Volume, listed fact.Listed) {
-	p := c.caller(listed.Caller)
-	if p == nil {
-		return
+// settle holds all that the processes have against what a scan has read, whichever was learnt of first.
+func (p *Pod) settle() {
+	for slot, h := range p.Flow.Holdings() {
+		if v := p.Volumes[slot.Volume]; v != nil && slot.Kind == process.Content {
+			p.settleVersion(v, slot.Key, &h.Version)
+		}
+		if h.Copy != nil {
+			p.nameWriter(&h.Copy.Writer)
+		}
 	}
-	reader := c.use(v).Readers.of(p.PID)
-	old := reader.Listings[listed.Dir]
-	if old == nil && len(reader.Listings) >= maxListings {
-		c.drop(listed.At)
-	} else if old == nil || old.At.Before(listed.At) {
-		put(&reader.Listings, strings.Clone(listed.Dir), &Opening{At: listed.At, By: p.Process})
-		c.pod.env.Revision++
+	for _, cp := range p.Flow.Copies {
+		p.nameWriter(&cp.Writer)
+	}
+	for _, v := range p.Volumes {
+		if v.Current() {
+			for _, open := range v.unreadOpens {
+				p.noteReaction(v, open)
+			}
+			v.unreadOpens = nil
+		}
 	}
 }
 
-// reconcile holds a read against the volume, whichever was learnt of first.
-func (c *Container) reconcile(v *Volume, reader *Reader, key string) {
-	read := reader.Reads[key]
-	if !read.File.Digest.Known() {
-		read.File = c.versionOf(v, read.Generation, key)
+func (p *Pod) nameWriter(w *process.Writer) {
+	w.ContainerName = cmp.Or(w.ContainerName, p.nameOf(w.Container))
+}
+
+// nameOf is "" for a container that neither a scan nor the API has named.
+func (p *Pod) nameOf(id string) string {
+	if c := p.Containers[id]; c != nil {
+		return c.Name
+	} else if spec := p.specOf(id, ""); spec != nil {
+		return spec.Name
+	}
+	return ""
+}
+
+// TitleOf names a container, by its short ID if need be.
+func (p *Pod) TitleOf(id string) string { return cmp.Or(p.nameOf(id), shortID(id)) }
+
+func (p *Pod) settleVersion(v *Volume, key string, version *process.Version) {
+	if !version.File.Digest.Known() {
+		version.File = p.fileOf(v, version.Generation, key)
 	}
 	file, exists := v.File(key)
-	if !exists {
-		read.StaleSince, read.WasStale = time.Time{}, nil
-		return
-	}
 	change, changed := v.Changes[key]
-	if read.Generation == v.Content.Generation && read.fresh {
-		read.fresh = false
-		if changed && change.Generation == read.Generation {
-			c.noteReload(v, reader, key)
-		}
+	differs := version.File.Digest != file.Digest
+	if !version.File.Digest.Known() {
+		// Without the digest, a version is known to be old only if it predates bytes that have changed since.
+		differs = version.OpenedAt.Before(change.OldAt)
 	}
-
-	differs := read.File.Digest != file.Digest
-	if !read.File.Digest.Known() {
-		// Without the digest, a read is known to be old only if it predates bytes that have changed since.
-		differs = read.At.Before(change.OldAt)
-	}
-	env := c.pod.env
-	_, missed := env.Coverage.Missed(fact.Opens, c.ID, change.At, env.Now)
 	switch {
-	case read.Generation == v.Content.Generation || !differs || !file.Digest.Known():
-		read.StaleSince, read.WasStale = time.Time{}, nil
-	case read.StaleSince.IsZero() && changed && !missed && !c.opensUnseen(read):
-		// A read of a generation that the agent has yet to scan is newer than the change, not stale.
-		if read.File.Digest.Known() || read.Generation != v.Latest {
-			read.StaleSince = clock.Later(change.At, read.At)
-			env.Revision++
-		}
+	case !exists || !file.Digest.Known() || !differs || version.Generation == v.Content.Generation:
+		version.ReplacedAt = time.Time{}
+	case version.ReplacedAt.IsZero() && changed:
+		version.ReplacedAt = clock.Later(change.At, version.OpenedAt)
+		p.env.Revision++
 	}
 }
 
-func (c *Container) opensUnseen(read *Read) bool {
-	p := c.Processes[read.By.PID]
-	return p != nil && p.UnseenRing
-}
-
-// versionOf looks among the recent generations, and in the mounts that keep an old one alive.
-func (c *Container) versionOf(v *Volume, generation, key string) fact.File {
+// fileOf looks among the recent generations, and in the mounts that keep an old one alive.
+func (p *Pod) fileOf(v *Volume, generation, key string) fact.File {
 	if content := v.contentOf(generation); content != nil {
 		return content.Files[key]
 	}
-	for _, m := range c.Mounts {
-		if m.Volume == v.Name && m.View != nil && m.View.Generation == generation && m.View.Files[key].Digest.Known() {
-			return m.View.Files[key]
+	for _, c := range p.Containers {
+		for _, m := range c.Mounts {
+			if m.Volume == v.Name && m.View != nil && m.View.Generation == generation && m.View.Files[key].Digest.Known() {
+				return m.View.Files[key]
+			}
 		}
 	}
 	return fact.File{}
 }
 
-// noteReload takes in that a process opened a key in the generation that changed it.
-func (c *Container) noteReload(v *Volume, reader *Reader, key string) {
-	read := reader.Reads[key]
-	if read.replaces && c.Uses[v.Name].unwatchedAt == read.Generation {
-		reader.Untold = true
-	}
-	if r := v.Rollout(read.Generation); r != nil && c.pod.env.Traced && c.StartedAt.Before(r.SwappedAt) {
-		at := clock.Later(read.At, r.SwappedAt)
-		r.react(api.Reaction{At: at, Container: c.Title(), Key: key, Process: read.By}, false)
-	}
-}
-
 // applyHeldFiles takes an open descriptor as the proof of an open that may have made no event.
 func (c *Container) applyHeldFiles(v *Volume, found *fact.ContainerScan) {
-	if use := c.Uses[v.Name]; use != nil {
-		for _, reader := range use.Readers {
-			reader.Held = nil
-		}
-	}
 	for i := range found.Processes {
 		scan := &found.Processes[i]
-		p := c.Processes[scan.PID]
-		if p == nil || p.Start != scan.Start || p.Visitor || v.Content == nil {
+		p := c.Tree.Find(fact.ProcessID{PID: scan.PID, Start: scan.Start})
+		if p == nil || v.Content == nil {
 			continue
 		}
 		for _, held := range scan.Held {
@@ -230,44 +249,19 @@ func isInherited(held fact.HeldFile, process *fact.ProcessScan, found *fact.Cont
 	})
 }
 
-func (c *Container) applyHeldFile(v *Volume, p *Process, held fact.HeldFile) {
-	reader := c.use(v).Readers.of(p.PID)
+func (c *Container) applyHeldFile(v *Volume, p *process.Process, held fact.HeldFile) {
+	slot := process.Slot{Volume: v.Name, Key: held.Key}
 	if held.Generation != v.Content.Generation {
-		put(&reader.Held, held.Key, held.Old)
+		put(&p.Held, slot, held.Old)
 		return
 	}
-	env, read := c.pod.env, reader.Reads[held.Key]
+	env, has := c.pod.env, p.Holds(slot)
 	openedAfter := clock.Later(v.ContentAt, p.StartedAt)
 	_, missed := env.Coverage.Missed(fact.Opens, c.ID, openedAfter, env.Now)
-	isNews := read == nil || read.Generation != held.Generation && read.At.Before(v.ContentAt)
+	isNews := has == nil || has.Generation != held.Generation && has.At.Before(v.ContentAt)
 	if (missed || p.UnseenRing) && v.Current() && isNews {
-		c.record(v, p, held.Generation, held.Key, openedAfter)
+		c.pod.record(v, c.Tree, p, held.Generation, held.Key, openedAfter, nil)
 	}
-}
-
-// applyDenial puts a refusal down to the process's own read, or else to any: a short-lived child has none.
-func (c *Container) applyDenial(v *Volume, denial fact.OpenDenied) {
-	use := c.Uses[v.Name]
-	if use == nil || c.isVisitor(denial.Caller) {
-		return
-	}
-	own := use.Readers[denial.Process.PID]
-	for _, reader := range use.Readers {
-		if read := reader.Reads[reader.keyAt(denial.Path)]; read != nil && (own == nil || own == reader) {
-			read.Denial = &Opening{At: denial.At, By: denial.Process}
-		}
-	}
-}
-
-// keyAt guesses which of its keys a path in the container leads to.
-func (r *Reader) keyAt(path string) (best string) {
-	for key := range r.Reads {
-		// A link or a subPath can give a lone file any name.
-		if len(r.Reads) == 1 || namesKey(path, key) && len(key) > len(best) {
-			best = key
-		}
-	}
-	return best
 }
 
 // namesKey says whether a path in a container could lead to a key.

@@ -34,7 +34,7 @@ func (c *Container) applyWatchRefused(refused fact.WatchRefused) {
 			c.pod.env.Revision++
 		}
 	}
-	if c.isVisitor(refused.Caller) || !refused.Instance && refused.Errno != syscall.ENOSPC {
+	if c.isOutsider(refused.Caller) || !refused.Instance && refused.Errno != syscall.ENOSPC {
 		return
 	}
 	if c.Refusal == nil {
@@ -46,7 +46,7 @@ func (c *Container) applyWatchRefused(refused fact.WatchRefused) {
 }
 
 func (c *Container) applyWatchGranted(granted fact.WatchGranted) {
-	if r := c.Refusal; r == nil || c.isVisitor(granted.Caller) {
+	if r := c.Refusal; r == nil || c.isOutsider(granted.Caller) {
 		return
 	} else if r.Process.PID == granted.Process.PID {
 		c.Refusal = nil

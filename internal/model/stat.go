@@ -1,30 +1,27 @@
 package model
 
 import (
-	"cmp"
 	"time"
 
 	"github.com/mountsight/mountsight/internal/fact"
 	"github.com/mountsight/mountsight/internal/fact/layout"
+	"github.com/mountsight/mountsight/internal/model/process"
 	"github.com/mountsight/mountsight/pkg/api"
 )
 
 // statWindow is how long after it finds a container the agent listens to stat calls, which are too common to follow always.
 const statWindow = 2 * time.Minute
 
-// Stats is how a container has been seen to call stat on a volume.
+// Stats counts a container's stat calls on a volume, of which one a second is reported.
 type Stats struct {
-	Process api.Process `json:"process"`
-	// Polls is set once the calls have gone on for longer than it takes to load a file.
-	Polls bool `json:"polls,omitempty"`
-
-	calls int
-	first time.Time
+	// Process made the last.
+	Process api.Process
+	fact.Repeats
 }
 
 func (c *Container) applyStat(v *Volume, stat fact.Statted) {
 	// A reload looks at its files too.
-	if c.isVisitor(stat.Caller) || stat.At.Sub(v.SwappedAt).Abs() < fact.JustAfter && c.StartedAt.Before(v.SwappedAt) {
+	if c.isOutsider(stat.Caller) || stat.At.Sub(v.SwappedAt).Abs() < reaction && c.StartedAt.Before(v.SwappedAt) {
 		return
 	}
 	use := c.use(v)
@@ -32,16 +29,10 @@ func (c *Container) applyStat(v *Volume, stat fact.Statted) {
 	if stat.KeyLink {
 		stats = &use.LinkStats
 	}
-	stats.calls++
 	stats.Process = stat.Process
-	stats.first = cmp.Or(stats.first, stat.At)
-	span := stat.At.Sub(stats.first)
-	stats.Polls = stats.Polls || stats.calls >= 3 && span >= 5*time.Second || span >= 20*time.Second
+	stats.Add(stat.At)
 	c.pod.env.Revision++
 }
-
-// PollsOnlyLinks says whether the container keeps looking at a key's link, and never at what it leads to.
-func (use *Use) PollsOnlyLinks() bool { return use.LinkStats.Polls && !use.FileStats.Polls }
 
 func (p *Pod) wantsStats() bool {
 	if p.SeenAt.IsZero() || p.IsShed() {
@@ -57,19 +48,31 @@ func (p *Pod) wantsStats() bool {
 	return false
 }
 
-// recountOpens asks for scans of a new container that reads and does not watch.
-// Only a scan fetches the kernel's counts, which show whether it polls.
-func (p *Pod) recountOpens() {
+// askForCounts asks for the scans that no event does. Only a scan fetches the kernel's counts, which
+// show whether a new container polls, and only a scan shows that a server's new worker listens.
+func (p *Pod) askForCounts() {
 	const every = 10 * time.Second
 	if p.env.Now.Sub(p.SeenAt) < every {
 		return
 	}
 	for _, c := range p.Containers {
-		for name, use := range c.Uses {
-			undecided := len(use.Readers) > 0 && len(use.Watchers) == 0 && !layout.IsServiceAccountVolume(name)
-			if undecided && p.env.Now.Sub(c.FoundAt) < statWindow {
+		isNew := p.env.Now.Sub(c.FoundAt) < statWindow
+		for _, process := range c.Tree.Processes {
+			parent := c.Tree.Processes[process.Parent]
+			worker := process.ScannedAt.IsZero() && !process.Has.Empty() && parent != nil && parent.Listens
+			if worker || isNew && c.readsUnwatched(process) {
 				p.env.WantLook(p.UID)
 			}
 		}
 	}
+}
+
+func (c *Container) readsUnwatched(p *process.Process) bool {
+	for slot, h := range p.Has.All() {
+		if use := c.Uses[slot.Volume]; p.Opened(h) && !layout.IsServiceAccountVolume(slot.Volume) &&
+			(use == nil || len(use.Watchers) == 0) {
+			return true
+		}
+	}
+	return false
 }

@@ -2,6 +2,7 @@ package model
 
 import (
 	"slices"
+	"syscall"
 	"time"
 
 	"github.com/mountsight/mountsight/internal/fact"
@@ -98,6 +99,15 @@ func (p *Pod) stalledBy(at time.Time) bool {
 	return false
 }
 
+func (c *Container) applyOutsideSignal(signal fact.OutsideSignal) {
+	if p := c.Tree.Find(signal.Target); p != nil {
+		p.SignalledAt = signal.At
+	}
+	if signal.Target == c.First && signal.Signal != syscall.SIGHUP {
+		c.pod.askedToStop(signal.At)
+	}
+}
+
 func (p *Pod) askedToStop(at time.Time) {
 	// A signal explains no stall that came before it.
 	if p.hook.running || !p.stalledBy(at) {
@@ -130,6 +140,6 @@ func (p *Pod) inHook(found fact.ContainerScan) bool {
 	return slices.ContainsFunc(found.Processes, func(process fact.ProcessScan) bool {
 		lasting := p.SeenAt.Sub(process.StartedAt) >= p.env.Graces.Sync/4
 		afterLastSync := process.StartedAt.After(p.lastSync().Add(-time.Second))
-		return process.Visitor && lasting && afterLastSync && !p.stalledBy(process.StartedAt)
+		return process.Outsider && lasting && afterLastSync && !p.stalledBy(process.StartedAt)
 	})
 }

@@ -26,45 +26,45 @@ const (
 
 // Volume is one of a pod's volumes that uses the atomic writer.
 type Volume struct {
-	Name string            `json:"name"`
-	Type layout.VolumeType `json:"type"`
+	Name string
+	Type layout.VolumeType
 	// Content is the last generation that was read, which appeared at ContentAt.
-	Content   *fact.Content `json:"content,omitempty"`
-	ContentAt time.Time     `json:"contentAt,omitzero"`
+	Content   *fact.Content
+	ContentAt time.Time
 	// Changes has the last change of each key that has changed in view.
-	Changes map[string]Change `json:"changes,omitempty"`
+	Changes map[string]Change
 	// Removed says when each key went that has gone in view.
-	Removed map[string]time.Time `json:"removed,omitempty"`
+	Removed map[string]time.Time
 	// SteadySince is the last generation that came after others that the agent did not
 	// read. Until then, any key may have had other bytes.
-	SteadySince time.Time `json:"steadySince,omitzero"`
+	SteadySince time.Time
 	// Latest is the newest generation, read or not, and SwappedAt its commit.
-	Latest    string    `json:"latest,omitempty"`
-	SwappedAt time.Time `json:"swappedAt,omitzero"`
+	Latest    string
+	SwappedAt time.Time
 	// Sources remembers each object as it was when the volume last matched it.
-	Sources map[string]Delivered `json:"sources,omitempty"`
+	Sources map[string]Delivered
 	// FormerSources has, for each key that has moved to another source or gone, the object that gave it before.
-	FormerSources map[string]string `json:"formerSources,omitempty"`
+	FormerSources map[string]string
 
 	// Present is set if the last scan found Content there.
-	Present bool   `json:"-"`
-	Unread  string `json:"-"`
+	Present bool
+	Unread  string
 	// KnownSince is when the agent first found the volume written.
-	KnownSince time.Time       `json:"-"`
-	Fault      api.Cause       `json:"-"`
-	FaultAt    string          `json:"-"`
-	LastSync   time.Time       `json:"-"`
-	Failure    *Failure        `json:"-"`
-	MountError fact.MountError `json:"-"`
+	KnownSince time.Time
+	Fault      api.Cause
+	FaultAt    string
+	LastSync   time.Time
+	Failure    *Failure
+	MountError fact.MountError
 	// Rollouts are the most recent, oldest first.
-	Rollouts []*Rollout `json:"-"`
+	Rollouts []*Rollout
 	// Wanted is what the API says should be there, or nil if that is not known.
 	// Undelivered holds its versions that the disk has not caught up with.
-	Wanted      *Payload   `json:"-"`
-	Undelivered []*Payload `json:"-"`
+	Wanted      *Payload
+	Undelivered []*Payload
 
 	// LinkedAt is when the kubelet last made a key's link, which it does just after the swap.
-	LinkedAt time.Time `json:"-"`
+	LinkedAt time.Time
 
 	pod  *Pod
 	root fact.Inode
@@ -72,22 +72,24 @@ type Volume struct {
 	compared bool
 	earlier  []*fact.Content
 	attempts [2]attempt
+	// unreadOpens are those of generations that no scan has read yet.
+	unreadOpens []keyOpen
 	// seenAt is the last scan that found content, and touchedAt the last event.
 	seenAt, touchedAt time.Time
 }
 
 // Change says when a key took its present bytes.
 type Change struct {
-	At         time.Time `json:"at"`
-	Generation string    `json:"generation"`
+	At         time.Time
+	Generation string
 	// OldAt is when the last generation with the old bytes appeared.
-	OldAt time.Time `json:"oldAt"`
+	OldAt time.Time
 	// Replaced is the life of the old bytes, if they were a credential.
-	Replaced *credential.Life `json:"replaced,omitempty"`
+	Replaced *credential.Life
 	// WasSealed is set if they were a keystore that could not be opened.
-	WasSealed bool `json:"wasSealed,omitempty"`
+	WasSealed bool
 	// AddedAt is when the key appeared, if that was in view.
-	AddedAt time.Time `json:"addedAt,omitzero"`
+	AddedAt time.Time
 }
 
 // Current says whether Content is what the volume holds now, as far as is known.

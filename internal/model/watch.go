@@ -9,6 +9,7 @@ import (
 
 	"github.com/mountsight/mountsight/internal/fact"
 	"github.com/mountsight/mountsight/internal/fact/clock"
+	"github.com/mountsight/mountsight/internal/model/process"
 	"github.com/mountsight/mountsight/pkg/api"
 )
 
@@ -30,18 +31,18 @@ const reaction = 2 * time.Second
 
 // Watcher is one process's watches on one volume.
 type Watcher struct {
-	Process api.Process `json:"process"`
-	Start   uint64      `json:"start"`
-	Watches []Watch     `json:"watches,omitempty"`
+	Process api.Process
+	Start   uint64
+	Watches []Watch
 	// Loss is set if a swap ended a watch and no working one has been set since.
-	Loss *Loss `json:"loss,omitempty"`
+	Loss *Loss
 	// RearmErrno is why its last attempt to watch the volume again failed.
-	RearmErrno api.Cause `json:"rearmErrno,omitempty"`
+	RearmErrno api.Cause
 
-	Parent  int  `json:"-"`
-	Visitor bool `json:"-"`
+	Parent   int
+	Outsider bool
 	// SeenAt is the last look that saw all its watches, and that no event overtook.
-	SeenAt time.Time `json:"-"`
+	SeenAt time.Time
 
 	changedAt time.Time
 }
@@ -49,17 +50,17 @@ type Watcher struct {
 // Watch is a watch that was alive at SeenAt.
 type Watch struct {
 	fact.Watch
-	SeenAt time.Time `json:"seenAt"`
+	SeenAt time.Time
 	// EndedAt is when it was found gone, with no swap known yet to explain that.
-	EndedAt time.Time `json:"endedAt,omitzero"`
+	EndedAt time.Time
 }
 
 // Loss is the end of a watch by a swap.
 type Loss struct {
-	Watch fact.Watch `json:"watch"`
-	At    time.Time  `json:"at"`
+	Watch fact.Watch
+	At    time.Time
 	// Unwitnessed is set if the process could have removed the watch itself, unseen.
-	Unwitnessed bool `json:"unwitnessed,omitempty"`
+	Unwitnessed bool
 }
 
 // Fires says whether the next swap of v would make the watch report anything.
@@ -111,7 +112,7 @@ func (c *Container) applyWatchAdded(v *Volume, added fact.WatchAdded) {
 	if watch.Target == fact.OnGeneration && watch.Generation == "" {
 		watch.Generation = v.Latest // it is on the link ..data
 	}
-	w.Visitor, w.changedAt = c.isVisitor(added.Caller), clock.Later(w.changedAt, added.At)
+	w.Outsider, w.changedAt = c.isOutsider(added.Caller), clock.Later(w.changedAt, added.At)
 	w.Watches = slices.DeleteFunc(w.Watches, func(old Watch) bool { return old.is(watch.Watch) })
 	c.noteWatch(v, w, watch)
 	if len(w.Watches) < maxWatches {
@@ -122,7 +123,7 @@ func (c *Container) applyWatchAdded(v *Volume, added fact.WatchAdded) {
 // noteWatch takes in a watch that is not yet among the process's.
 func (c *Container) noteWatch(v *Volume, w *Watcher, watch Watch) {
 	use := c.use(v)
-	if !w.Visitor {
+	if !w.Outsider {
 		use.noteWatched(watch.Key, w.Process)
 	}
 	c.pod.env.Revision++
@@ -199,7 +200,9 @@ func (c *Container) applyWatches(v *Volume, found *fact.ContainerScan, at time.T
 			w = c.watcher(v, process.Process)
 		}
 		if w != nil && w.changedAt.Before(at) && !process.Partial {
-			w.Process, w.Start, w.Parent, w.Visitor, w.SeenAt = process.Process, process.Start, process.Parent, process.Visitor, at
+			p := c.Tree.Processes[process.PID]
+			outsider := p == nil || c.Tree.IsOutsider(p)
+			w.Process, w.Start, w.Parent, w.Outsider, w.SeenAt = process.Process, process.Start, process.Parent, outsider, at
 			c.mergeWatches(v, w, process, at)
 		}
 	}
@@ -244,7 +247,7 @@ func (c *Container) mergeWatches(v *Volume, w *Watcher, process *fact.ProcessSca
 		if swap.IsZero() && c.pod.env.Now.Sub(watch.EndedAt) < reaction {
 			w.Watches = append(w.Watches, watch)
 		} else if !swap.IsZero() && swap.Before(watch.EndedAt.Add(reaction)) &&
-			(slices.Contains(process.Instances, watch.FD) || c.Uses[v.Name].readAround(w.Process.PID, watch.Key, swap)) {
+			(slices.Contains(process.Instances, watch.FD) || c.readAround(v, w.Process.PID, watch.Key, swap)) {
 			c.lose(v, w, watch, clock.Later(swap, watch.SeenAt))
 		}
 	}
@@ -256,12 +259,13 @@ func (c *Container) mergeWatches(v *Volume, w *Watcher, process *fact.ProcessSca
 }
 
 // readAround says whether the process, or a child for it, read the key just as the swap came.
-func (use *Use) readAround(pid int, key string, swap time.Time) bool {
-	reader := use.Readers[pid]
-	if reader == nil || reader.Reads[key] == nil {
+func (c *Container) readAround(v *Volume, pid int, key string, swap time.Time) bool {
+	p := c.Tree.Processes[pid]
+	if p == nil {
 		return false
 	}
-	return reader.Reads[key].replaces && reader.Reads[key].At.Sub(swap).Abs() < reaction
+	h := p.Holds(process.Slot{Volume: v.Name, Key: key})
+	return h != nil && h.Habit.Versions > 1 && h.At.Sub(swap).Abs() < reaction
 }
 
 // noteWatched keeps the latest processes to have watched a key.

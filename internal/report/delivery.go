@@ -1,59 +1,50 @@
 package report
 
 import (
-	"slices"
+	"cmp"
 
 	"github.com/mountsight/mountsight/internal/delivery"
-	"github.com/mountsight/mountsight/internal/model"
 	"github.com/mountsight/mountsight/pkg/api"
 )
 
-// deliveries lists a pod's, or only those of one object. A volume whose objects
-// are not known could be any object's, so it is always listed.
-func (b builder) deliveries(pod *model.Pod, object string) (out []api.Delivery) {
-	for _, name := range model.SortedKeys(pod.Volumes) {
-		judged := b.Volume(pod, pod.Volumes[name])
-		sources := judged.Disk.Sources
-		anonymous := len(sources) == 0 && (pod.Spec == nil || pod.Spec.Volumes[name] == nil)
-		wanted := func(source delivery.Source) bool { return source.Object == object }
-		if object != "" && !anonymous && !slices.ContainsFunc(sources, wanted) {
-			continue
-		}
-		for _, d := range judged.Deliveries() {
-			if object == "" || anonymous || d.Object == object {
-				out = append(out, b.delivery(pod, name, d))
-			}
-		}
-	}
-	for _, d := range b.Environments(pod) {
-		if object == "" || d.Object == object {
-			out = append(out, b.delivery(pod, "", d))
-		}
-	}
-	return out
-}
-
-func (b builder) delivery(pod *model.Pod, volume string, d delivery.Delivery) api.Delivery {
+func (b builder) delivery(d delivery.Delivery) api.Delivery {
+	pod := b.pod
 	out := api.Delivery{
 		Namespace: pod.Namespace, Pod: pod.Name, PodUID: pod.UID, Container: d.ContainerName,
-		Volume: volume, Env: d.Env, ObjectVersion: d.ObjectVersion, Hops: b.hops(d.Hops),
-		Workload: pod.Workload(), WantsDigests: d.WantsDigests, OnChange: d.Outlook.OnChange,
+		Volume: d.Volume, Env: d.Volume == "", ObjectVersion: d.ObjectVersion, Hops: b.hops(d.Volume, d.Hops),
+		Workload: pod.Workload(), WantsDigests: d.WantsDigests,
 	}
-	out.OnChangeReason = reason(delivery.Hop{
-		Why: d.Outlook.Why, Process: d.Outlook.Process, Detail: d.Outlook.Detail, Gap: d.Outlook.Gap,
-	})
+	outlook := d.Outlook
+	if out.Hops.Disk.State == api.Failed {
+		outlook = cmp.Or(d.IfDiskFails, outlook)
+	} else if out.Hops.Read.State == api.Failed {
+		outlook = cmp.Or(d.IfReadFails, outlook)
+	}
+	out.OnChange = outlook.OnChange
+	out.OnChangeReason = reason(delivery.Hop{Why: outlook.Why, Process: outlook.Process, Detail: outlook.Detail, Gap: outlook.Gap})
+	holdBack(&out.Hops)
 	for _, r := range d.Readers {
-		reader := api.Reader{Key: r.Key, Process: r.Process.Process, ReadAt: b.wall(r.Read.At), Current: r.Current}
-		if !r.Read.Own() {
-			reader.OpenedBy = new(r.Read.By)
+		reader := api.Reader{Key: r.Key, Process: r.Process.Named(), ReadAt: b.wall(r.Holding.At), Current: r.Current}
+		if !r.Process.Opened(r.Holding) {
+			reader.OpenedBy = new(r.Holding.OpenedBy)
 		}
 		out.Readers = append(out.Readers, reader)
 	}
 	for _, cp := range d.Copies {
 		out.Copies = append(out.Copies, api.Copy{
-			Key: cp.Source.Key, Path: cp.Path, Writer: cp.WriterTitle(), WrittenAt: b.wall(cp.WrittenAt),
-			Followed: cp.Followed(pod),
+			Key: cp.Key, Path: cp.Path, Writer: cp.Writer, WrittenAt: b.wall(cp.WrittenAt), Followed: cp.Followed,
 		})
 	}
 	return out
+}
+
+// holdBack withdraws an OK that only says "as old as the hop before".
+func holdBack(hops *api.Hops) {
+	behind := false
+	for _, hop := range []*api.Hop{&hops.Disk, &hops.Container, &hops.Read} {
+		if behind && hop.State == api.OK {
+			*hop = api.Hop{State: api.Pending, Reason: words[delivery.HeldBack], Unsettled: true}
+		}
+		behind = behind || hop.Behind() && !hop.Accepted
+	}
 }

@@ -26,6 +26,8 @@ type Request struct {
 	// Deliveries asks for those of Object, or with "" for all.
 	Deliveries bool
 	Object     string
+	// Keys leaves out the object's other keys.
+	Keys []string
 	// Digests stand in for objects that the agent does not watch.
 	Digests      []api.Digests
 	Certificates bool
@@ -90,19 +92,25 @@ func (s *Snapshot) Items() []api.Finding {
 	return items
 }
 
+// Judge gives the verdict on a pod.
+type Judge func(*model.Pod, delivery.Question) delivery.Verdict
+
 // Take makes a snapshot. open are the findings that hold now.
-func Take(n *model.Node, open []finding.Finding, request Request) *Snapshot {
+func Take(n *model.Node, judge Judge, open []finding.Finding, request Request) *Snapshot {
 	s := &Snapshot{
 		Volumes: []api.Volume{}, Deliveries: []api.Delivery{}, Certificates: []api.Certificate{},
 		API: n.API, Connected: n.Cluster.Connected(), Blind: n.BlindSpots, Rest: request.Rest,
 	}
-	b := builder{delivery.Judge{Node: n, Stops: finding.StopsOf(open), Offered: offered(n.Key, request.Digests)}}
+	b := builder{Node: n, failures: failuresOf(open)}
+	question := delivery.Question{Object: request.Object, Keys: request.Keys, Offered: offered(n.Key, request.Digests)}
+	question.NoDeliveries = !request.Deliveries
 	if request.Rest == nil {
 		s.Sizes, s.Findings, s.Rest = n.Sizes(), b.findings(open, request), podsFor(n, request)
 	}
 	for cost := 0; len(s.Rest) > 0 && (!request.Paged || cost < pageCost); s.Rest = s.Rest[1:] {
 		if pod := n.Pods[s.Rest[0]]; pod != nil {
-			b.addPod(s, pod, request)
+			b.pod = pod
+			b.add(s, judge(pod, question), request)
 			cost += pod.Cost()
 		}
 	}
@@ -140,16 +148,18 @@ func podsFor(n *model.Node, request Request) (uids []string) {
 	return uids
 }
 
-func (b builder) addPod(s *Snapshot, pod *model.Pod, request Request) {
-	if request.Deliveries {
-		s.Deliveries = append(s.Deliveries, b.deliveries(pod, request.Object)...)
+func (b builder) add(s *Snapshot, verdict delivery.Verdict, request Request) {
+	for _, d := range verdict.Deliveries {
+		if request.Deliveries {
+			s.Deliveries = append(s.Deliveries, b.delivery(d))
+		}
 	}
-	for _, name := range model.SortedKeys(pod.Volumes) {
+	for _, v := range verdict.Volumes {
 		if request.Certificates {
-			s.Certificates = append(s.Certificates, b.certificates(pod, pod.Volumes[name])...)
+			s.Certificates = append(s.Certificates, b.certificates(v)...)
 		}
 		if request.Volumes {
-			s.Volumes = append(s.Volumes, b.volume(pod, pod.Volumes[name], request.Details))
+			s.Volumes = append(s.Volumes, b.volume(v, request.Details))
 		}
 	}
 }
@@ -179,7 +189,11 @@ func offered(key digest.Key, list []api.Digests) map[fact.Ref]*fact.Object {
 	return objects
 }
 
-// builder words the judgement.
-type builder struct{ delivery.Judge }
+// builder words the verdict on one pod.
+type builder struct {
+	Node     *model.Node
+	pod      *model.Pod
+	failures failures
+}
 
 func (b builder) wall(t time.Time) time.Time { return b.Node.Wall(t) }

@@ -4,37 +4,27 @@ import (
 	"slices"
 
 	"github.com/mountsight/mountsight/internal/delivery"
-	"github.com/mountsight/mountsight/internal/model"
 	"github.com/mountsight/mountsight/pkg/api"
 )
 
 // maxListed bounds each list of a rollout.
 const maxListed = 64
 
-func (b builder) volume(pod *model.Pod, v *model.Volume, details bool) api.Volume {
-	judged := b.Volume(pod, v)
+func (b builder) volume(v delivery.Volume, details bool) api.Volume {
+	pod := b.pod
 	out := api.Volume{
 		Namespace: pod.Namespace, Pod: pod.Name, PodUID: pod.UID, Name: v.Name, Type: string(v.Type),
 		Path: v.Dir(), Generation: v.Latest, LastSync: b.wall(v.LastSync), Keys: []api.Key{}, Rollouts: []api.Rollout{},
+		Hops: b.hops(v.Name, v.Hops),
 	}
-	for _, source := range judged.Disk.Sources {
-		out.Objects = append(out.Objects, api.Object{ObjectVersion: source.ObjectVersion, Disk: b.hop(source.Hop)})
+	for _, source := range v.Sources {
+		out.Objects = append(out.Objects, api.Object{ObjectVersion: source.ObjectVersion, Disk: b.diskHop(v.Name, source.Hop)})
 	}
-	hops := delivery.Hops{Disk: judged.Disk.Summary}
-	for _, name := range judged.Keys() {
-		consumers := judged.Consumers(name)
-		for _, consumer := range consumers {
-			hops.Container = delivery.Worse(hops.Container, consumer.Container)
-			hops.Read = delivery.Worse(hops.Read, consumer.Read)
-		}
-		if details && name != "" {
-			out.Keys = append(out.Keys, b.key(v, judged.Disk, name, consumers))
+	for _, key := range v.Keys {
+		if details && key.Name != "" {
+			out.Keys = append(out.Keys, b.key(v, key))
 		}
 	}
-	if hops.Container.State == "" {
-		hops.Container, hops.Read = judged.NoConsumer(), judged.NoConsumer()
-	}
-	out.Hops = b.hops(hops)
 	for _, r := range slices.Backward(v.Rollouts) {
 		if details {
 			out.Rollouts = append(out.Rollouts, r.Shown(maxListed))
@@ -43,9 +33,9 @@ func (b builder) volume(pod *model.Pod, v *model.Volume, details bool) api.Volum
 	return out
 }
 
-func (b builder) key(v *model.Volume, disk *delivery.Disk, name string, consumers []delivery.Consumer) api.Key {
-	object, hop := disk.Key(name)
-	key := api.Key{Name: name, Object: object, Disk: b.hop(hop), ChangedAt: b.wall(v.Changes[name].At)}
+func (b builder) key(v delivery.Volume, judged delivery.Key) api.Key {
+	name, object := judged.Name, judged.Object
+	key := api.Key{Name: name, Object: object, Disk: b.diskHop(v.Name, judged.Disk), ChangedAt: b.wall(v.Changes[name].At)}
 	if former := v.FormerSources[name]; former != object {
 		key.FormerObject = former
 	}
@@ -54,7 +44,7 @@ func (b builder) key(v *model.Volume, disk *delivery.Disk, name string, consumer
 	} else if exists {
 		key.Unparsed = v.Content.Unparsed[name]
 	}
-	for _, consumer := range consumers {
+	for _, consumer := range judged.Consumers {
 		key.Containers = append(key.Containers, b.consumer(consumer))
 	}
 	return key
@@ -68,12 +58,15 @@ func (b builder) consumer(consumer delivery.Consumer) api.Consumer {
 	}
 	shown := consumer.Holders[0]
 	for _, h := range consumer.Holders {
-		if shown.Current && (!h.Current || h.Read.At.After(shown.Read.At)) {
+		if shown.Current && (!h.Current || h.Holding.At.After(shown.Holding.At)) {
 			shown = h
 		}
 	}
-	out.ReadAt, out.Process = b.wall(shown.Read.At), new(shown.Read.By)
-	if life := shown.Read.File.Credential; life != nil {
+	out.ReadAt, out.Process = b.wall(shown.Holding.At), new(shown.Process.Named())
+	if shown.Holding.Copy == nil {
+		out.Process = new(shown.Holding.OpenedBy)
+	}
+	if life := shown.Holding.File.Credential; life != nil {
 		out.Expires = life.End
 	}
 	return out

@@ -2,13 +2,11 @@ package report
 
 import (
 	"os"
-	"time"
 
 	"github.com/mountsight/mountsight/internal/delivery"
 	"github.com/mountsight/mountsight/internal/fact"
 	"github.com/mountsight/mountsight/internal/model/coverage"
 	"github.com/mountsight/mountsight/internal/rules/finding"
-	"github.com/mountsight/mountsight/pkg/api"
 )
 
 // What settles a doubt about reads, or gets a gate past it.
@@ -18,7 +16,7 @@ const (
 	notCompared = "not compared: "
 )
 
-// words has a sentence for each reason. ${key}, ${process}, ${detail} and ${gap} come from the hop.
+// words has a sentence for each reason. ${key}, ${process}, ${detail}, ${path} and ${gap} come from the hop.
 var words = [delivery.Reasons]string{
 	delivery.HeldBack:  "the change has not come this far",
 	delivery.NoContent: "the volume has no content on the node",
@@ -77,7 +75,7 @@ var words = [delivery.Reasons]string{
 	delivery.UnchangedSinceStart: "no change has touched it since the container started",
 	delivery.CatchingUp:          "the agent is still reading the events from before the change",
 	delivery.NotOpenedYet:        "${process} has not opened the new ${key} yet",
-	delivery.NotListedYet:        "${process} has not read the directory since ${key} was removed",
+	delivery.NotListedYet:        "${process} has not looked for ${key}, or read the directory, since it was removed",
 	delivery.OnDemand: "${process} opens ${key} on demand and has not needed it since it changed; " +
 		"send it a request, or wait with --for=container",
 	delivery.MayNotNeed: "nothing in the container has opened ${key} since it changed, " +
@@ -85,7 +83,9 @@ var words = [delivery.Reasons]string{
 	delivery.MayHaveReloaded: "${process} may have opened the new ${key} ${gap}" + orTrigger,
 	delivery.MayHaveRead:     "${process} may have read an older ${key} ${gap}" + orRestart,
 	delivery.MayKeepRemoved:  "${key} was removed, and ${process} may have loaded it ${gap}" + orTrigger,
-	delivery.ReaderEnded:     "a child of ${process} read an older ${key}, and its end was not seen" + orRestart,
+	delivery.MayHoldOther:    "${process} may have an older ${key}, from a child or a file that could not be followed" + orRestart,
+	delivery.OldWorker:       "the worker ${process} still takes requests with the old ${key}",
+	delivery.Draining:        "the old worker ${process} is still finishing its requests with the old ${key}",
 	delivery.VersionUnread:   "the version of ${key} that was read was replaced before the agent compared it" + orTrigger,
 	delivery.TooLarge:        "${key} is too large to compare, and has been rewritten since it was read" + orTrigger,
 	delivery.TooDeep:         "${key} is nested too deeply for its reads to be seen; wait with --for=container",
@@ -97,17 +97,14 @@ var words = [delivery.Reasons]string{
 	delivery.RenewedUnseen: "${key} was renewed after ${process} started, and nothing shows a reload; " +
 		"the agent was not yet running then",
 
-	delivery.MayYetCopy:       "${process} has just read the new ${key}, and may yet copy it for another container",
-	delivery.CopyAwaited:      "container ${detail} has not rewritten its copy of ${key} yet",
-	delivery.CopyNotOpenedYet: "${process} has not opened container ${detail}'s new copy of ${key} yet",
-	delivery.CopyFrozen:       "the copy of ${key} is from container ${detail}, which has finished",
-	delivery.CopyKept: "container ${detail} read the new ${key} and did not rewrite its copy; " +
-		"see its log for whether it needed to, or wait with --for=container",
-	delivery.CopyUnseen: "container ${detail} may have written a copy of ${key} for this one ${gap}" + orRestart,
-	delivery.TooManyCopies: "container ${detail} copies more keys or files than the agent follows; " +
-		"wait with --for=container",
-	delivery.InitUnseen:    "init container ${detail} may have copied an older ${key} ${gap}" + orRestart,
-	delivery.OnlyInitHadIt: "it has changed since the pod started, and only init container ${detail} mounts it",
+	delivery.OwnCopy:          "${process} has only the copy ${path}, which was written from the old ${key}",
+	delivery.CopyAwaited:      "container ${detail} has not rewritten ${path}, its copy of ${key}, yet",
+	delivery.CopyNotOpenedYet: "${process} has not opened ${path}, container ${detail}'s new copy of ${key}, yet",
+	delivery.CopyFrozen:       "${path}, the copy of ${key}, is from container ${detail}, which has finished",
+	delivery.CopyKept:         "container ${detail} has read the new ${key}, and has not rewritten its copy ${path}",
+	delivery.CopyUnseen:       "container ${detail} may have written a copy of ${key} for this one ${gap}" + orRestart,
+	delivery.InitUnseen:       "init container ${detail} may have copied an older ${key} ${gap}" + orRestart,
+	delivery.OnlyInitHadIt:    "it has changed since the pod started, and only init container ${detail} mounts it",
 
 	delivery.TakesVariables:  "it has the object as environment variables, which never change",
 	delivery.RunsOnlyAtStart: "init container ${detail} reads it only when the pod starts",
@@ -139,14 +136,10 @@ var gapWords = map[coverage.Cause]string{
 }
 
 func reason(hop delivery.Hop) string {
-	switch sentence := words[hop.Why]; {
-	case hop.Finding != nil:
-		return hop.Finding.Message
-	case hop.Gap == coverage.NoBPF:
+	if hop.Gap == coverage.NoBPF {
 		return "reads cannot be seen without BPF"
-	default:
-		return os.Expand(sentence, func(name string) string { return fill(hop, name) })
 	}
+	return os.Expand(words[hop.Why], func(name string) string { return fill(hop, name) })
 }
 
 func fill(hop delivery.Hop, name string) string {
@@ -155,30 +148,11 @@ func fill(hop delivery.Hop, name string) string {
 		return hop.Key
 	case "process":
 		return finding.Who(hop.Process)
+	case "path":
+		return hop.Path
 	case "gap":
 		return gapWords[hop.Gap]
 	default:
 		return hop.Detail
 	}
-}
-
-func (b builder) hop(hop delivery.Hop) api.Hop {
-	out := api.Hop{
-		State:    hop.State,
-		Reason:   reason(hop),
-		Since:    b.wall(hop.Since),
-		Stuck:    hop.Stuck,
-		Accepted: hop.Accepted,
-	}
-	if hop.Finding != nil {
-		out.Finding = hop.Finding.Reason
-	}
-	if !hop.Since.IsZero() {
-		out.WaitedSeconds = max(b.Node.Now.Sub(hop.Since), 0).Round(time.Millisecond).Seconds()
-	}
-	return out
-}
-
-func (b builder) hops(hops delivery.Hops) api.Hops {
-	return api.Hops{Disk: b.hop(hops.Disk), Container: b.hop(hops.Container), Read: b.hop(hops.Read)}
 }

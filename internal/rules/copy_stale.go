@@ -9,43 +9,38 @@ import (
 	"github.com/mountsight/mountsight/pkg/api"
 )
 
-func copyStale(s scope) (findings []finding.Finding) {
-	for _, lags := range s.lags {
-		if lags[0].Copy != nil {
-			findings = finding.Append(findings, worst(lags, s.staleCopy))
-		}
-	}
-	return findings
-}
+// notRewritten: the writer has read the change, and may have found that the copy would come out the same.
+const notRewritten finding.Circumstance = "not rewritten"
+
+func copyStale(s scope) []finding.Finding { return s.eachFile(api.CopyStale, s.staleCopy) }
 
 func (s scope) staleCopy(lag *delivery.Lag) *finding.Finding {
-	f := s.fromLag(api.CopyStale, lag)
-	if f == nil {
-		return nil
-	}
-	cp := lag.Copy
-	f.Path = cp.Path
-	if lag.Cause == api.InitContainer {
-		if lag.Frozen {
+	f, cp := s.fromLag(lag), lag.Copy
+	switch {
+	case f == nil:
+	case lag.Cause == api.InitContainer:
+		if cp.State == delivery.Frozen {
 			f.NotBefore = time.Time{} // no reload could help
 		}
-		f.Message = fmt.Sprintf("Key %s changed %s ago, and this container has only the copy %s, "+
-			"which container %s made before it finished", lag.Key, s.ago(f.Since), cp.Place.Name, cp.WriterTitle())
+		f.Message = fmt.Sprintf("Key %s changed %s ago, and %s has only the copy %s, which container %s made before it finished",
+			lag.Key, s.ago(f.Since), finding.Who(*f.Process), cp.Name, cp.WriterTitle)
 		f.Remedy = "Replace the pod (kubectl rollout restart): a restart of this container alone runs no init " +
-			"container. " +
-			"To get updates, mount the volume here, or make the copy in a sidecar."
-		return f
-	}
-	f.Message = fmt.Sprintf("Container %s wrote %s from the new %s %s ago, and %s has not opened it since",
-		cp.WriterTitle(), cp.Place.Name, lag.Key, s.ago(f.Since), reader(lag))
-	f.Remedy = tellItToReload + ". Make the sidecar do so after each write."
-	switch {
-	case lag.OnDemand:
-		f.Circumstance, f.Message = harmless, f.Message+"; it opens the file only now and then"
-	case lag.Draining:
-		f.Circumstance, f.Message = harmless, f.Message+"; a newer process has taken its place"
-	case !lag.Wanted:
-		f.Circumstance, f.Message = unproven, f.Message+"; it was never seen to"
+			"container. To get updates, mount the volume here, or make the copy in a sidecar."
+	case cp.State == delivery.Awaited:
+		return nil // the fault is the writer's, and so is the finding
+	case cp.State == delivery.Kept:
+		f.Circumstance, f.Inconclusive = notRewritten, true
+		f.Message = fmt.Sprintf("Key %s changed %s ago, and container %s read it and did not rewrite %s, which %s has",
+			lag.Key, s.ago(f.Since), cp.WriterTitle, cp.Name, finding.Who(*f.Process))
+		f.Remedy = "See that container's log for whether it needed to. If not, gate with --for=container."
+	default:
+		f.Message = fmt.Sprintf("Key %s changed %s ago. Container %s wrote %s from it, and %s has not opened that since",
+			lag.Key, s.ago(f.Since), cp.WriterTitle, cp.Name, reader(lag))
+		f.Remedy = tellItToReload + ". Make the writer do so after each write."
+		if lag.OnDemand {
+			f.Circumstance, f.Message = harmless, f.Message+"; it opens the file only now and then"
+		}
+		s.noteRefusal(f, lag)
 	}
 	return f
 }

@@ -7,7 +7,6 @@ import (
 	"github.com/mountsight/mountsight/internal/delivery"
 	"github.com/mountsight/mountsight/internal/fact"
 	"github.com/mountsight/mountsight/internal/fact/credential"
-	"github.com/mountsight/mountsight/internal/model"
 	"github.com/mountsight/mountsight/internal/rules/finding"
 	"github.com/mountsight/mountsight/internal/view/text"
 	"github.com/mountsight/mountsight/pkg/api"
@@ -29,10 +28,9 @@ const nearlyOver finding.Circumstance = "nearly over"
 
 // inUse is a version of a credential that a process has, or is taken to have.
 type inUse struct {
-	key  string
-	file fact.File
-	// Read is nil if the process was not seen to open it.
 	delivery.Holder
+	file   fact.File
+	cutOff bool
 	// lag is set if the process is known to have missed a newer version.
 	lag *delivery.Lag
 }
@@ -41,9 +39,9 @@ type inUse struct {
 func credentialExpiring(s scope) (findings []finding.Finding) {
 	gravest := map[string]*finding.Finding{}
 	for _, used := range s.oldCredentials() {
-		f, other := s.expiring(used), gravest[used.key]
+		f, other := s.expiring(used), gravest[used.Key]
 		if f != nil && (other == nil || ruleFor(f).severity.Rank() > ruleFor(other).severity.Rank()) {
-			gravest[used.key] = f
+			gravest[used.Key] = f
 		}
 	}
 	for _, f := range gravest {
@@ -56,32 +54,15 @@ func credentialExpiring(s scope) (findings []finding.Finding) {
 func (s scope) oldCredentials() (old []inUse) {
 	now := s.Node.Now.Add(s.Node.Skew)
 	ending := func(file fact.File) bool { return file.Credential != nil && !now.Before(file.Credential.At(warnAt)) }
-	for _, lags := range s.lags {
-		for i := range lags {
-			if lag := &lags[i]; ending(lag.Has) {
-				old = append(old, inUse{lag.Key, lag.Has, lag.Holder, lag})
+	for _, key := range s.keys {
+		for i := range key.Lags {
+			if lag := &key.Lags[i]; ending(lag.Has) {
+				old = append(old, inUse{lag.Holder, lag.Has, key.CutOff, lag})
 			}
 		}
-	}
-	keys := map[string]bool{}
-	for _, reader := range s.Readers {
-		for key, read := range reader.Reads {
-			if ending(read.File) {
-				keys[key] = true
-			}
-		}
-	}
-	for key := range s.copies {
-		keys[key] = true
-	}
-	for _, key := range model.SortedKeys(keys) {
-		holders := s.Holders(key)
-		for _, cp := range s.copies[key] {
-			holders = append(holders, s.ReadCopy(cp).Holders...)
-		}
-		for _, h := range holders {
-			if ending(h.Read.File) && !h.Read.Unsure {
-				old = append(old, inUse{key: key, file: h.Read.File, Holder: h})
+		for _, h := range key.Holders {
+			if ending(h.Holding.File) && !h.Holding.Unsure {
+				old = append(old, inUse{Holder: h, file: h.Holding.File, cutOff: key.CutOff})
 			}
 		}
 	}
@@ -89,19 +70,19 @@ func (s scope) oldCredentials() (old []inUse) {
 }
 
 func (s scope) expiring(used inUse) *finding.Finding {
-	key, life, now := used.key, used.file.Credential, s.Node.Now.Add(s.Node.Skew)
+	key, life, now := used.Key, used.file.Credential, s.Node.Now.Add(s.Node.Skew)
 	onDisk, exists := s.Volume.File(key)
 	// A key that was taken out of the volume has been retired, not neglected.
-	if !exists && !s.CutOff(key) {
+	if !exists && !used.cutOff {
 		return nil
 	}
-	f := s.finding(api.CredentialExpiring, api.NotRenewed, key, used.Process.Process)
+	f := s.finding(api.CredentialExpiring, api.NotRenewed, key, used.Process.Named())
 	f.Subject, f.Expiry = key, s.expiry(key, life)
 	if !now.Before(life.At(criticalAt)) {
 		f.Circumstance = nearlyOver
 	}
 	has := "last read"
-	if used.Read == nil {
+	if used.Holding == nil {
 		has = "started with"
 	}
 	which := "that"
@@ -120,7 +101,7 @@ func (s scope) expiring(used inUse) *finding.Finding {
 		f.Message += "; the disk has no newer one."
 		f.Remedy = "Find out why its issuer has not renewed it, or why the kubelet has not delivered the renewal " +
 			"(it does not for a terminating pod)."
-	case s.CutOff(key):
+	case used.cutOff:
 		f.Cause = api.NotReloaded
 		f.Message += "; the node's disk has a new one, which the container's mount does not show."
 		f.Remedy = "Restart the container; a reload would read the same old file."
@@ -128,8 +109,7 @@ func (s scope) expiring(used inUse) *finding.Finding {
 		return nil
 	}
 	// Many programs read their token at start-up and never use it.
-	if life.Kind == credential.Token && used.Read != nil &&
-		(!used.Read.Habit.Again || delivery.OnlyWhileStarting(used.Holder, s.Node.Now)) {
+	if life.Kind == credential.Token && used.Holding != nil && !used.Rhythm.Again {
 		f.Circumstance = harmless
 	}
 	return f
@@ -142,13 +122,13 @@ func (s scope) notReloaded(f *finding.Finding, used inUse, now time.Time) bool {
 	if lag == nil {
 		return false
 	}
-	missed := s.fromLag(api.ReloadMissed, lag)
+	missed := s.fromLag(lag)
 	if missed == nil {
 		return false
 	}
-	frozen := lag.Frozen
+	frozen := lag.Copy != nil && lag.Copy.State == delivery.Frozen
 	follows := !frozen &&
-		(lag.Cause == api.InitContainer || lag.Watcher != nil || lag.Read != nil && lag.Read.Habit.Again)
+		(lag.Reason == api.CopyStale || lag.Cause == api.OldWorker || lag.Watcher != nil || lag.Rhythm.Again)
 	if follows && s.Node.Now.Before(missed.NotBefore) && now.Before(life.End) {
 		return false
 	}
@@ -156,10 +136,12 @@ func (s scope) notReloaded(f *finding.Finding, used inUse, now time.Time) bool {
 	f.Message += fmt.Sprintf("; the disk has had a new one for %s%s.", s.ago(missed.Since), unconfirmedNote(f))
 	f.Remedy = tellItToReload + "."
 	if frozen {
-		f.Remedy = "Replace the pod: the container has only the copy that container " + lag.Copy.WriterTitle() + " made."
+		f.Remedy = "Replace the pod: the container has only the copy that container " + lag.Copy.WriterTitle + " made."
+	} else if lag.Copy != nil && lag.Copy.State == delivery.Own {
+		describeOwnCopy(f, lag)
 	}
 	// One that opens the file on each use will get the new one when it needs it.
-	idleClient := lag.Watcher == nil && lag.Reader != nil && lag.Reader.Untold && s.Volume.IsKubeletsToken(life)
+	idleClient := lag.Watcher == nil && lag.Holding != nil && lag.Holding.Habit.Versions > 1 && s.Volume.IsKubeletsToken(life)
 	if lag.OnDemand || idleClient || lag.Draining || lag.Presumed || lag.Cause == api.NotOpened && !lag.Wanted {
 		f.Circumstance = harmless
 	}

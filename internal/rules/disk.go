@@ -4,16 +4,24 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/mountsight/mountsight/internal/delivery"
 	"github.com/mountsight/mountsight/internal/model"
 	"github.com/mountsight/mountsight/internal/rules/finding"
 	"github.com/mountsight/mountsight/pkg/api"
 )
+
+// diskVerdict is what package delivery says of a volume's disk hop.
+type diskVerdict struct {
+	behind  *delivery.StaleDisk
+	missing *delivery.MissingSource
+}
 
 // volume is what a condition of the disk hop looks at.
 type volume struct {
 	Node
 	pod *model.Pod
 	v   *model.Volume
+	diskVerdict
 	// stale is its VolumeStale/Unknown, if it has no fault with a known cause.
 	stale *finding.Finding
 }
@@ -48,7 +56,7 @@ func diskFindings(node Node, quota []finding.Finding) (findings []finding.Findin
 	troubled := map[*model.Pod]bool{}
 	for _, pod := range n.Pods {
 		for _, v := range pod.Volumes {
-			on := volume{Node: node, pod: pod, v: v}
+			on := volume{Node: node, pod: pod, v: v, diskVerdict: node.Memo.pods[pod.UID].disks[v.Name]}
 			if !v.Type.BuiltIn() || pod.SeenAt.IsZero() || taken[on.place()] {
 				continue
 			}

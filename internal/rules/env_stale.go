@@ -10,17 +10,14 @@ import (
 	"github.com/mountsight/mountsight/pkg/api"
 )
 
-func envStale(judge delivery.Judge, pod *model.Pod, c *model.Container) (findings []finding.Finding) {
-	for ref, keys := range judge.ChangedEnv(c) {
-		f := inContainer(api.EnvStale, "", pod, c)
-		f.Object, f.Subject = ref.String(), ref.String()
-		if len(keys) == 1 {
-			f.Key = keys[0]
-		}
-		f.Message = fmt.Sprintf("The container's environment comes from %s, where %s changed after it started.", ref,
-			text.List(keys))
-		f.Remedy = "Restart the pod (kubectl rollout restart): a process's environment never changes."
-		findings = append(findings, *f)
+func envStale(pod *model.Pod, stale delivery.StaleVariables) finding.Finding {
+	f := inContainer(api.EnvStale, "", pod, stale.Container)
+	f.Object, f.Subject = stale.Ref.String(), stale.Ref.String()
+	if len(stale.Keys) == 1 {
+		f.Key = stale.Keys[0]
 	}
-	return findings
+	f.Message = fmt.Sprintf("The container's environment comes from %s, where %s changed after it started.", stale.Ref,
+		text.List(stale.Keys))
+	f.Remedy = "Restart the pod (kubectl rollout restart): a process's environment never changes."
+	return *f
 }

@@ -4,7 +4,6 @@ import (
 	"maps"
 	"time"
 
-	"github.com/mountsight/mountsight/internal/delivery"
 	"github.com/mountsight/mountsight/internal/fact"
 	"github.com/mountsight/mountsight/internal/model"
 	"github.com/mountsight/mountsight/internal/rules/finding"
@@ -20,6 +19,8 @@ type Memo struct{ pods map[string]memo }
 type memo struct {
 	at       time.Time
 	findings []finding.Finding
+	// disks has the volumes that are not as the API has them.
+	disks map[string]diskVerdict
 }
 
 // NewMemo returns an empty one.
@@ -47,14 +48,15 @@ func (m *Memo) Apply(f fact.Fact) {
 // Forget is for a pod that has changed without a fact.
 func (m *Memo) Forget(pod string) { delete(m.pods, pod) }
 
-func (m *Memo) appendPods(findings []finding.Finding, n *model.Node) []finding.Finding {
+// suspicions brings every pod up to date.
+func (m *Memo) suspicions(n *model.Node) (findings []finding.Finding) {
 	maps.DeleteFunc(m.pods, func(_ string, old memo) bool { return n.Now.Sub(old.at) >= memoLife })
 	for uid, pod := range n.Pods {
 		if pod.SeenAt.IsZero() || pod.IsShed() {
 			continue
 		}
 		if _, known := m.pods[uid]; !known {
-			m.pods[uid] = memo{n.Now, appendPod(nil, delivery.Judge{Node: n}, pod)}
+			m.pods[uid] = judgePod(n, pod)
 		}
 		findings = append(findings, m.pods[uid].findings...)
 	}

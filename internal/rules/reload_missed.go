@@ -2,6 +2,7 @@ package rules
 
 import (
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/mountsight/mountsight/internal/delivery"
@@ -19,32 +20,31 @@ const (
 	deaf finding.Circumstance = "deaf"
 	// leftOut: a helper reloads it for another volume, so it is not meant to read only once.
 	leftOut finding.Circumstance = "left out"
+	// refused: a helper was not allowed to signal it.
+	refused finding.Circumstance = "refused"
+	// draining: it takes no new requests, so a gate only waits for it.
+	draining finding.Circumstance = "draining"
 )
 
-func reloadMissed(s scope) (findings []finding.Finding) {
-	for _, lags := range s.lags {
-		if lags[0].Copy == nil {
-			findings = finding.Append(findings, worst(lags, s.missedReload))
-		}
-	}
-	return findings
-}
+func reloadMissed(s scope) []finding.Finding { return s.eachFile(api.ReloadMissed, s.missedReload) }
 
 func (s scope) missedReload(lag *delivery.Lag) *finding.Finding {
-	f := s.fromLag(api.ReloadMissed, lag)
+	f := s.fromLag(lag)
 	if f == nil {
 		return nil
 	}
-	// The cause rests on the container's other processes, which go one by one when it ends.
-	f.CauseHold = s.Node.Graces.Settle
 	happened, why := "changed", ""
 	switch {
 	case lag.Presumed:
 		happened, why = "was replaced", describePresumed(f, lag)
+	case lag.Cause == api.OldWorker:
+		why = describeWorker(f, lag)
 	case lag.Cause == api.KeyAdded, lag.Cause == api.KeyRemoved:
 		happened, why = describeDirectory(f, lag)
 	case lag.Cause == api.NotOpened:
 		why = describeNotOpened(f, lag)
+	case lag.Copy != nil:
+		why = describeOwnCopy(f, lag)
 	default:
 		why = s.describeReader(f, lag)
 	}
@@ -53,28 +53,62 @@ func (s scope) missedReload(lag *delivery.Lag) *finding.Finding {
 	}
 	if lag.Has.Sealed && f.Circumstance == "" && !lag.OnDemand {
 		f.Circumstance = sealed
-	} else if s.cannotHear(lag) {
+	} else if s.cannotHear(lag) && lag.Copy == nil {
 		f.Circumstance, why = deaf, why+", which an earlier update ended"
 	}
-	if lag.Draining {
-		f.Circumstance, why = harmless, why+"; a newer process has taken its place"
-	}
 	f.Message = fmt.Sprintf("Key %s %s %s ago, and %s", lag.Key, happened, s.ago(f.Since), why)
+	s.noteRefusal(f, lag)
 	return f
+}
+
+// noteRefusal names a helper that tried to make the process reload, and was not allowed to.
+func (s scope) noteRefusal(f *finding.Finding, lag *delivery.Lag) {
+	if r := lag.Refusal; r != nil && !lag.Draining && !lag.OnDemand {
+		f.Circumstance = refused
+		f.Message += fmt.Sprintf("; %s in container %s was refused a signal (EPERM)", finding.Who(r.Process),
+			s.Pod.TitleOf(r.Container))
+		f.Remedy = "Run that container as the application's user, or give it the capability KILL. " + tellItToReload + "."
+	}
+}
+
+func describeWorker(f *finding.Finding, lag *delivery.Lag) string {
+	who := finding.Who(*f.Process)
+	if lag.Draining {
+		f.Circumstance = draining
+		f.Remedy = "None is needed if it ends soon. Otherwise limit how long the server lets an old worker finish, " +
+			"as nginx's worker_shutdown_timeout does."
+		return "the old worker " + who + " is still finishing its requests with the old version"
+	}
+	f.Remedy = "Read the server's log: it has probably rejected the new content, and kept its old workers. " +
+		"Mend the content before any restart."
+	return "the worker " + who + " still takes requests with the old version, although its master has read the new one"
+}
+
+// describeOwnCopy covers a process that has the key from a file which its own container wrote.
+func describeOwnCopy(f *finding.Finding, lag *delivery.Lag) string {
+	f.Remedy = "Restart the container: a reload would only read the same copy. To get updates, have the application " +
+		"read the volume, or write the copy again before each reload."
+	if lag.Copy.Outlived {
+		f.Remedy = "Replace the pod, or delete the copy and restart the container: the copy outlasts a restart. " +
+			"Make the entrypoint write it at every start."
+	}
+	return fmt.Sprintf("%s has only the copy %s, which %s wrote from the old version", finding.Who(*f.Process),
+		lag.Copy.Name, lag.Copy.Process.Name)
 }
 
 func (s scope) ago(t time.Time) string { return text.Duration(s.Node.Now.Sub(t)) }
 
 // describeReader covers a process that holds an old version.
 func (s scope) describeReader(f *finding.Finding, lag *delivery.Lag) string {
-	who, habit := reader(lag), lag.Read.Habit
-	var helper *delivery.Reloader
-	if !s.Volume.KubeletMade(lag.Key) {
-		helper = s.LeftOutBy(lag.Process)
-	}
+	who, habit, helper := reader(lag), lag.Rhythm, lag.Reloader
 	switch {
+	case lag.Cause == api.ReadDenied && lag.Failure.Gone:
+		f.Process = new(lag.Failure.By)
+		f.Remedy = "Make it open the key by its path in the volume each time, and not cache where the link leads " +
+			"(in PHP: realpath_cache_ttl). " + tellItToReload + "."
+		return finding.Who(*f.Process) + " opens a path that is gone: the directory of an earlier update (ENOENT)"
 	case lag.Cause == api.ReadDenied:
-		f.Process = new(lag.Read.Denial.By)
+		f.Process = new(lag.Failure.By)
 		f.Remedy = "Let the process's user read the file, through the volume's defaultMode or the pod's fsGroup; " +
 			"a reload fails until then."
 		return finding.Who(*f.Process) + " was refused the new file (EACCES)"
@@ -93,7 +127,7 @@ func (s scope) describeReader(f *finding.Finding, lag *delivery.Lag) string {
 	case lag.Cause == api.StoppedPolling:
 		f.Remedy = "Look for a hung or crashed reload loop in the application's log, then restart the container."
 		return fmt.Sprintf("%s used to open it every %s but has not for %s",
-			who, text.Duration(habit.Period.Round(10*time.Millisecond)), s.ago(habit.LastOpen))
+			who, text.Duration(habit.Period.Round(10*time.Millisecond)), s.ago(habit.LastAt))
 	case lag.OnDemand:
 		f.Remedy = "None is needed if it opens the file on each use. Gate such a program with --for=container."
 		return who + " opens it only now and then, and has not yet done so"
@@ -112,20 +146,20 @@ func (s scope) describeReader(f *finding.Finding, lag *delivery.Lag) string {
 	default:
 		f.Remedy = tellItToReload + ", if it should use the new content. " +
 			"If it opens the file on each use, gate it with --for=container."
-		return fmt.Sprintf("%s last opened it %s ago and has never watched it", who, s.ago(habit.LastOpen))
+		return fmt.Sprintf("%s last opened it %s ago and has never watched it", who, s.ago(habit.LastAt))
 	}
 }
 
 // reader names the process that holds a read, and what made the open if that was not itself.
 func reader(lag *delivery.Lag) string {
-	who := finding.Who(lag.Process.Process)
+	who, h := finding.Who(lag.Process.Named()), lag.Holding
 	switch {
-	case lag.Read == nil || lag.Read.Own():
+	case h == nil || lag.Process.Opened(h):
 		return who
-	case lag.Read.By.PID == lag.Process.PID:
-		return fmt.Sprintf("%s, whose launcher %s read it,", who, lag.Read.By.Name)
+	case h.OpenedBy.PID == lag.Process.PID:
+		return fmt.Sprintf("%s, whose launcher %s read it,", who, h.OpenedBy.Name)
 	default:
-		return fmt.Sprintf("%s, for which %s read it,", who, finding.Who(lag.Read.By))
+		return fmt.Sprintf("%s, for which %s read it,", who, finding.Who(h.OpenedBy))
 	}
 }
 
@@ -135,17 +169,21 @@ func describeDirectory(f *finding.Finding, lag *delivery.Lag) (happened, why str
 	}
 	f.Remedy = tellItToReload + ". Make it list the directory again whenever ..data is replaced. " +
 		"If it has no use for the key, gate it with --for=container."
-	who := finding.Who(lag.Process.Process) + ", which loads that directory as a whole,"
-	if lag.Cause == api.KeyAdded {
-		return "was added", who + " has not opened it"
+	switch who := reader(lag); {
+	case lag.LookedFor:
+		f.Remedy = tellItToReload + ". Make it look for the file again, or have the key there before the pod starts."
+		return "was added", strings.Replace(who, " read it,", " looked for it,", 1) + " found it missing before then and has not looked again"
+	case lag.Cause == api.KeyAdded:
+		return "was added", finding.Who(*f.Process) + ", which loads that directory as a whole, has not opened it"
+	default:
+		return "was removed", who + " has not looked for it or read the directory since"
 	}
-	return "was removed", who + " has not read the directory since"
 }
 
 func describeNotOpened(f *finding.Finding, lag *delivery.Lag) string {
 	f.Remedy = tellItToReload + ", if it needs this key. After a restart the agent knows which keys it reads."
 	why := "no process of the container has opened it since; " +
-		finding.Who(lag.Process.Process) + " started before the agent could see what it read"
+		finding.Who(lag.Process.Named()) + " started before the agent could see what it read"
 	switch {
 	case !lag.Wanted:
 		f.Circumstance = unproven
@@ -159,7 +197,7 @@ func describeNotOpened(f *finding.Finding, lag *delivery.Lag) string {
 
 func describePresumed(f *finding.Finding, lag *delivery.Lag) string {
 	f.Circumstance, f.Remedy = unproven, tellItToReload+"."
-	who := finding.Who(lag.Process.Process)
+	who := finding.Who(lag.Process.Named())
 	if lag.Cause == api.HoldsOldFile {
 		return who + " still has the old file open"
 	}

@@ -32,9 +32,6 @@ var (
 	diskConditions = []func(volume) *finding.Finding{
 		kubeletRefused, writeFailed, swapIncomplete, sourceMissing, volumeStale,
 	}
-	containerConditions = []func(delivery.Judge, *model.Pod, *model.Container) []finding.Finding{
-		mountDetached, subPathStale, envStale, watchFailed,
-	}
 	// These say nothing of a key that cannot reach the container.
 	useConditions = []func(scope) []finding.Finding{
 		watchLost, watchIneffective, reloadMissed, copyStale, credentialExpiring,
@@ -44,11 +41,9 @@ var (
 // Suspicions runs every rule.
 func Suspicions(node Node) []finding.Finding {
 	n := node.Model
-	findings := node.Quotas.Suspicions()
+	inPods, findings := node.Memo.suspicions(n), node.Quotas.Suspicions()
 	onDisk, kubeletDown := diskFindings(node, findings)
-	findings = append(findings, onDisk...)
-	findings = node.Memo.appendPods(findings, n)
-	findings = slices.Concat(findings, restartedOnUpdate(n), namespacesIgnoreUnknown(n), node.Orphans.Suspicions(),
+	findings = slices.Concat(findings, onDisk, inPods, restartedOnUpdate(n), namespacesIgnoreUnknown(n), node.Orphans.Suspicions(),
 		node.Plugins.Suspicions())
 	if kubeletDown {
 		findings = slices.DeleteFunc(findings, awaitsKubelet)
@@ -72,27 +67,44 @@ func restsOnAbsence(f finding.Finding) bool {
 	return f.Reason == api.OrphanedPod || f.Reason == api.SyncStalled || f.Reason == api.PluginNotRegistered
 }
 
-func appendPod(findings []finding.Finding, judge delivery.Judge, pod *model.Pod) []finding.Finding {
-	findings = finding.Append(findings, podIgnoresUnknown(pod))
-	for _, c := range pod.Containers {
-		if c.Infra {
-			continue
-		}
-		for _, condition := range containerConditions {
-			findings = append(findings, condition(judge, pod, c)...)
-		}
-		for _, v := range pod.Volumes {
-			quiet := len(v.Changes)+len(pod.Copies) == 0 && v.SteadySince.Before(c.StartedAt)
-			if v.Content == nil || c.Uses[v.Name] == nil && quiet {
-				continue
-			}
-			s := newScope(judge.Use(pod, c, v))
-			for _, condition := range useConditions {
-				findings = append(findings, gravest(condition(s))...)
-			}
+func judgePod(n *model.Node, pod *model.Pod) memo {
+	verdict := delivery.Of(n, pod, delivery.Question{NoDeliveries: true, Trouble: true})
+	m := memo{at: n.Now, findings: finding.Append(nil, podIgnoresUnknown(pod))}
+	for _, mount := range verdict.Mounts {
+		if mount.Reason == api.MountDetached {
+			m.findings = append(m.findings, *mountDetached(pod, mount))
+		} else {
+			m.findings = append(m.findings, *subPathStale(pod, mount))
 		}
 	}
-	return findings
+	for _, stale := range verdict.Variables {
+		m.findings = append(m.findings, envStale(pod, stale))
+	}
+	for _, refused := range verdict.Refused {
+		m.findings = append(m.findings, watchFailed(n, pod, refused))
+	}
+	for i := range verdict.Volumes {
+		m.addVolume(n, pod, &verdict.Volumes[i])
+	}
+	return m
+}
+
+func (m *memo) addVolume(n *model.Node, pod *model.Pod, v *delivery.Volume) {
+	if v.Stale != nil || v.Missing != nil {
+		if m.disks == nil {
+			m.disks = map[string]diskVerdict{}
+		}
+		m.disks[v.Name] = diskVerdict{v.Stale, v.Missing}
+	}
+	if v.Content == nil || len(v.Keys)+len(v.Watches) == 0 {
+		return
+	}
+	for _, c := range pod.Containers {
+		s := newScope(n, pod, c, v)
+		for _, condition := range useConditions {
+			m.findings = append(m.findings, gravest(condition(s))...)
+		}
+	}
 }
 
 // maxOfOneKind bounds the findings of one reason for one container and volume. A process

@@ -8,6 +8,7 @@ import (
 
 	"github.com/mountsight/mountsight/internal/delivery"
 	"github.com/mountsight/mountsight/internal/fact/clock"
+	"github.com/mountsight/mountsight/internal/model"
 	"github.com/mountsight/mountsight/internal/rules/finding"
 	"github.com/mountsight/mountsight/pkg/api"
 )
@@ -17,25 +18,33 @@ const missedPeriods = 3
 
 // scope is one container's use of one volume, as package delivery has judged it.
 type scope struct {
-	*delivery.Use
-	// lags has, for each key and each copy, the processes that are behind.
-	lags   [][]delivery.Lag
-	copies map[string][]delivery.Copy
+	Node      *model.Node
+	Pod       *model.Pod
+	Container *model.Container
+	Volume    *model.Volume
+
+	keys    []keyScope
+	watches []delivery.Watch
 }
 
-func newScope(u *delivery.Use) scope {
-	s := scope{Use: u, copies: delivery.Copies(u.Pod, u.Volume)}
-	note := func(reading delivery.Reading) {
-		if len(reading.Lags) > 0 {
-			s.lags = append(s.lags, reading.Lags)
+// keyScope is the container's view of one key.
+type keyScope struct {
+	name string
+	*delivery.Consumer
+}
+
+func newScope(n *model.Node, pod *model.Pod, c *model.Container, v *delivery.Volume) scope {
+	s := scope{Node: n, Pod: pod, Container: c, Volume: v.Volume}
+	for _, key := range v.Keys {
+		for i := range key.Consumers {
+			if key.Consumers[i].Running == c {
+				s.keys = append(s.keys, keyScope{key.Name, &key.Consumers[i]})
+			}
 		}
 	}
-	for _, key := range u.ChangedKeys() {
-		if u.Reaches(key) && !u.CutOff(key) {
-			note(u.Read(key))
-		}
-		for _, cp := range s.copies[key] {
-			note(u.ReadCopy(cp))
+	for _, w := range v.Watches {
+		if w.Container == c {
+			s.watches = append(s.watches, w)
 		}
 	}
 	return s
@@ -47,50 +56,72 @@ func (s scope) finding(reason api.Reason, cause api.Cause, key string, process a
 	return f
 }
 
+// eachFile gives one finding of a reason for each key, or each copy, that processes are behind with.
+// A key that cannot reach the container has none.
+func (s scope) eachFile(reason api.Reason, describe func(*delivery.Lag) *finding.Finding) (findings []finding.Finding) {
+	for _, key := range s.keys {
+		if len(key.Lags) == 0 || key.CutOff {
+			continue
+		}
+		bySubject := map[string][]*delivery.Lag{}
+		for i := range key.Lags {
+			if lag := &key.Lags[i]; lag.Reason == reason {
+				bySubject[lag.Subject()] = append(bySubject[lag.Subject()], lag)
+			}
+		}
+		for _, lags := range bySubject {
+			findings = finding.Append(findings, worst(lags, describe))
+		}
+	}
+	return findings
+}
+
 // deadline is when a process that fell behind at since has had its fair chance to read the change.
 func (s scope) deadline(lag *delivery.Lag, since time.Time) time.Time {
-	deadline := since.Add(s.Node.Graces.Reload)
 	if s.cannotHear(lag) {
 		return since.Add(s.Node.Graces.Rearm)
 	}
-	if lag.Read == nil {
-		return deadline
-	}
-	return clock.Later(deadline, lag.Read.Habit.LastOpen.Add(missedPeriods*lag.Read.Habit.Period))
+	return clock.Later(since.Add(s.Node.Graces.Reload), lag.Rhythm.LastAt.Add(missedPeriods*lag.Rhythm.Period))
 }
 
 // cannotHear says whether the watch that would have told a process of the change was already reported dead.
 func (s scope) cannotHear(lag *delivery.Lag) bool {
-	if lag.Watcher == nil || s.Watchers[lag.Watcher.PID] == nil || lag.Cause != api.Notified {
-		return false
-	}
-	lost := lostWatch(s, s.Watchers[lag.Watcher.PID])
-	return lost != nil && lost.Circumstance == "" && lost.Since.Add(s.Node.Graces.Reload).Before(lag.Since)
+	return lag.Cause == api.Notified && slices.ContainsFunc(s.watches, func(w delivery.Watch) bool {
+		lost := lostWatch(s, w)
+		return w.Process.PID == lag.Watcher.PID && lost != nil && lost.Circumstance == "" &&
+			lost.Since.Add(s.Node.Graces.Reload).Before(lag.Since)
+	})
 }
 
 // fromLag begins a finding that rests on the absence of an open. If events have
 // been missed since, only one that already held stays; for any other it is nil.
-func (s scope) fromLag(reason api.Reason, lag *delivery.Lag) *finding.Finding {
-	f := s.finding(reason, lag.Cause, lag.Key, lag.Process.Process)
+func (s scope) fromLag(lag *delivery.Lag) *finding.Finding {
+	f := s.finding(lag.Reason, lag.Cause, lag.Key, lag.Process.Named())
 	f.Subject, f.Since, f.Seen = lag.Subject(), lag.Since, clock.Earlier(f.Seen, s.Node.Coverage.Until)
 	f.NotBefore = s.deadline(lag, lag.Since)
-	held := lag.Was != nil && !lag.Was.To.Before(s.deadline(lag, lag.Was.From))
+	held := !lag.Was.From.IsZero() && !lag.Was.To.Before(s.deadline(lag, lag.Was.From))
 	switch {
-	case held:
+	case lag.Copy != nil && lag.Copy.Doubt.State != "":
+		return nil
+	case held && (lag.Copy == nil || lag.Copy.State != delivery.Frozen):
 		f.Since, f.Unconfirmed = lag.Was.From, lag.Since.IsZero() || f.Seen.Before(f.NotBefore)
 		f.NotBefore = time.Time{}
 	case lag.Since.IsZero():
 		return nil
 	}
-	f.Expiry = s.expiry(lag.Key, lag.Has.Credential)
+	if lag.Copy != nil {
+		f.Path = lag.Copy.Path()
+	}
+	// The cause rests on the container's other processes, which go one by one when it ends.
+	f.Expiry, f.CauseHold = s.expiry(lag.Key, lag.Has.Credential), s.Node.Graces.Settle
 	return f
 }
 
 // worst gives one finding for all the processes that are behind with one file: the gravest, or the oldest.
-func worst(lags []delivery.Lag, describe func(*delivery.Lag) *finding.Finding) *finding.Finding {
+func worst(lags []*delivery.Lag, describe func(*delivery.Lag) *finding.Finding) *finding.Finding {
 	var found []*finding.Finding
-	for i := range lags {
-		if f := describe(&lags[i]); f != nil {
+	for _, lag := range lags {
+		if f := describe(lag); f != nil {
 			found = append(found, f)
 		}
 	}
@@ -103,7 +134,8 @@ func worst(lags []delivery.Lag, describe func(*delivery.Lag) *finding.Finding) *
 		found = overdue
 	}
 	f := slices.MinFunc(found, func(a, b *finding.Finding) int {
-		return cmp.Or(ruleFor(b).severity.Rank()-ruleFor(a).severity.Rank(), a.Since.Compare(b.Since))
+		first, second := ruleFor(a), ruleFor(b)
+		return cmp.Or(second.severity.Rank()-first.severity.Rank(), len(second.stops)-len(first.stops), a.Since.Compare(b.Since))
 	})
 	if len(found) == 2 {
 		f.Message += "; one more process is behind too"

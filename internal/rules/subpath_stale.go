@@ -4,33 +4,20 @@ import (
 	"fmt"
 
 	"github.com/mountsight/mountsight/internal/delivery"
-	"github.com/mountsight/mountsight/internal/fact"
 	"github.com/mountsight/mountsight/internal/model"
 	"github.com/mountsight/mountsight/internal/rules/finding"
 	"github.com/mountsight/mountsight/internal/view/text"
 	"github.com/mountsight/mountsight/pkg/api"
 )
 
-func subPathStale(_ delivery.Judge, pod *model.Pod, c *model.Container) (findings []finding.Finding) {
-	for _, m := range c.Mounts {
-		findings = finding.Append(findings, staleSubPath(pod, c, m))
-	}
-	return findings
-}
-
-func staleSubPath(pod *model.Pod, c *model.Container, m fact.Mount) *finding.Finding {
-	v := pod.Volumes[m.Volume]
-	keys := delivery.FrozenKeys(m, v)
-	if len(keys) == 0 {
-		return nil
-	}
-	f := inContainer(api.SubPathStale, api.Frozen, pod, c)
+func subPathStale(pod *model.Pod, m delivery.FrozenMount) *finding.Finding {
+	v, keys := pod.Volumes[m.Volume], m.Keys
+	f := inContainer(m.Reason, m.Cause, pod, m.Container)
 	f.Volume, f.Key, f.Path, f.Subject, f.Object = v.Name, m.SubPath, m.Path, m.Path, v.ObjectOf(keys[0])
 	f.Message = fmt.Sprintf(
 		"The subPath mount at %s still has the bytes that the container started with, and the volume's differ (%s).",
 		m.Path, text.List(keys))
-	if len(m.View.Files) == 0 {
-		f.Cause = api.Emptied
+	if m.Cause == api.Emptied {
 		f.Message = fmt.Sprintf(
 			"An update deleted the directory behind the subPath mount at %s, which is now empty (it should hold %s).",
 			m.Path, text.List(keys))

@@ -14,11 +14,8 @@ import (
 	"github.com/mountsight/mountsight/pkg/api"
 )
 
-func watchFailed(judge delivery.Judge, pod *model.Pod, c *model.Container) []finding.Finding {
-	n, r := judge.Node, c.Refusal
-	if r == nil {
-		return nil
-	}
+func watchFailed(n *model.Node, pod *model.Pod, refused delivery.RefusedWatch) finding.Finding {
+	c, r := refused.Container, refused.Container.Refusal
 	f := inContainer(api.WatchFailed, api.WatchLimit, pod, c)
 	f.Since, f.Seen, f.Process = r.Since, clock.Earlier(f.Seen, n.Coverage.Until), new(r.Process)
 	thing, limit, held := "watch (ENOSPC)", "fs.inotify.max_user_watches", func(h fact.Holder) int { return h.Watches }
@@ -38,13 +35,10 @@ func watchFailed(judge delivery.Judge, pod *model.Pod, c *model.Container) []fin
 			held(fact.Holder{Watches: h.Watches, Instances: h.Instances}), largest(n, h.Processes, held))
 	}
 	f.Message += "."
-	// Every API client rereads its token, which says nothing of how it follows its configuration.
-	for volume := range c.Uses {
-		if c.Polls(volume, r.Process.PID) && !strings.HasPrefix(volume, "kube-api-access") {
-			f.Circumstance = harmless
-		}
+	if refused.Polls {
+		f.Circumstance = harmless
 	}
-	return []finding.Finding{*f}
+	return *f
 }
 
 func largest(n *model.Node, holders []fact.Holder, held func(fact.Holder) int) string {

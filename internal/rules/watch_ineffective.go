@@ -3,25 +3,21 @@ package rules
 import (
 	"cmp"
 	"fmt"
-	"slices"
 
 	"github.com/mountsight/mountsight/internal/delivery"
 	"github.com/mountsight/mountsight/internal/fact"
 	"github.com/mountsight/mountsight/internal/fact/layout"
-	"github.com/mountsight/mountsight/internal/model"
 	"github.com/mountsight/mountsight/internal/rules/finding"
 	"github.com/mountsight/mountsight/pkg/api"
 )
 
 func watchIneffective(s scope) []finding.Finding { return s.eachWatcher(ineffectiveWatch) }
 
-func ineffectiveWatch(s scope, w *model.Watcher) *finding.Finding {
-	at := slices.IndexFunc(w.Watches,
-		func(watch model.Watch) bool { return watch.EndedAt.IsZero() && !s.CutOff(watch.Key) })
-	if at < 0 || w.Loss != nil || w.Armed(s.Volume) {
+func ineffectiveWatch(s scope, w delivery.Watch) *finding.Finding {
+	watch := w.Useless
+	if watch == nil {
 		return nil
 	}
-	watch := w.Watches[at]
 	name := cmp.Or(watch.Key, layout.DataLink)
 	f := s.finding(api.WatchIneffective, api.DeletedInode, watch.Key, w.Process)
 	f.Seen, f.Subject = w.SeenAt, fmt.Sprint(w.Process.PID)
@@ -43,12 +39,9 @@ func ineffectiveWatch(s scope, w *model.Watcher) *finding.Finding {
 		f.Remedy = "Restart the container. Make the application close the file after reading it, and watch the " +
 			"volume's directory."
 	}
-	note := excuse(s, w)
+	note := excuse(w)
 	// While the bytes are the same nothing has been missed; once they differ, SubPathStale says so.
-	if slices.ContainsFunc(
-		s.Container.Mounts,
-		func(m fact.Mount) bool { return m.SubPath != "" && delivery.Shows(m, s.Volume, watch.Key) },
-	) {
+	if w.Pinned {
 		note, f.Remedy = "; it is a subPath mount, whose bytes are still current", "Mount the volume without subPath."
 	}
 	f.Message += note + "."

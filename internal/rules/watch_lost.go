@@ -3,10 +3,9 @@ package rules
 import (
 	"cmp"
 	"fmt"
-	"slices"
 
+	"github.com/mountsight/mountsight/internal/delivery"
 	"github.com/mountsight/mountsight/internal/fact/layout"
-	"github.com/mountsight/mountsight/internal/model"
 	"github.com/mountsight/mountsight/internal/rules/finding"
 	"github.com/mountsight/mountsight/internal/view/text"
 	"github.com/mountsight/mountsight/pkg/api"
@@ -16,9 +15,9 @@ const watchTheDirectory = "Make the application watch the volume's directory and
 
 func watchLost(s scope) []finding.Finding { return s.eachWatcher(lostWatch) }
 
-func lostWatch(s scope, w *model.Watcher) *finding.Finding {
+func lostWatch(s scope, w delivery.Watch) *finding.Finding {
 	loss := w.Loss
-	if loss == nil || w.Armed(s.Volume) || s.CutOff(loss.Watch.Key) {
+	if loss == nil {
 		return nil
 	}
 	f := s.finding(api.WatchLost, api.NotRearmed, loss.Watch.Key, w.Process)
@@ -34,8 +33,8 @@ func lostWatch(s scope, w *model.Watcher) *finding.Finding {
 		finding.Who(w.Process), cmp.Or(loss.Watch.Key, layout.DataLink), text.Duration(s.Node.Now.Sub(loss.At)), then)
 
 	switch deadline := loss.At.Add(s.Node.Graces.Reload); {
-	case excuse(s, w) != "":
-		f.Circumstance, f.Message = harmless, f.Message+excuse(s, w)
+	case excuse(w) != "":
+		f.Circumstance, f.Message = harmless, f.Message+excuse(w)
 	case loss.Unwitnessed:
 		f.Circumstance = unproven
 		f.Message += "; the agent was not looking at the time, so it may have removed the watch itself"
@@ -50,31 +49,20 @@ func lostWatch(s scope, w *model.Watcher) *finding.Finding {
 }
 
 // excuse says why a broken watch does no harm, or is "".
-func excuse(s scope, w *model.Watcher) string {
+func excuse(w delivery.Watch) string {
 	switch {
-	case s.Container.Polls(s.Volume.Name, w.Process.PID) || s.FileStats.Polls && s.FileStats.Process == w.Process:
+	case w.Polls:
 		return "; the container polls the volume as well"
-	case w.Visitor:
+	case w.Outsider:
 		return "; the process was started by kubectl exec or a probe"
 	default:
 		return ""
 	}
 }
 
-// eachWatcher applies a condition to each watcher but a forked child, which shares its parent's instance and fault.
-func (s scope) eachWatcher(condition func(scope, *model.Watcher) *finding.Finding) (findings []finding.Finding) {
-	for _, w := range s.Watchers {
-		if parent := s.Watchers[w.Parent]; parent == nil || !sameWatches(parent, w) {
-			findings = finding.Append(findings, condition(s, w))
-		}
+func (s scope) eachWatcher(condition func(scope, delivery.Watch) *finding.Finding) (findings []finding.Finding) {
+	for _, w := range s.watches {
+		findings = finding.Append(findings, condition(s, w))
 	}
 	return findings
-}
-
-func sameWatches(a, b *model.Watcher) bool {
-	same := func(x, y model.Watch) bool { return x.FD == y.FD && x.WD == y.WD && x.Inode == y.Inode }
-	if a.Loss != nil && b.Loss != nil {
-		return same(model.Watch{Watch: a.Loss.Watch}, model.Watch{Watch: b.Loss.Watch})
-	}
-	return a.Loss == b.Loss && slices.EqualFunc(a.Watches, b.Watches, same)
 }

@@ -62,6 +62,7 @@ const (
 	StoppedPolling     Cause = "StoppedPolling"
 	ReadOnce           Cause = "ReadOnce"
 	NotOpened          Cause = "NotOpened"
+	OldWorker          Cause = "OldWorker"
 	KeyAdded           Cause = "KeyAdded"
 	KeyRemoved         Cause = "KeyRemoved"
 	InitContainer      Cause = "InitContainer"
@@ -129,8 +130,8 @@ func Catalogue() []Description {
 		{WatchFailed, HopRead, "The kernel refused a process an inotify watch or instance.", Warning,
 			[]Cause{WatchLimit, InstanceLimit}},
 		{ReloadMissed, HopRead, "A container has not opened the new version of a key that it read.", Warning,
-			[]Cause{Notified, HoldsOldFile, ReadDenied, StoppedPolling, ReadOnce, NotOpened, KeyAdded, KeyRemoved}},
-		{CopyStale, HopRead, "A container uses another container's copy of a key, and has an old one.", Warning,
+			[]Cause{Notified, HoldsOldFile, ReadDenied, StoppedPolling, ReadOnce, NotOpened, OldWorker, KeyAdded, KeyRemoved}},
+		{CopyStale, HopRead, "A process uses a copy of a key, and has an old one.", Warning,
 			[]Cause{InitContainer, NotRead}},
 		{CredentialExpiring, HopRead, "The certificate or token that a container last read is about to end.", Critical,
 			[]Cause{NotReloaded, NotRenewed}},

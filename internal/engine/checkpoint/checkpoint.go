@@ -20,79 +20,73 @@ import (
 
 // Version is the format that this release writes. Every later release must open
 // it: testdata keeps a file of each version.
-const Version = 2
+const Version = 3
 
 const (
 	fileName = "checkpoint.json"
 	maxBytes = 256 << 20
 )
 
-// Checkpoint is the file's content.
+// Checkpoint is what a file holds, in the model's own types.
 type Checkpoint struct {
-	Version int    `json:"version"`
-	BootID  string `json:"bootID"`
+	BootID string
 	// Epoch anchors the steady times in State.
-	Epoch time.Time  `json:"epoch"`
-	Key   digest.Key `json:"key"`
+	Epoch time.Time
+	Key   digest.Key
 	State
 }
 
 // State is what the agent knew.
 type State struct {
-	SavedAt  time.Time             `json:"savedAt"`
-	Pods     map[string]*model.Pod `json:"pods"`
-	Coverage *coverage.Ledger      `json:"coverage"`
-	Projects quota.Projects        `json:"projects,omitempty"`
+	SavedAt  time.Time
+	Pods     map[string]*model.Pod
+	Coverage *coverage.Ledger
+	Projects quota.Projects
 	// History is in wall time, and outlasts a reboot.
-	History []api.Record `json:"history,omitempty"`
+	History []api.Record
 }
 
-func (s *State) validate() error {
-	if s.Coverage == nil {
-		return errors.New("it does not say what the agent had seen")
-	}
-	for uid, projects := range s.Projects {
-		for _, project := range projects {
-			if project == nil {
-				return fmt.Errorf("pod %q has a null entry", uid)
-			}
-		}
-	}
-	return model.Validate(s.Pods)
-}
+// StartOf says when a live process started, in ticks. Format 1 named processes by their PIDs alone.
+type StartOf func(pid int) (start uint64, alive bool)
 
 // Encode returns the file's bytes. It reads the model, so it belongs on the model's goroutine.
-func (c Checkpoint) Encode() ([]byte, error) {
-	c.Version = Version
-	return json.Marshal(c)
-}
+func (c Checkpoint) Encode() ([]byte, error) { return json.Marshal(save(c)) }
 
 // Decode reads any version up to Version.
-func Decode(data []byte) (*Checkpoint, error) {
-	var header struct {
-		Version int `json:"version"`
-	}
-	if err := json.Unmarshal(data, &header); err != nil {
+func Decode(data []byte, startOf StartOf) (*Checkpoint, error) {
+	var h header
+	if err := json.Unmarshal(data, &h); err != nil {
 		return nil, fmt.Errorf("it is corrupt: %w", err)
+	} else if h.Version > Version {
+		return nil, fmt.Errorf("its format version %d is newer than this release's %d", h.Version, Version)
+	} else if h.Version < 1 || len(h.Key) == 0 || h.Epoch.IsZero() {
+		return nil, errors.New("it is corrupt: it lacks a version, a key or an epoch")
 	}
-	if header.Version > Version {
-		return nil, fmt.Errorf("its format version %d is newer than this release's %d", header.Version, Version)
-	}
-	var c Checkpoint
-	err := json.Unmarshal(data, &c)
-	if err == nil && (c.Version < 1 || len(c.Key) == 0 || c.Epoch.IsZero()) {
-		err = errors.New("it lacks a version, a key or an epoch")
-	}
-	if err == nil && c.Version == 1 {
-		err = migrateVersion1(data, &c.State)
-	}
+	var c *Checkpoint
+	f, err := migrate(data, h.Version, startOf)
 	if err == nil {
-		err = c.validate()
+		c, err = f.load()
 	}
 	if err != nil {
 		return nil, fmt.Errorf("it is corrupt: %w", err)
 	}
-	return &c, nil
+	return c, nil
+}
+
+func migrate(data []byte, version int, startOf StartOf) (*format3, error) {
+	switch version {
+	case 1:
+		var f format1
+		err := json.Unmarshal(data, &f)
+		return f.migrate(startOf).migrate(), err
+	case 2:
+		var f format2
+		err := json.Unmarshal(data, &f)
+		return f.migrate(), err
+	default:
+		var f format3
+		return &f, json.Unmarshal(data, &f)
+	}
 }
 
 // Store is a state directory.
@@ -104,9 +98,9 @@ type Store struct {
 
 // Load returns nil if there is no checkpoint. One that cannot be used is moved
 // aside, never overwritten.
-func (s *Store) Load() (*Checkpoint, error) {
+func (s *Store) Load(startOf StartOf) (*Checkpoint, error) {
 	path := filepath.Join(s.Dir, fileName)
-	c, err := read(path)
+	c, err := read(path, startOf)
 	if err == nil || errors.Is(err, fs.ErrNotExist) {
 		return c, nil
 	}
@@ -118,7 +112,7 @@ func (s *Store) Load() (*Checkpoint, error) {
 	return nil, fmt.Errorf("cannot use %s: %w; it is kept as %s", path, err, aside)
 }
 
-func read(path string) (*Checkpoint, error) {
+func read(path string, startOf StartOf) (*Checkpoint, error) {
 	f, err := os.Open(path)
 	if err != nil {
 		return nil, err
@@ -128,7 +122,7 @@ func read(path string) (*Checkpoint, error) {
 	if err != nil {
 		return nil, err
 	}
-	return Decode(data)
+	return Decode(data, startOf)
 }
 
 // Save replaces the checkpoint in one step, readable by its owner only.

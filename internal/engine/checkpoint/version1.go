@@ -1,111 +1,134 @@
 package checkpoint
 
 import (
-	"encoding/json"
 	"time"
 
 	"github.com/mountsight/mountsight/internal/fact"
 	"github.com/mountsight/mountsight/internal/fact/clock"
-	"github.com/mountsight/mountsight/internal/model"
-	"github.com/mountsight/mountsight/internal/model/coverage"
-	"github.com/mountsight/mountsight/internal/rules/quota"
-	"github.com/mountsight/mountsight/pkg/api"
 )
 
-// version1 has the parts of format 1 that format 2 keeps elsewhere. The rest is the same in both.
-type version1 struct {
+// format1 is frozen. It had one read for each key: the container's last, whichever process made it.
+type format1 struct {
+	header
 	Pods map[string]struct {
-		Projects   map[string]*quota.Project `json:"projects"`
-		Containers map[string]struct {
-			Uses map[string]useV1 `json:"uses"`
-		} `json:"containers"`
+		podBase
+		Projects   map[string]project    `json:"projects"`
+		Containers map[string]container1 `json:"containers"`
 	} `json:"pods"`
 }
 
-// useV1 had one read for each key: the container's last, whichever process made it.
-type useV1 struct {
-	Reads   map[string]readV1 `json:"reads"`
-	Watched map[string]bool   `json:"watched"`
-	Polls   bool              `json:"polls"`
+type container1 struct {
+	containerBase
+	Uses map[string]struct {
+		Watchers map[int]watcher  `json:"watchers"`
+		Reads    map[string]read1 `json:"reads"`
+		Watched  map[string]bool  `json:"watched"`
+		Polls    bool             `json:"polls"`
+	} `json:"uses"`
 }
 
-type readV1 struct {
-	Generation string        `json:"generation"`
-	File       fact.File     `json:"file"`
-	At         time.Time     `json:"at"`
-	Process    api.Process   `json:"process"`
-	StaleSince time.Time     `json:"staleSince"`
-	LastOpen   time.Time     `json:"lastOpen"`
-	Again      bool          `json:"again"`
-	Often      bool          `json:"often"`
-	Period     time.Duration `json:"period"`
-	Denied     api.Process   `json:"denied"`
-	DeniedAt   time.Time     `json:"deniedAt"`
+type read1 struct {
+	habit2
+	Generation string    `json:"generation"`
+	File       file      `json:"file"`
+	At         time.Time `json:"at"`
+	Process    named     `json:"process"`
+	StaleSince time.Time `json:"staleSince"`
+	Denied     named     `json:"denied"`
+	DeniedAt   time.Time `json:"deniedAt"`
 }
 
-// migrateVersion1 completes a state that was decoded from a format 1 file.
-func migrateVersion1(data []byte, state *State) error {
-	var old version1
-	if err := json.Unmarshal(data, &old); err != nil {
-		return err
+func (f *format1) migrate(startOf StartOf) *format2 {
+	// It does not say which other processes had read, or what was copied.
+	unseenUntil := func(at time.Time) []gap {
+		return []gap{{To: at, Streams: opensBit | watchesBit | copiesBit, Cause: "not-running"}}
 	}
-	if err := model.Validate(state.Pods); err != nil {
-		return err
-	}
-	// Format 1 does not say which other processes had read, or what was copied.
-	state.Coverage = &coverage.Ledger{Node: []coverage.Gap{
-		{To: state.SavedAt, Streams: fact.AllStreams, Cause: coverage.NotRunning},
+	out := &format2{header: f.header, Pods: map[string]pod2{}, Projects: map[string]map[string]project{}, Coverage: &ledger{
+		Node: []gap{{To: f.SavedAt, Streams: kubeletBit | watchesBit, Cause: "not-running"}}, Containers: map[string][]gap{},
+		Strangers: unseenUntil(f.SavedAt),
 	}}
-	state.Projects = quota.Projects{}
-	for uid, pod := range state.Pods {
-		if projects := old.Pods[uid].Projects; projects != nil {
-			state.Projects[uid] = projects
-		}
-		for _, v := range pod.Volumes {
+	for uid, old := range f.Pods {
+		p := pod2{podBase: old.podBase, Containers: map[string]container2{}}
+		for name, v := range p.Volumes {
 			v.SteadySince = v.ContentAt
 			for _, change := range v.Changes {
 				v.SteadySince = clock.Earlier(v.SteadySince, change.OldAt)
 			}
+			p.Volumes[name] = v
 		}
-		for id, c := range pod.Containers {
-			c.Processes = map[int]*model.Process{}
-			for name, use := range c.Uses {
-				old.Pods[uid].Containers[id].Uses[name].migrate(c, use)
+		for id, c := range old.Containers {
+			p.Containers[id], out.Coverage.Containers[id] = c.migrate(startOf), unseenUntil(c.watchedSince(f.SavedAt))
+		}
+		out.Pods[uid], out.Coverage.Containers[uid] = p, unseenUntil(f.SavedAt)
+		if old.Projects != nil {
+			out.Projects[uid] = old.Projects
+		}
+	}
+	return out
+}
+
+// watchedSince is since when the file proves that no open was missed: a read was marked stale only then.
+func (c container1) watchedSince(savedAt time.Time) time.Time {
+	for _, u := range c.Uses {
+		for _, read := range u.Reads {
+			if !read.StaleSince.IsZero() {
+				savedAt = clock.Earlier(savedAt, read.StaleSince.Add(-time.Nanosecond))
 			}
 		}
 	}
-	return nil
+	return savedAt
 }
 
-// migrate gives each read to the process that made it. If the first scan does not
-// find that process, it was a short-lived child, and the read passes to the container's first.
-func (old useV1) migrate(c *model.Container, use *model.Use) {
-	use.Readers, use.WatchedBy = model.Readers{}, map[string][]api.Process{}
-	for key := range old.Watched {
-		use.WatchedBy[key] = []api.Process{{}}
-	}
-	for key, read := range old.Reads {
-		pid := read.Process.PID
-		if c.Processes[pid] == nil {
-			c.Processes[pid] = &model.Process{Process: read.Process}
+func (c container1) migrate(startOf StartOf) container2 {
+	out := container2{containerBase: c.containerBase, Processes: map[int]process2{}, Uses: map[string]use2{}}
+	for name, old := range c.Uses {
+		u := use2{useBase: useBase{old.Watchers, map[string][]named{}}, Readers: map[int]reader2{}}
+		for _, w := range old.Watchers {
+			out.Processes[w.Process.PID] = c.process(w.Process, w.Start)
 		}
-		// A process that started later than this has only taken over the PID.
-		c.Processes[pid].StartedAt = clock.Later(c.Processes[pid].StartedAt, read.At, read.LastOpen)
-		if use.Readers[pid] == nil {
-			use.Readers[pid] = &model.Reader{Reads: map[string]*model.Read{}, Untold: old.Polls}
+		for key, read := range old.Reads {
+			p, migrated := c.holder(read, startOf), read.migrate()
+			if p.PID != read.Process.PID {
+				migrated.Via = "child"
+			}
+			if u.Readers[p.PID].Reads == nil {
+				u.Readers[p.PID] = reader2{Reads: map[string]read2{}, Untold: old.Polls}
+				// It does not say who watched.
+				for watched := range old.Watched {
+					u.WatchedBy[watched] = append(u.WatchedBy[watched], p.named)
+				}
+			}
+			out.Processes[p.PID], u.Readers[p.PID].Reads[key] = p, migrated
 		}
-		use.Readers[pid].Reads[key] = read.migrate()
+		out.Uses[name] = u
 	}
+	return out
 }
 
-func (old readV1) migrate() *model.Read {
-	read := &model.Read{
-		Opening: model.Opening{At: old.At, By: old.Process}, FirstAt: old.At,
-		Generation: old.Generation, File: old.File, StaleSince: old.StaleSince,
-		Habit: model.Habit{LastOpen: old.LastOpen, Again: old.Again, Often: old.Often, Period: old.Period},
+func (c container1) process(p named, start uint64) process2 {
+	return process2{named: p, Start: start, StartedAt: c.StartedAt.Add(time.Duration(start-c.First.Start) * fact.Tick)}
+}
+
+// holder is the process that made a read. One that has gone was a short-lived child, and read for the container's first.
+func (c container1) holder(read read1, startOf StartOf) process2 {
+	if read.Process.PID == c.First.PID {
+		return c.process(read.Process, c.First.Start)
+	}
+	start, alive := startOf(read.Process.PID)
+	// One that started later has only taken over the PID.
+	if p := c.process(read.Process, start); alive && !p.StartedAt.After(clock.Later(read.At, read.LastOpen)) {
+		return p
+	}
+	return c.process(named{PID: c.First.PID}, c.First.Start)
+}
+
+func (old read1) migrate() read2 {
+	read := read2{
+		opening2: opening2{At: old.At, By: old.Process}, Generation: old.Generation, File: old.File,
+		StaleSince: old.StaleSince, Habit: old.habit2,
 	}
 	if !old.DeniedAt.IsZero() {
-		read.Denial = &model.Opening{At: old.DeniedAt, By: old.Denied}
+		read.Denial = &opening2{At: old.DeniedAt, By: old.Denied}
 	}
 	return read
 }

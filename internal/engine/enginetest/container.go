@@ -110,7 +110,7 @@ func (c *Container) scan(pod *fact.PodScan) fact.ContainerScan {
 			Start:      by.Start,
 			StartedAt:  p.startedAt,
 			Parent:     by.Parent.PID,
-			Visitor:    by.Top != c.First,
+			Outsider:   by.Top != c.First,
 			UnseenRing: p.UnseenRing, Script: p.Script,
 			Instances: []int{3},
 			Watches:   slices.Clone(p.Watches),

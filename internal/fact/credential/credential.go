@@ -19,15 +19,15 @@ const (
 
 // Life is all that is kept of a credential. Its times are wall times.
 type Life struct {
-	Kind  Kind      `json:"kind"`
-	Start time.Time `json:"start"`
-	End   time.Time `json:"end"`
+	Kind  Kind
+	Start time.Time
+	End   time.Time
 	// Authority is set for a CA or a bundle of them, which a program trusts and does not present.
-	Authority bool `json:"authority,omitempty"`
+	Authority bool
 	// Link is set if it is not the leaf of a chain that ends first, but the certificate so many steps above.
-	Link int `json:"link,omitempty"`
+	Link int
 	// Root is set if that one is self-signed.
-	Root bool `json:"root,omitempty"`
+	Root bool
 }
 
 // Which names the certificate that ends at End.

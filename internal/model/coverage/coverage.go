@@ -12,7 +12,7 @@ import (
 )
 
 const (
-	// maxGaps bounds one list. Past it the oldest two merge, which can only add doubt.
+	// maxGaps bounds one list. Past it the two that are closest merge, which can only add doubt.
 	maxGaps = 16
 	// maxContainers bounds the containers that have gaps of their own.
 	maxContainers = 4096
@@ -32,22 +32,22 @@ const (
 
 // Gap is a time in which events may have been missed.
 type Gap struct {
-	From    time.Time    `json:"from,omitzero"`
-	To      time.Time    `json:"to"`
-	Streams fact.Streams `json:"streams"`
-	Cause   Cause        `json:"cause"`
+	From    time.Time
+	To      time.Time
+	Streams fact.Streams
+	Cause   Cause
 }
 
-// Ledger holds the gaps. The fields with a JSON name are part of the checkpoint.
+// Ledger holds the gaps.
 type Ledger struct {
 	// Node holds the gaps that concern every container.
-	Node []Gap `json:"node"`
+	Node []Gap
 	// Containers holds each container's own, by its ID. A pod's UID holds those that outlast its containers.
-	Containers map[string][]Gap `json:"containers,omitempty"`
+	Containers map[string][]Gap
 	// Strangers holds the gaps of containers that were unknown and are no longer told apart.
-	Strangers []Gap `json:"strangers,omitempty"`
+	Strangers []Gap
 	// Until is how far the events have been read. Later ones may still be on their way.
-	Until time.Time `json:"-"`
+	Until time.Time
 
 	traced bool
 }
@@ -67,7 +67,7 @@ func (l *Ledger) Saved(now time.Time) *Ledger {
 }
 
 // Resume takes over the ledger of an earlier run in this boot, and adds the gap since savedAt.
-func (l *Ledger) Resume(saved *Ledger, savedAt time.Time) Gap {
+func (l *Ledger) Resume(saved *Ledger, savedAt time.Time) {
 	gap := Gap{From: savedAt, To: l.Until, Streams: fact.AllStreams, Cause: NotRunning}
 	l.Node = add(saved.Node, gap)
 	// The events of a container that no scan had found yet were not saved.
@@ -75,7 +75,6 @@ func (l *Ledger) Resume(saved *Ledger, savedAt time.Time) Gap {
 	if saved.Containers != nil {
 		l.Containers = saved.Containers
 	}
-	return gap
 }
 
 // Lose records a gap for one container, or with "" for all.
@@ -171,7 +170,15 @@ func add(gaps []Gap, gap Gap) []Gap {
 	gaps = append(gaps, gap)
 	slices.SortStableFunc(gaps, func(a, b Gap) int { return a.To.Compare(b.To) })
 	if len(gaps) > maxGaps {
-		gaps = slices.Replace(gaps, 0, 2, merge(gaps[0], gaps[1]))
+		// A long stretch without a gap is what proves a process to be behind.
+		between := func(i int) time.Duration { return gaps[i+1].From.Sub(gaps[i].To) }
+		closest := 0
+		for i := range len(gaps) - 1 {
+			if between(i) < between(closest) {
+				closest = i
+			}
+		}
+		gaps = slices.Replace(gaps, closest, closest+2, merge(gaps[closest], gaps[closest+1]))
 	}
 	return gaps
 }

@@ -54,6 +54,7 @@ func answer[Item item](
 		request, query := request, r.URL.Query()
 		request.Namespace, request.Pod, request.PodUID = query.Get("namespace"), query.Get("pod"), query.Get("podUID")
 		request.Object, request.Workload = query.Get("object"), query.Get("workload")
+		request.Keys = query["key"]
 		if r.Method == http.MethodPost {
 			digests, err := readDigests(w, r)
 			if err != nil {

@@ -21,6 +21,8 @@ type Finding struct {
 	Hold time.Duration
 	// Stops is the hop that has failed once the finding is open, if any.
 	Stops api.HopName
+	// Inconclusive is set if that hop is then unknown instead: waiting has not shown whether the fault matters.
+	Inconclusive bool
 	// NotBefore can put the end of Hold later.
 	NotBefore time.Time
 	// CauseHold is how long its cause or circumstance must last to replace another in an open finding.
@@ -85,32 +87,4 @@ func Who(process api.Process) string {
 		return fmt.Sprintf("pid %d", process.PID)
 	}
 	return fmt.Sprintf("%s (pid %d)", process.Name, process.PID)
-}
-
-// Stop is a place where a change can stop.
-type Stop struct {
-	Hop api.HopName
-	Place
-	// ContainerID and Subject are empty for the disk hop.
-	ContainerID, Subject string
-}
-
-// Stops finds the open finding that has failed a hop.
-type Stops map[Stop]*Finding
-
-// StopsOf indexes open findings. Of two at one stop, the first stands.
-func StopsOf(open []Finding) Stops {
-	stops := Stops{}
-	for i := len(open) - 1; i >= 0; i-- {
-		switch f := &open[i]; f.Stops {
-		case "":
-		case api.HopDisk:
-			for _, place := range f.Places() {
-				stops[Stop{Hop: api.HopDisk, Place: place}] = f
-			}
-		default:
-			stops[Stop{f.Stops, Place{f.PodUID, f.Volume}, f.ContainerID, f.Subject}] = f
-		}
-	}
-	return stops
 }

@@ -75,13 +75,13 @@ func (l *Ledger) Failures() int { return len(l.failures) }
 // Project is a directory's entry in the ledger.
 type Project struct {
 	// ID is the directory's own, or 0 if it has none or only inherits one.
-	ID uint32 `json:"id,omitempty"`
+	ID uint32
 	// Original is the ID that it had before it was given another.
-	Original uint32      `json:"original,omitempty"`
-	SetBy    api.Process `json:"setBy,omitzero"`
-	SetAt    time.Time   `json:"setAt,omitzero"`
+	Original uint32
+	SetBy    api.Process
+	SetAt    time.Time
 	// Found is what the last look read.
-	Found fact.Project `json:"-"`
+	Found fact.Project
 }
 
 // subject is an operation on a directory, or for a quotactl on a project.

@@ -8,7 +8,6 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"strings"
 	"sync"
 
 	"golang.org/x/sys/unix"
@@ -202,9 +201,7 @@ func (c *Calls) execOrExit(thread int, isExec bool) {
 		c.facts = append(c.facts, fact.Execed{Caller: by})
 	default:
 		delete(c.execs, pid)
-		children, _ := os.ReadFile(
-			c.Proc.Path(pid, fmt.Sprint("task/", thread, "/children"))) // it has none that we know of
-		c.facts = append(c.facts, fact.Exited{Caller: by, LeavesChildren: strings.TrimSpace(string(children)) != ""})
+		c.facts = append(c.facts, fact.Exited{Caller: by})
 	}
 }
 

@@ -31,6 +31,7 @@ type Tracer interface {
 	FollowVolume(root fact.Inode)
 	FollowStats(root fact.Inode, targets []fact.StatTarget)
 	FollowWatch(pid int, watch fact.Watch)
+	FollowCopy(file fact.Inode, stamp uint64)
 	Repeats(fact.Counter) (fact.Repeats, bool)
 	WatchStats(on bool) error
 	SeesRings() bool

@@ -49,6 +49,8 @@ type podLook struct {
 	query  fact.PodQuery
 	places map[fact.Inode]fact.Watch
 	local  []fact.LocalVolume
+	// listeners are those of the pod's network, once a process has been found to have a socket.
+	listeners proc.Listeners
 	// files counts those that the look has kept.
 	files int
 }
@@ -149,8 +151,11 @@ func (l *podLook) followStats(v *disk.Volume) {
 }
 
 func (l *podLook) readCounters(scan *fact.PodScan) {
-	if l.Tracer == nil || len(l.query.Counters) == 0 {
+	if l.Tracer == nil || len(l.query.Counters)+len(l.query.Copies) == 0 {
 		return
+	}
+	for file, stamp := range l.query.Copies {
+		l.Tracer.FollowCopy(file, stamp)
 	}
 	scan.Repeats = make(map[fact.Counter]fact.Repeats, len(l.query.Counters))
 	for _, counter := range l.query.Counters {
@@ -275,7 +280,9 @@ func (l *podLook) container(id string, processes []proc.Process) (fact.Container
 		scan.Script = scan.Script || slices.ContainsFunc(c.Processes, func(parent fact.ProcessScan) bool {
 			return parent.Script && parent.PID == scan.Parent && parent.Name == scan.Name
 		})
-		scan.Visitor = topOf(process.PID) != first.PID
+		// With a shared PID namespace, the pod's pause container adopts a daemon.
+		top := topOf(process.PID)
+		scan.Outsider = top != first.PID && l.census.PodOf(parents[top]) != l.query.UID
 		c.Processes = append(c.Processes, scan)
 	}
 	return c, true

@@ -3,6 +3,7 @@ package inspect
 import (
 	"os"
 	"path"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -19,13 +20,14 @@ const maxKept = 4096
 func (l *podLook) process(process proc.Process, c *fact.ContainerScan) (fact.ProcessScan, error) {
 	scan := fact.ProcessScan{
 		Process: process.Process, Start: process.Start, StartedAt: l.startOf(process), Parent: process.Parent,
-		Partial: true,
+		Partial: true, Execed: process.Execed,
 	}
 	if len(l.volumes) == 0 && len(c.Mounts) == 0 {
 		return scan, nil
 	}
 	complete, err := l.Proc.Descriptors(process.PID, func(fd int, target string) {
 		scan.Script = scan.Script || hasScriptName(process.Name, fd, target) && l.runsShell(process.PID)
+		l.noteActivity(&scan, target)
 		if target == proc.InotifyLink {
 			scan.Instances = append(scan.Instances, fd)
 		} else if target == proc.RingLink {
@@ -36,6 +38,9 @@ func (l *podLook) process(process proc.Process, c *fact.ContainerScan) (fact.Pro
 	})
 	if err != nil {
 		return scan, err
+	}
+	if l.Tracer != nil && !scan.Sockets {
+		scan.Writes = l.Proc.Writes(process)
 	}
 	for _, fd := range scan.Instances {
 		idle := true
@@ -61,6 +66,19 @@ func (l *podLook) process(process proc.Process, c *fact.ContainerScan) (fact.Pro
 	}
 	scan.Partial = !complete
 	return scan, nil
+}
+
+// noteActivity takes in one descriptor. Without a tracer nothing is known of reads, so who serves is of no use.
+func (l *podLook) noteActivity(scan *fact.ProcessScan, target string) {
+	if inode, isSocket := proc.SocketOf(target); isSocket && l.Tracer != nil {
+		if l.listeners == nil {
+			l.listeners = l.Proc.Listeners(scan.PID)
+		}
+		onNetwork, listens := l.listeners[inode]
+		scan.Sockets, scan.Listens, scan.OnNetwork = true, scan.Listens || listens, scan.OnNetwork || onNetwork
+	} else if name := path.Base(target); slices.Contains(l.query.Streams, name) && !slices.Contains(scan.Follows, name) {
+		scan.Follows = append(scan.Follows, name)
+	}
 }
 
 // isOwnScript recognises the script that a shell is running, which it reads once

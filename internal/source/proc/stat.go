@@ -17,6 +17,9 @@ type Process struct {
 	Parent  int
 	Start   uint64
 	Stopped bool
+	// Execed is false if it still runs the program that forked it.
+	Execed   bool
+	Threaded bool
 }
 
 // Stat reads a process. A zombie counts as gone. procfs would scan all 52 fields
@@ -33,7 +36,8 @@ var errStat = errors.New("malformed stat file")
 
 // parseStat reads "PID (NAME) STATE PARENT ...", where the name may hold anything.
 func parseStat(pid int, line string) (Process, error) {
-	const state, parent, threads, start = 0, 1, 17, 19
+	const state, parent, flags, threads, start = 0, 1, 6, 17, 19
+	const forkedWithoutExec = 0x40 // PF_FORKNOEXEC
 	from, to := strings.IndexByte(line, '('), strings.LastIndex(line, ") ")
 	if from < 0 || to < from {
 		return Process{}, errStat
@@ -47,6 +51,8 @@ func parseStat(pid int, line string) (Process, error) {
 		return Process{}, unix.ESRCH
 	}
 	p := Process{Process: api.Process{PID: pid, Name: strings.Clone(line[from+1 : to])}, Stopped: fields[state] == "T"}
+	kernelFlags, _ := strconv.ParseUint(fields[flags], 10, 32) // without them it counts as a program of its own
+	p.Execed, p.Threaded = kernelFlags&forkedWithoutExec == 0, fields[threads] != "1"
 	var parentErr, startErr error
 	p.Parent, parentErr = strconv.Atoi(fields[parent])
 	p.Start, startErr = strconv.ParseUint(fields[start], 10, 64)

@@ -13,24 +13,10 @@ import (
 	"github.com/cilium/ebpf"
 )
 
-type bpfActivity struct {
-	_         structs.HostLayout
-	FirstOpen uint64
-	Next      uint64
-	Writes    [8]struct {
-		_        structs.HostLayout
-		Dentry   uint64
-		Inode    uint64
-		Time     uint64
-		NameHash uint32
-		Zero     uint32
-	}
-}
-
 type bpfBudget struct {
 	_           structs.HostLayout
 	WindowStart uint64
-	Spent       [4]uint32
+	Spent       [8]uint32
 	Total       uint32
 	Heavy       uint32
 }
@@ -42,31 +28,35 @@ const (
 	bpfClassCLASS_OPEN    bpfClass = 1
 	bpfClassCLASS_WATCH   bpfClass = 2
 	bpfClassCLASS_COPY    bpfClass = 3
-	bpfClassCLASS_COUNT   bpfClass = 4
+	bpfClassCLASS_WRITE   bpfClass = 4
+	bpfClassCLASS_PROCESS bpfClass = 5
+	bpfClassCLASS_LOOKUP  bpfClass = 6
+	bpfClassCLASS_COUNT   bpfClass = 7
 )
 
-type bpfCopy struct {
-	_       structs.HostLayout
-	Writer  uint64
-	Written uint64
-}
+type bpfFileState uint8
 
-type bpfCopyKey struct {
-	_         structs.HostLayout
-	Directory uint64
-	Dev       uint32
-	Name      [52]uint8
-}
+const (
+	bpfFileStateFILE_EMPTY         bpfFileState = 1
+	bpfFileStateFILE_APPENDED      bpfFileState = 2
+	bpfFileStateFILE_BEING_WRITTEN bpfFileState = 4
+)
 
 type bpfHeader struct {
 	_              structs.HostLayout
 	Time           uint64
 	File           bpfOpenKey
+	Input          bpfInodeKey
+	Outputs        [4]bpfInodeKey
 	DirectoryInode uint64
+	Writes         uint64
+	Size           uint64
 	TopStart       uint64
 	ParentStart    uint64
+	OtherStart     uint64
 	TopPid         uint32
 	ParentPid      uint32
+	OtherPid       uint32
 	MountNamespace uint32
 	Result         int32
 	Pid            uint32
@@ -79,7 +69,7 @@ type bpfHeader struct {
 	Op             bpfOp
 	Target         bpfTarget
 	Heavy          bool
-	Padding        [5]uint8
+	Padding        [1]uint8
 	PrefixBits     uint32
 }
 
@@ -89,47 +79,48 @@ type bpfInodeKey struct {
 	Dev   uint64
 }
 
-type bpfKnownPath struct {
-	_           structs.HostLayout
-	VolumeInode uint64
-	LastDenied  uint64
-	Dev         uint32
-	_           [4]byte
-}
-
 type bpfLossKey struct {
 	_         structs.HostLayout
 	Container uint64
 	Class     uint64
 }
 
+type bpfMountNames struct {
+	_      structs.HostLayout
+	Whole  uint8
+	Marked [256]uint8
+}
+
 type bpfOp uint8
 
 const (
-	bpfOpOP_MKDIR         bpfOp = 0
-	bpfOpOP_SYMLINK       bpfOp = 1
-	bpfOpOP_RENAME        bpfOp = 2
-	bpfOpOP_UNLINK        bpfOp = 3
-	bpfOpOP_RMDIR         bpfOp = 4
-	bpfOpOP_READLINK      bpfOp = 5
-	bpfOpOP_CREATE        bpfOp = 6
-	bpfOpOP_WRITE         bpfOp = 7
-	bpfOpOP_CHMOD         bpfOp = 8
-	bpfOpOP_SET_PROJECT   bpfOp = 9
-	bpfOpOP_GET_PROJECT   bpfOp = 10
-	bpfOpOP_QUOTACTL      bpfOp = 11
-	bpfOpOP_OPEN          bpfOp = 12
-	bpfOpOP_WATCH_ADD     bpfOp = 13
-	bpfOpOP_WATCH_REMOVE  bpfOp = 14
-	bpfOpOP_WATCH_GRANTED bpfOp = 15
-	bpfOpOP_INSTANCE      bpfOp = 16
-	bpfOpOP_LIST          bpfOp = 17
-	bpfOpOP_STAT          bpfOp = 18
-	bpfOpOP_EXEC          bpfOp = 19
-	bpfOpOP_EXIT          bpfOp = 20
-	bpfOpOP_COPY          bpfOp = 21
-	bpfOpOP_COPY_OPEN     bpfOp = 22
-	bpfOpOP_STOP          bpfOp = 23
+	bpfOpOP_MKDIR          bpfOp = 0
+	bpfOpOP_SYMLINK        bpfOp = 1
+	bpfOpOP_RENAME         bpfOp = 2
+	bpfOpOP_UNLINK         bpfOp = 3
+	bpfOpOP_RMDIR          bpfOp = 4
+	bpfOpOP_READLINK       bpfOp = 5
+	bpfOpOP_CREATE         bpfOp = 6
+	bpfOpOP_WRITE          bpfOp = 7
+	bpfOpOP_CHMOD          bpfOp = 8
+	bpfOpOP_SET_PROJECT    bpfOp = 9
+	bpfOpOP_GET_PROJECT    bpfOp = 10
+	bpfOpOP_QUOTACTL       bpfOp = 11
+	bpfOpOP_OPEN           bpfOp = 12
+	bpfOpOP_WATCH_ADD      bpfOp = 13
+	bpfOpOP_WATCH_REMOVE   bpfOp = 14
+	bpfOpOP_WATCH_GRANTED  bpfOp = 15
+	bpfOpOP_INSTANCE       bpfOp = 16
+	bpfOpOP_LIST           bpfOp = 17
+	bpfOpOP_STAT           bpfOp = 18
+	bpfOpOP_OPEN_FAILED    bpfOp = 19
+	bpfOpOP_FORK           bpfOp = 20
+	bpfOpOP_EXEC           bpfOp = 21
+	bpfOpOP_EXIT           bpfOp = 22
+	bpfOpOP_WRITTEN        bpfOp = 23
+	bpfOpOP_COPY_OPEN      bpfOp = 24
+	bpfOpOP_SIGNAL         bpfOp = 25
+	bpfOpOP_OUTSIDE_SIGNAL bpfOp = 26
 )
 
 type bpfOpenCount struct {
@@ -170,6 +161,12 @@ type bpfRoot struct {
 	Path [252]uint8
 }
 
+type bpfRootKey struct {
+	_         structs.HostLayout
+	Container uint64
+	Root      uint64
+}
+
 type bpfStatCount struct {
 	_        structs.HostLayout
 	Last     uint64
@@ -206,22 +203,24 @@ type bpfWatchKey struct {
 	Wd  int32
 }
 
+type bpfWritten struct {
+	_               structs.HostLayout
+	Time            uint64
+	Pod             uint64
+	InodeGeneration uint32
+	Zero            uint32
+}
+
 // Names of all BPF objects in the ELF.
 //
 // Used for safe lookups in a Collection or CollectionSpec.
 const (
-	bpfMapActivities           = "activities"
 	bpfMapBudgets              = "budgets"
-	bpfMapCopies               = "copies"
-	bpfMapCopiesHeavy          = "copies_heavy"
-	bpfMapCopyDirectories      = "copy_directories"
 	bpfMapEvents               = "events"
-	bpfMapKnownPaths           = "known_paths"
 	bpfMapLosses               = "losses"
+	bpfMapMountNames           = "mount_names"
 	bpfMapOpenCounts           = "open_counts"
 	bpfMapOpenCountsHeavy      = "open_counts_heavy"
-	bpfMapReaders              = "readers"
-	bpfMapReadersHeavy         = "readers_heavy"
 	bpfMapRefused              = "refused"
 	bpfMapRoots                = "roots"
 	bpfMapRuler                = "ruler"
@@ -231,7 +230,13 @@ const (
 	bpfMapVolumes              = "volumes"
 	bpfMapWatches              = "watches"
 	bpfMapWatchesHeavy         = "watches_heavy"
+	bpfMapWritten              = "written"
+	bpfMapWrittenHeavy         = "written_heavy"
+	bpfMapWrittenRemainders    = "written_remainders"
+	bpfProgExitAccess          = "exit_access"
 	bpfProgExitChmod           = "exit_chmod"
+	bpfProgExitFaccessat       = "exit_faccessat"
+	bpfProgExitFaccessat2      = "exit_faccessat2"
 	bpfProgExitFchmod          = "exit_fchmod"
 	bpfProgExitFchmodat        = "exit_fchmodat"
 	bpfProgExitGetdents64      = "exit_getdents64"
@@ -240,6 +245,7 @@ const (
 	bpfProgExitInotifyInit1    = "exit_inotify_init1"
 	bpfProgExitInotifyRmWatch  = "exit_inotify_rm_watch"
 	bpfProgExitIoctl           = "exit_ioctl"
+	bpfProgExitKill            = "exit_kill"
 	bpfProgExitMkdir           = "exit_mkdir"
 	bpfProgExitMkdirat         = "exit_mkdirat"
 	bpfProgExitNewfstatat      = "exit_newfstatat"
@@ -267,6 +273,7 @@ const (
 	bpfProgExitWrite           = "exit_write"
 	bpfProgProcessExec         = "process_exec"
 	bpfProgProcessExit         = "process_exit"
+	bpfProgProcessFork         = "process_fork"
 	bpfProgRingComplete        = "ring_complete"
 	bpfProgSignalGenerate      = "signal_generate"
 	bpfProgSysExit             = "sys_exit"
@@ -275,13 +282,14 @@ const (
 	bpfVarDroppedInContainers  = "dropped_in_containers"
 	bpfVarLayoutChanges        = "layout_changes"
 	bpfVarMarks                = "marks"
-	bpfVarNoActivity           = "no_activity"
+	bpfVarNoNames              = "no_names"
 	bpfVarPidNamespace         = "pid_namespace"
 	bpfVarPodsDev              = "pods_dev"
 	bpfVarPodsInode            = "pods_inode"
 	bpfVarSpared               = "spared"
 	bpfVarStatsWanted          = "stats_wanted"
 	bpfVarUnusedClass          = "unused_class"
+	bpfVarUnusedFileState      = "unused_file_state"
 	bpfVarUnusedHeader         = "unused_header"
 )
 
@@ -327,7 +335,10 @@ type bpfSpecs struct {
 //
 // It can be passed ebpf.CollectionSpec.Assign.
 type bpfProgramSpecs struct {
+	ExitAccess          *ebpf.ProgramSpec `ebpf:"exit_access"`
 	ExitChmod           *ebpf.ProgramSpec `ebpf:"exit_chmod"`
+	ExitFaccessat       *ebpf.ProgramSpec `ebpf:"exit_faccessat"`
+	ExitFaccessat2      *ebpf.ProgramSpec `ebpf:"exit_faccessat2"`
 	ExitFchmod          *ebpf.ProgramSpec `ebpf:"exit_fchmod"`
 	ExitFchmodat        *ebpf.ProgramSpec `ebpf:"exit_fchmodat"`
 	ExitGetdents64      *ebpf.ProgramSpec `ebpf:"exit_getdents64"`
@@ -336,6 +347,7 @@ type bpfProgramSpecs struct {
 	ExitInotifyInit1    *ebpf.ProgramSpec `ebpf:"exit_inotify_init1"`
 	ExitInotifyRmWatch  *ebpf.ProgramSpec `ebpf:"exit_inotify_rm_watch"`
 	ExitIoctl           *ebpf.ProgramSpec `ebpf:"exit_ioctl"`
+	ExitKill            *ebpf.ProgramSpec `ebpf:"exit_kill"`
 	ExitMkdir           *ebpf.ProgramSpec `ebpf:"exit_mkdir"`
 	ExitMkdirat         *ebpf.ProgramSpec `ebpf:"exit_mkdirat"`
 	ExitNewfstatat      *ebpf.ProgramSpec `ebpf:"exit_newfstatat"`
@@ -363,6 +375,7 @@ type bpfProgramSpecs struct {
 	ExitWrite           *ebpf.ProgramSpec `ebpf:"exit_write"`
 	ProcessExec         *ebpf.ProgramSpec `ebpf:"process_exec"`
 	ProcessExit         *ebpf.ProgramSpec `ebpf:"process_exit"`
+	ProcessFork         *ebpf.ProgramSpec `ebpf:"process_fork"`
 	RingComplete        *ebpf.ProgramSpec `ebpf:"ring_complete"`
 	SignalGenerate      *ebpf.ProgramSpec `ebpf:"signal_generate"`
 	SysExit             *ebpf.ProgramSpec `ebpf:"sys_exit"`
@@ -372,27 +385,24 @@ type bpfProgramSpecs struct {
 //
 // It can be passed ebpf.CollectionSpec.Assign.
 type bpfMapSpecs struct {
-	Activities      *ebpf.MapSpec `ebpf:"activities"`
-	Budgets         *ebpf.MapSpec `ebpf:"budgets"`
-	Copies          *ebpf.MapSpec `ebpf:"copies"`
-	CopiesHeavy     *ebpf.MapSpec `ebpf:"copies_heavy"`
-	CopyDirectories *ebpf.MapSpec `ebpf:"copy_directories"`
-	Events          *ebpf.MapSpec `ebpf:"events"`
-	KnownPaths      *ebpf.MapSpec `ebpf:"known_paths"`
-	Losses          *ebpf.MapSpec `ebpf:"losses"`
-	OpenCounts      *ebpf.MapSpec `ebpf:"open_counts"`
-	OpenCountsHeavy *ebpf.MapSpec `ebpf:"open_counts_heavy"`
-	Readers         *ebpf.MapSpec `ebpf:"readers"`
-	ReadersHeavy    *ebpf.MapSpec `ebpf:"readers_heavy"`
-	Refused         *ebpf.MapSpec `ebpf:"refused"`
-	Roots           *ebpf.MapSpec `ebpf:"roots"`
-	Ruler           *ebpf.MapSpec `ebpf:"ruler"`
-	Scratch         *ebpf.MapSpec `ebpf:"scratch"`
-	StatCounts      *ebpf.MapSpec `ebpf:"stat_counts"`
-	StatTargets     *ebpf.MapSpec `ebpf:"stat_targets"`
-	Volumes         *ebpf.MapSpec `ebpf:"volumes"`
-	Watches         *ebpf.MapSpec `ebpf:"watches"`
-	WatchesHeavy    *ebpf.MapSpec `ebpf:"watches_heavy"`
+	Budgets           *ebpf.MapSpec `ebpf:"budgets"`
+	Events            *ebpf.MapSpec `ebpf:"events"`
+	Losses            *ebpf.MapSpec `ebpf:"losses"`
+	MountNames        *ebpf.MapSpec `ebpf:"mount_names"`
+	OpenCounts        *ebpf.MapSpec `ebpf:"open_counts"`
+	OpenCountsHeavy   *ebpf.MapSpec `ebpf:"open_counts_heavy"`
+	Refused           *ebpf.MapSpec `ebpf:"refused"`
+	Roots             *ebpf.MapSpec `ebpf:"roots"`
+	Ruler             *ebpf.MapSpec `ebpf:"ruler"`
+	Scratch           *ebpf.MapSpec `ebpf:"scratch"`
+	StatCounts        *ebpf.MapSpec `ebpf:"stat_counts"`
+	StatTargets       *ebpf.MapSpec `ebpf:"stat_targets"`
+	Volumes           *ebpf.MapSpec `ebpf:"volumes"`
+	Watches           *ebpf.MapSpec `ebpf:"watches"`
+	WatchesHeavy      *ebpf.MapSpec `ebpf:"watches_heavy"`
+	Written           *ebpf.MapSpec `ebpf:"written"`
+	WrittenHeavy      *ebpf.MapSpec `ebpf:"written_heavy"`
+	WrittenRemainders *ebpf.MapSpec `ebpf:"written_remainders"`
 }
 
 // bpfVariableSpecs contains global variables before they are loaded into the kernel.
@@ -404,13 +414,14 @@ type bpfVariableSpecs struct {
 	DroppedInContainers *ebpf.VariableSpec `ebpf:"dropped_in_containers"`
 	LayoutChanges       *ebpf.VariableSpec `ebpf:"layout_changes"`
 	Marks               *ebpf.VariableSpec `ebpf:"marks"`
-	NoActivity          *ebpf.VariableSpec `ebpf:"no_activity"`
+	NoNames             *ebpf.VariableSpec `ebpf:"no_names"`
 	PidNamespace        *ebpf.VariableSpec `ebpf:"pid_namespace"`
 	PodsDev             *ebpf.VariableSpec `ebpf:"pods_dev"`
 	PodsInode           *ebpf.VariableSpec `ebpf:"pods_inode"`
 	Spared              *ebpf.VariableSpec `ebpf:"spared"`
 	StatsWanted         *ebpf.VariableSpec `ebpf:"stats_wanted"`
 	UnusedClass         *ebpf.VariableSpec `ebpf:"unused_class"`
+	UnusedFileState     *ebpf.VariableSpec `ebpf:"unused_file_state"`
 	UnusedHeader        *ebpf.VariableSpec `ebpf:"unused_header"`
 }
 
@@ -434,43 +445,34 @@ func (o *bpfObjects) Close() error {
 //
 // It can be passed to loadBpfObjects or ebpf.CollectionSpec.LoadAndAssign.
 type bpfMaps struct {
-	Activities      *ebpf.Map `ebpf:"activities"`
-	Budgets         *ebpf.Map `ebpf:"budgets"`
-	Copies          *ebpf.Map `ebpf:"copies"`
-	CopiesHeavy     *ebpf.Map `ebpf:"copies_heavy"`
-	CopyDirectories *ebpf.Map `ebpf:"copy_directories"`
-	Events          *ebpf.Map `ebpf:"events"`
-	KnownPaths      *ebpf.Map `ebpf:"known_paths"`
-	Losses          *ebpf.Map `ebpf:"losses"`
-	OpenCounts      *ebpf.Map `ebpf:"open_counts"`
-	OpenCountsHeavy *ebpf.Map `ebpf:"open_counts_heavy"`
-	Readers         *ebpf.Map `ebpf:"readers"`
-	ReadersHeavy    *ebpf.Map `ebpf:"readers_heavy"`
-	Refused         *ebpf.Map `ebpf:"refused"`
-	Roots           *ebpf.Map `ebpf:"roots"`
-	Ruler           *ebpf.Map `ebpf:"ruler"`
-	Scratch         *ebpf.Map `ebpf:"scratch"`
-	StatCounts      *ebpf.Map `ebpf:"stat_counts"`
-	StatTargets     *ebpf.Map `ebpf:"stat_targets"`
-	Volumes         *ebpf.Map `ebpf:"volumes"`
-	Watches         *ebpf.Map `ebpf:"watches"`
-	WatchesHeavy    *ebpf.Map `ebpf:"watches_heavy"`
+	Budgets           *ebpf.Map `ebpf:"budgets"`
+	Events            *ebpf.Map `ebpf:"events"`
+	Losses            *ebpf.Map `ebpf:"losses"`
+	MountNames        *ebpf.Map `ebpf:"mount_names"`
+	OpenCounts        *ebpf.Map `ebpf:"open_counts"`
+	OpenCountsHeavy   *ebpf.Map `ebpf:"open_counts_heavy"`
+	Refused           *ebpf.Map `ebpf:"refused"`
+	Roots             *ebpf.Map `ebpf:"roots"`
+	Ruler             *ebpf.Map `ebpf:"ruler"`
+	Scratch           *ebpf.Map `ebpf:"scratch"`
+	StatCounts        *ebpf.Map `ebpf:"stat_counts"`
+	StatTargets       *ebpf.Map `ebpf:"stat_targets"`
+	Volumes           *ebpf.Map `ebpf:"volumes"`
+	Watches           *ebpf.Map `ebpf:"watches"`
+	WatchesHeavy      *ebpf.Map `ebpf:"watches_heavy"`
+	Written           *ebpf.Map `ebpf:"written"`
+	WrittenHeavy      *ebpf.Map `ebpf:"written_heavy"`
+	WrittenRemainders *ebpf.Map `ebpf:"written_remainders"`
 }
 
 func (m *bpfMaps) Close() error {
 	return _BpfClose(
-		m.Activities,
 		m.Budgets,
-		m.Copies,
-		m.CopiesHeavy,
-		m.CopyDirectories,
 		m.Events,
-		m.KnownPaths,
 		m.Losses,
+		m.MountNames,
 		m.OpenCounts,
 		m.OpenCountsHeavy,
-		m.Readers,
-		m.ReadersHeavy,
 		m.Refused,
 		m.Roots,
 		m.Ruler,
@@ -480,6 +482,9 @@ func (m *bpfMaps) Close() error {
 		m.Volumes,
 		m.Watches,
 		m.WatchesHeavy,
+		m.Written,
+		m.WrittenHeavy,
+		m.WrittenRemainders,
 	)
 }
 
@@ -492,13 +497,14 @@ type bpfVariables struct {
 	DroppedInContainers *ebpf.Variable `ebpf:"dropped_in_containers"`
 	LayoutChanges       *ebpf.Variable `ebpf:"layout_changes"`
 	Marks               *ebpf.Variable `ebpf:"marks"`
-	NoActivity          *ebpf.Variable `ebpf:"no_activity"`
+	NoNames             *ebpf.Variable `ebpf:"no_names"`
 	PidNamespace        *ebpf.Variable `ebpf:"pid_namespace"`
 	PodsDev             *ebpf.Variable `ebpf:"pods_dev"`
 	PodsInode           *ebpf.Variable `ebpf:"pods_inode"`
 	Spared              *ebpf.Variable `ebpf:"spared"`
 	StatsWanted         *ebpf.Variable `ebpf:"stats_wanted"`
 	UnusedClass         *ebpf.Variable `ebpf:"unused_class"`
+	UnusedFileState     *ebpf.Variable `ebpf:"unused_file_state"`
 	UnusedHeader        *ebpf.Variable `ebpf:"unused_header"`
 }
 
@@ -506,7 +512,10 @@ type bpfVariables struct {
 //
 // It can be passed to loadBpfObjects or ebpf.CollectionSpec.LoadAndAssign.
 type bpfPrograms struct {
+	ExitAccess          *ebpf.Program `ebpf:"exit_access"`
 	ExitChmod           *ebpf.Program `ebpf:"exit_chmod"`
+	ExitFaccessat       *ebpf.Program `ebpf:"exit_faccessat"`
+	ExitFaccessat2      *ebpf.Program `ebpf:"exit_faccessat2"`
 	ExitFchmod          *ebpf.Program `ebpf:"exit_fchmod"`
 	ExitFchmodat        *ebpf.Program `ebpf:"exit_fchmodat"`
 	ExitGetdents64      *ebpf.Program `ebpf:"exit_getdents64"`
@@ -515,6 +524,7 @@ type bpfPrograms struct {
 	ExitInotifyInit1    *ebpf.Program `ebpf:"exit_inotify_init1"`
 	ExitInotifyRmWatch  *ebpf.Program `ebpf:"exit_inotify_rm_watch"`
 	ExitIoctl           *ebpf.Program `ebpf:"exit_ioctl"`
+	ExitKill            *ebpf.Program `ebpf:"exit_kill"`
 	ExitMkdir           *ebpf.Program `ebpf:"exit_mkdir"`
 	ExitMkdirat         *ebpf.Program `ebpf:"exit_mkdirat"`
 	ExitNewfstatat      *ebpf.Program `ebpf:"exit_newfstatat"`
@@ -542,6 +552,7 @@ type bpfPrograms struct {
 	ExitWrite           *ebpf.Program `ebpf:"exit_write"`
 	ProcessExec         *ebpf.Program `ebpf:"process_exec"`
 	ProcessExit         *ebpf.Program `ebpf:"process_exit"`
+	ProcessFork         *ebpf.Program `ebpf:"process_fork"`
 	RingComplete        *ebpf.Program `ebpf:"ring_complete"`
 	SignalGenerate      *ebpf.Program `ebpf:"signal_generate"`
 	SysExit             *ebpf.Program `ebpf:"sys_exit"`
@@ -549,7 +560,10 @@ type bpfPrograms struct {
 
 func (p *bpfPrograms) Close() error {
 	return _BpfClose(
+		p.ExitAccess,
 		p.ExitChmod,
+		p.ExitFaccessat,
+		p.ExitFaccessat2,
 		p.ExitFchmod,
 		p.ExitFchmodat,
 		p.ExitGetdents64,
@@ -558,6 +572,7 @@ func (p *bpfPrograms) Close() error {
 		p.ExitInotifyInit1,
 		p.ExitInotifyRmWatch,
 		p.ExitIoctl,
+		p.ExitKill,
 		p.ExitMkdir,
 		p.ExitMkdirat,
 		p.ExitNewfstatat,
@@ -585,6 +600,7 @@ func (p *bpfPrograms) Close() error {
 		p.ExitWrite,
 		p.ProcessExec,
 		p.ProcessExit,
+		p.ProcessFork,
 		p.RingComplete,
 		p.SignalGenerate,
 		p.SysExit,

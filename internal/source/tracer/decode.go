@@ -72,6 +72,20 @@ func processID(pid uint32, startNanoseconds uint64) fact.ProcessID {
 	return fact.ProcessID{PID: int(pid), Start: startNanoseconds / uint64(fact.Tick)}
 }
 
+func inodeOfKey(key bpfInodeKey) fact.Inode {
+	return fact.Inode{Dev: fact.Dev(key.Dev), Number: key.Inode}
+}
+
+func (e *event) descriptors() (d fact.Descriptors) {
+	d.Input = inodeOfKey(e.Input)
+	for i, output := range e.Outputs {
+		d.Outputs[i] = inodeOfKey(output)
+	}
+	return d
+}
+
+func (e *event) has(state bpfFileState) bool { return e.Argument&uint32(state) != 0 }
+
 func (e *event) errno() syscall.Errno { return syscall.Errno(max(-e.Result, 0)) }
 
 func (e *event) podPath() (layout.Path, bool) {
@@ -102,6 +116,7 @@ func (t *Tracer) decode(raw []byte) fact.Fact {
 			At: at, Pod: names.pod, Container: names.container, Process: process,
 			Start:  processID(e.Pid, e.File.Start).Start,
 			Parent: processID(e.ParentPid, e.ParentStart), Top: processID(e.TopPid, e.TopStart),
+			Descriptors: e.descriptors(),
 		})
 	case e.Op == bpfOpOP_QUOTACTL:
 		return t.quotactl(&e, fact.QuotaCall{At: at, Process: process, ID: e.Argument, Errno: e.errno()})
@@ -151,24 +166,34 @@ func containerCall(e *event, caller fact.Caller) fact.Fact {
 		InodeGeneration: e.File.InodeGeneration, PID: e.File.Pid, ExecID: e.File.ExecId,
 	}
 
-	switch {
-	case e.Op == bpfOpOP_STOP:
-		return fact.StopSignal{At: caller.At, Container: caller.Container, Target: caller.Top}
+	switch other := processID(e.OtherPid, e.OtherStart); {
+	case e.Op == bpfOpOP_OUTSIDE_SIGNAL:
+		signal := syscall.Signal(e.Argument)
+		return fact.OutsideSignal{At: caller.At, Container: caller.Container, Target: other, Signal: signal}
+	case e.Op == bpfOpOP_SIGNAL:
+		return fact.Signalled{Caller: caller, Target: other, Refused: e.Result < 0}
+	case e.Op == bpfOpOP_FORK:
+		return fact.Forked{Caller: caller, Child: other}
 	case e.Op == bpfOpOP_EXEC:
-		return fact.Execed{Caller: caller}
+		return fact.Execed{Caller: caller, Writes: e.Writes}
 	case e.Op == bpfOpOP_EXIT:
-		return fact.Exited{Caller: caller, LeavesChildren: e.Argument != 0}
+		return fact.Exited{Caller: caller}
 	case e.Op == bpfOpOP_STAT:
 		return fact.Statted{Caller: caller, Volume: volume, KeyLink: e.Argument != 0}
 	case e.Op == bpfOpOP_LIST:
 		return fact.Listed{Caller: caller, Volume: volume, Generation: generation, Dir: key}
-	case e.Op == bpfOpOP_COPY && len(e.names) > 0:
-		place := fact.Place{Dir: volume, Name: e.names[len(e.names)-1]}
-		return fact.Copied{Caller: caller, Place: place, Inode: file.Number, Path: path.Join(e.names...)}
+	case e.Op == bpfOpOP_WRITTEN:
+		return fact.Written{
+			Caller: caller, File: file, Path: path.Join(e.names...), Stamp: e.File.Version,
+			Empty: e.has(bpfFileStateFILE_EMPTY), Appended: e.has(bpfFileStateFILE_APPENDED),
+		}
 	case e.Op == bpfOpOP_COPY_OPEN && len(e.names) > 0:
-		return fact.CopyOpened{Caller: caller, Place: fact.Place{Dir: volume, Name: e.names[0]}, Counter: counter}
-	case e.Op == bpfOpOP_OPEN && e.Result < 0:
-		return fact.OpenDenied{Caller: caller, Volume: volume, Path: e.path}
+		return fact.CopyOpened{
+			Caller: caller, File: file, Name: e.names[0], Stamp: e.Writes, Size: e.Size, Counter: counter,
+			BeingWritten: e.has(bpfFileStateFILE_BEING_WRITTEN),
+		}
+	case e.Op == bpfOpOP_OPEN_FAILED:
+		return fact.OpenFailed{Caller: caller, Volume: volume, Path: path.Join(key, e.path), Errno: e.errno(), Counter: counter}
 	case e.Op == bpfOpOP_OPEN && inGeneration:
 		return fact.Opened{Caller: caller, Volume: volume, Generation: generation, Key: key, Counter: counter}
 	case e.Op == bpfOpOP_WATCH_GRANTED:

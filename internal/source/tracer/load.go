@@ -57,9 +57,6 @@ func (t *Tracer) load() error {
 	}
 	// On one function the last program to be attached runs first, and a spare must run second.
 	for _, name := range slices.Backward(slices.Sorted(maps.Keys(t.collection.Programs))) {
-		if isStatProgram(name) {
-			continue
-		}
 		attached, err := link.AttachTracing(link.TracingOptions{Program: t.collection.Programs[name]})
 		if err != nil {
 			return fmt.Errorf("attach %s: %w", name, err)
@@ -79,7 +76,7 @@ func (t *Tracer) programs(spec *ebpf.CollectionSpec, kernel *btf.Spec) (map[stri
 			return nil, err
 		}
 	}
-	for _, name := range []string{bpfProgSignalGenerate, bpfProgProcessExec, bpfProgProcessExit} {
+	for _, name := range []string{bpfProgSignalGenerate, bpfProgProcessFork, bpfProgProcessExec, bpfProgProcessExit} {
 		chosen[name] = spec.Programs[name]
 	}
 	if describesRingRequests(kernel) {
@@ -126,7 +123,7 @@ func fexitPrograms(spec *ebpf.CollectionSpec, kernel *btf.Spec) (map[string]*ebp
 		}
 		// 32-bit applications enter through wrappers of their own, except for a
 		// call without arguments. The kubelet is never one.
-		ofKubelet := !slices.ContainsFunc([]string{"open", "inotify", "getdents", "rename"}, func(prefix string) bool {
+		ofKubelet := !slices.ContainsFunc([]string{"open", "inotify", "getdents"}, func(prefix string) bool {
 			return strings.HasPrefix(call, prefix)
 		})
 		if !ofKubelet && call != "inotify_init" && !strings.HasSuffix(name, spareSuffix) {
@@ -149,7 +146,8 @@ func isOptional(call string) bool {
 	switch call {
 	case "quotactl", "quotactl_fd", "inotify_init":
 		return true
-	case "open", "rename", "symlink", "mkdir", "unlink", "rmdir", "readlink", "chmod", "newstat", "newlstat":
+	case "open", "rename", "symlink", "mkdir", "unlink", "rmdir", "readlink", "chmod", "newstat", "newlstat",
+		"access":
 		return runtime.GOARCH == "arm64"
 	default:
 		return false

@@ -1,6 +1,7 @@
 package tracer
 
 import (
+	"cmp"
 	"strings"
 	"time"
 
@@ -10,7 +11,8 @@ import (
 
 var streams = map[bpfClass]fact.Streams{
 	bpfClassCLASS_KUBELET: fact.KubeletCalls, bpfClassCLASS_OPEN: fact.Opens,
-	bpfClassCLASS_WATCH: fact.Watches, bpfClassCLASS_COPY: fact.Copies,
+	bpfClassCLASS_WATCH: fact.Watches, bpfClassCLASS_COPY: fact.Copies, bpfClassCLASS_WRITE: fact.Writes,
+	bpfClassCLASS_PROCESS: fact.Processes, bpfClassCLASS_LOOKUP: fact.Lookups,
 }
 
 // spareSuffix ends the name of a program that takes the calls which the kernel skips in another.
@@ -20,7 +22,7 @@ const spareSuffix = "_spare"
 type lossCounts struct {
 	at           time.Time
 	node         [bpfClassCLASS_COUNT]uint64
-	inContainers uint64
+	inContainers [bpfClassCLASS_COUNT]uint64
 	skipped      map[string]uint64
 	// spared counts the opens that a spare took, and surplus the latest of them that no skip accounts for.
 	spared, surplus uint64
@@ -40,7 +42,7 @@ func (t *Tracer) status(now time.Time) (drained bool, losses []fact.Lost) {
 		losses = append(losses, lost)
 	}
 	for i := range losses {
-		losses[i].Via, losses[i].From, losses[i].At = fact.BPF, t.counts.at, t.config.Clock.Now()
+		losses[i].Via, losses[i].From, losses[i].At = cmp.Or(losses[i].Via, fact.BPF), t.counts.at, t.config.Clock.Now()
 	}
 	t.counts.at = now
 	return drained, losses
@@ -66,8 +68,17 @@ func (t *Tracer) containerLosses() (losses []fact.Lost) {
 	for _, key := range keys {
 		_ = table.Delete(key) // one that stays is only reported again
 	}
-	// The kernel counts them all together.
-	return append(losses, fact.Lost{Count: t.counts.inContainers - before})
+	// The kernel counts those of all containers together.
+	for class, stream := range streams {
+		lost := fact.Lost{Count: t.counts.inContainers[class] - before[class]}
+		if stream&(fact.Opens|fact.Watches) == 0 {
+			lost.Via = fact.Busy
+		}
+		if lost.Count > 0 {
+			losses = append(losses, lost)
+		}
+	}
+	return losses
 }
 
 // nodeLoss covers the events that cannot be put down to one container.
@@ -130,9 +141,13 @@ func (t *Tracer) skipped() map[string]uint64 {
 func streamsOf(program string) fact.Streams {
 	switch {
 	case program == bpfProgSysExit:
-		return fact.Opens | fact.Watches | fact.Copies
+		return fact.ContainerCalls
 	case strings.HasPrefix(program, "exit_open"), program == bpfProgRingComplete:
-		return fact.Opens | fact.Copies
+		return fact.Opens | fact.Copies | fact.Writes | fact.Lookups
+	case strings.HasPrefix(program, "process_"):
+		return fact.Processes
+	case strings.Contains(program, "stat"), strings.Contains(program, "access"), strings.Contains(program, "getdents"):
+		return fact.Lookups
 	case strings.HasPrefix(program, "exit_inotify"):
 		return fact.Watches
 	default:

@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/cilium/ebpf"
+
 	"github.com/mountsight/mountsight/internal/fact"
 )
 
@@ -38,18 +40,17 @@ func (t *Tracer) FollowWatch(pid int, watch fact.Watch) {
 	_ = watches.Put(bpfWatchKey{Pid: uint32(pid), Fd: int32(watch.FD), Wd: int32(watch.WD)}, uint8(1))
 }
 
-// FollowReader lets the kernel report the execs and the exit of a process whose reads it did not see.
-func (t *Tracer) FollowReader(pid int) {
-	_ = t.collection.Maps[bpfMapReaders].Put(uint32(pid), uint8(1))
-}
-
-// FollowCopy lets the kernel report the opens of a copy that it did not see written.
-func (t *Tracer) FollowCopy(place fact.Place) {
-	key := bpfCopyKey{Directory: place.Dir.Number, Dev: uint32(place.Dir.Dev)}
-	copy(key.Name[:len(key.Name)-1], place.Name)
-	_ = t.collection.Maps[bpfMapCopies].Put(key, bpfCopy{})
-	directories := t.collection.Maps[bpfMapCopyDirectories]
-	_ = directories.Put(uint32(place.Dir.Number%uint64(directories.MaxEntries())), uint8(1))
+// FollowCopy lets the kernel report the opens of a file that it did not see written, or has forgotten.
+func (t *Tracer) FollowCopy(file fact.Inode, stamp uint64) {
+	key := bpfInodeKey{Inode: file.Number, Dev: uint64(file.Dev)}
+	var known bpfWritten
+	if t.collection.Maps[bpfMapWrittenHeavy].Lookup(key, &known) == nil {
+		return
+	}
+	// An entry that is there may be of a later write.
+	_ = t.collection.Maps[bpfMapWritten].Update(key, bpfWritten{Time: stamp}, ebpf.UpdateNoExist)
+	remainders := t.collection.Maps[bpfMapWrittenRemainders]
+	_ = remainders.Put(uint32(file.Number%uint64(remainders.MaxEntries())), uint8(1))
 }
 
 // Repeats reads a counter. It is absent once 16,384 others have been used since.

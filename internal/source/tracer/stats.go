@@ -1,18 +1,6 @@
 package tracer
 
-import (
-	"errors"
-	"fmt"
-	"strings"
-
-	"github.com/cilium/ebpf/link"
-
-	"github.com/mountsight/mountsight/internal/fact"
-)
-
-func isStatProgram(name string) bool {
-	return strings.HasPrefix(name, "exit_") && strings.Contains(name, "stat")
-}
+import "github.com/mountsight/mountsight/internal/fact"
 
 // FollowStats lets the kernel recognise a stat call on a volume, while WatchStats is on.
 func (t *Tracer) FollowStats(root fact.Inode, targets []fact.StatTarget) {
@@ -26,27 +14,12 @@ func (t *Tracer) FollowStats(root fact.Inode, targets []fact.StatTarget) {
 	}
 }
 
-// WatchStats turns the reports of stat calls on or off. Under Fentry those calls
-// are hooked only meanwhile, so that they cost nothing for the rest of the time.
+// WatchStats turns the reports of successful stat calls on or off.
 func (t *Tracer) WatchStats(on bool) error {
 	t.closing.Lock()
 	defer t.closing.Unlock()
-	if t.closed || on == t.watchingStats {
+	if t.closed {
 		return nil
 	}
-	t.watchingStats = on
-	errs := []error{t.collection.Variables[bpfVarStatsWanted].Set(on)}
-	detach(t.statLinks)
-	t.statLinks = nil
-	for name, program := range t.collection.Programs {
-		if !on || !isStatProgram(name) {
-			continue
-		}
-		if attached, err := link.AttachTracing(link.TracingOptions{Program: program}); err != nil {
-			errs = append(errs, fmt.Errorf("attach %s: %w", name, err))
-		} else {
-			t.statLinks = append(t.statLinks, attached)
-		}
-	}
-	return errors.Join(errs...)
+	return t.collection.Variables[bpfVarStatsWanted].Set(on)
 }

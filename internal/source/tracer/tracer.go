@@ -88,9 +88,6 @@ type Tracer struct {
 
 	closing sync.Mutex
 	closed  bool
-	// statLinks are attached only while watchingStats is set.
-	statLinks     []link.Link
-	watchingStats bool
 
 	// These belong to Run.
 	counts    lossCounts
@@ -120,7 +117,7 @@ func (t *Tracer) Close() {
 	t.closing.Lock()
 	defer t.closing.Unlock()
 	t.closed = true
-	detach(append(t.links, t.statLinks...))
+	detach(t.links)
 	if t.reader != nil {
 		t.reader.Close()
 	}
@@ -182,7 +179,7 @@ func (t *Tracer) Run(ctx context.Context, interval time.Duration, report func(fa
 		// A ring that is never empty would never report the deadline.
 		for time.Since(deadline) < interval {
 			err := t.reader.ReadInto(&record)
-			if errors.Is(err, os.ErrDeadlineExceeded) {
+			if errors.Is(err, os.ErrDeadlineExceeded) || errors.Is(err, ringbuf.ErrFlushed) {
 				break
 			} else if errors.Is(err, os.ErrClosed) {
 				return nil
@@ -213,6 +210,9 @@ func (t *Tracer) Run(ctx context.Context, interval time.Duration, report func(fa
 	}
 	return nil
 }
+
+// Flush makes Run report the routine events now.
+func (t *Tracer) Flush() { _ = t.reader.Flush() } // it fails only once the tracer is closed
 
 func cString(raw []byte) string {
 	name, _, _ := bytes.Cut(raw, []byte{0})

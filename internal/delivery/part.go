@@ -1,0 +1,94 @@
+package delivery
+
+import (
+	"slices"
+
+	"github.com/mountsight/mountsight/internal/fact"
+	"github.com/mountsight/mountsight/internal/model/process"
+)
+
+// part is what a process that is not current has to do with serving.
+type part int
+
+const (
+	// inUse: it may be acting on what it holds.
+	inUse part = iota
+	// draining: it took requests, and has left that to a process that is current.
+	draining
+	// noPart: it only launched the application, or was launched beside it.
+	noPart
+	// notScanned: the next scan will tell.
+	notScanned
+)
+
+// partOf decides whether a version matters in the process that has it. Every child of a
+// script is handed whatever the script has read, and few of them use it.
+func (u *use) partOf(s standing, fresh []Holder) part {
+	p, h := s.Process, s.Holding
+	// A daemon carries on for the parent that forked it and went.
+	forked := !p.Execed() && h.Taker.ProcessID != p.ProcessID
+	standsIn := forked && u.Container.Tree.Find(p.ForkedBy.ProcessID) == nil
+	// A shell opens the file of a redirection itself, for the command that it is about to start.
+	opened := (p.Opened(h) || standsIn && h.Via == process.ByOpen && h.Taker.Program == p.Program) && !p.IsWrapper()
+	changedAt := u.changedAt(s.Key)
+	switch {
+	case p.Served && !p.Listens && slices.ContainsFunc(fresh, func(f Holder) bool { return f.Process.Listens }):
+		return draining
+	case opened:
+		return inUse
+	case p.Gone():
+		return noPart
+	case p.ScannedAt.IsZero() && p.IsWrapper() && p.StartedAt.After(changedAt):
+		return noPart // a loop's sleep ends before any scan
+	case p.ScannedAt.IsZero() && len(fresh) > 0:
+		return notScanned
+	case p.ScannedAt.IsZero():
+		return noPart
+	case u.isIdle(p, fresh, forked && !standsIn, h.Via == process.FromPipe && !forked):
+		return noPart
+	default:
+		return inUse
+	}
+}
+
+// isIdle says whether a process can have no use for a version that it was handed.
+func (u *use) isIdle(p *process.Process, fresh []Holder, forked, piped bool) bool {
+	switch {
+	case slices.ContainsFunc(fresh, func(f Holder) bool { return u.supervises(p, f) }):
+		return true
+	case p.Listens:
+		return false
+	case forked, slices.ContainsFunc(fresh, func(f Holder) bool { return u.isHelperOf(p, f) }):
+		return true // a logger or an idle session: the program that started it is the one that counts
+	case p.Sockets:
+		return false
+	default:
+		return isSilent(p) || p.Inotify || u.isFilter(p) && !piped
+	}
+}
+
+// supervises says whether p has started the process that has taken up the change, as a shell, an init or a master does.
+func (u *use) supervises(p *process.Process, f Holder) bool {
+	switch {
+	case !u.Container.Tree.Descends(f.Process, p) || f.Process.StartedAt.Before(p.ExecAt.Add(-fact.Tick)):
+		return false // a helper that a script started before it became the server does not speak for the server
+	case p.OnNetwork:
+		return f.Process.Listens && f.Holding.Via == process.ByOpen
+	default:
+		return f.Holding.Via == process.ByOpen || !p.Sockets && p.IsWrapper()
+	}
+}
+
+// isHelperOf says whether p was started by an application that has read the change itself.
+func (u *use) isHelperOf(p *process.Process, f Holder) bool {
+	return f.Holding.Via == process.ByOpen && !f.Process.IsWrapper() && u.Container.Tree.Descends(p, f.Process) &&
+		f.Process.Program == p.ForkedBy.Program
+}
+
+// isSilent says whether a program has written nothing at all, as sleep has not.
+func isSilent(p *process.Process) bool { return p.Writes <= p.WritesAtExec }
+
+// isFilter says whether a program is fed by another of the container, as tee is.
+func (u *use) isFilter(p *process.Process) bool {
+	return p.Input.Number != 0 && p.Input != u.byAge()[0].Input
+}

@@ -1,0 +1,209 @@
+package checkpoint
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/mountsight/mountsight/internal/fact"
+	"github.com/mountsight/mountsight/internal/fact/credential"
+	"github.com/mountsight/mountsight/internal/fact/layout"
+	"github.com/mountsight/mountsight/internal/model"
+	"github.com/mountsight/mountsight/internal/model/coverage"
+	"github.com/mountsight/mountsight/internal/model/process"
+	"github.com/mountsight/mountsight/internal/rules/quota"
+	"github.com/mountsight/mountsight/pkg/api"
+)
+
+func (f *format3) load() (*Checkpoint, error) {
+	if f.Coverage == nil {
+		return nil, errors.New("it does not say what the agent had seen")
+	}
+	gaps := func(gaps []gap) []coverage.Gap { return each(gaps, gap.load) }
+	c := &Checkpoint{BootID: f.BootID, Epoch: f.Epoch, Key: f.Key, State: State{
+		SavedAt: f.SavedAt, Pods: map[string]*model.Pod{}, History: f.History,
+		Coverage: &coverage.Ledger{
+			Node: gaps(f.Coverage.Node), Containers: eachValue(f.Coverage.Containers, gaps), Strangers: gaps(f.Coverage.Strangers),
+		},
+		Projects: eachValue(f.Projects, func(projects map[string]project) map[string]*quota.Project {
+			return eachValue(projects, func(p project) *quota.Project {
+				return &quota.Project{ID: p.ID, Original: p.Original, SetBy: api.Process(p.SetBy), SetAt: p.SetAt}
+			})
+		}),
+	}}
+	for uid, saved := range f.Pods {
+		c.Pods[uid] = saved.load(uid)
+		if err := saved.loadFlow(&c.Pods[uid].Flow); err != nil {
+			return nil, fmt.Errorf("pod %q: %w", uid, err)
+		}
+	}
+	return c, nil
+}
+
+func (g gap) load() coverage.Gap {
+	out := coverage.Gap{From: g.From, To: g.To, Cause: coverage.Cause(g.Cause)}
+	for bit, stream := range streamBits {
+		if g.Streams&(1<<bit) != 0 {
+			out.Streams |= stream
+		}
+	}
+	return out
+}
+
+func (p pod) load(uid string) *model.Pod {
+	out := &model.Pod{
+		UID: uid, Namespace: p.Namespace, Name: p.Name, StopAt: p.StopAt, InitEnv: p.InitEnv,
+		Volumes: eachValue(p.Volumes, volume.load), Containers: eachValue(p.Containers, container.load),
+		Ends: eachValue(p.Ends, func(e end) *model.End {
+			return &model.End{At: e.At, Count: e.Count, Update: (*model.Update)(e.Update), Restarts: e.Restarts}
+		}),
+	}
+	for name, v := range out.Volumes {
+		v.Name = name
+	}
+	for id, c := range out.Containers {
+		c.ID = id
+	}
+	return out
+}
+
+func (v volume) load() *model.Volume {
+	return &model.Volume{
+		Type: layout.VolumeType(v.Type), ContentAt: v.ContentAt, Removed: v.Removed, SteadySince: v.SteadySince,
+		Latest: v.Latest, SwappedAt: v.SwappedAt, FormerSources: v.FormerSources,
+		Content: ifSet(v.Content, func(c content) fact.Content {
+			return fact.Content{Generation: c.Generation, Files: eachValue(c.Files, file.load), Partial: c.Partial}
+		}),
+		Changes: eachValue(v.Changes, func(c change) model.Change {
+			return model.Change{
+				At: c.At, Generation: c.Generation, OldAt: c.OldAt, Replaced: ifSet(c.Replaced, life.load),
+				WasSealed: c.WasSealed, AddedAt: c.AddedAt,
+			}
+		}),
+		Sources: eachValue(v.Sources, func(d delivered) model.Delivered { return model.Delivered(d) }),
+	}
+}
+
+func (f file) load() fact.File {
+	return fact.File{Digest: f.Digest, Credential: ifSet(f.Credential, life.load), Sealed: f.Sealed}
+}
+
+func (l life) load() credential.Life {
+	return credential.Life{Kind: credential.Kind(l.Kind), Start: l.Start, End: l.End, Authority: l.Authority, Link: l.Link, Root: l.Root}
+}
+
+func (i inode) load() fact.Inode { return fact.Inode{Dev: fact.Dev(i.Dev), Number: i.Number} }
+
+func (n named) load() api.Process { return api.Process(n) }
+
+func (c container) load() *model.Container {
+	return &model.Container{
+		Name: c.Name, First: fact.ProcessID(c.First), StartedAt: c.StartedAt, Env: c.Env, EnvWitnessed: c.EnvWitnessed,
+		EnvKeys: c.EnvKeys, PodVersion: c.PodVersion, FoundAt: c.FoundAt, Uses: eachValue(c.Uses, use.load),
+		Nested: each(c.Nested, func(n nested) fact.Nested { return fact.Nested(n) }),
+		Mounts: each(c.Mounts, func(m mount) fact.Mount {
+			return fact.Mount{Volume: m.Volume, Path: m.Path, SubPath: m.SubPath, Detached: m.Detached, NestedIn: m.NestedIn}
+		}),
+	}
+}
+
+func (u use) load() *model.Use {
+	return &model.Use{
+		Watchers:  eachValue(u.Watchers, watcher.load),
+		WatchedBy: eachValue(u.WatchedBy, func(list []named) []api.Process { return each(list, named.load) }),
+		FileStats: u.FileStats.load(), LinkStats: u.LinkStats.load(), Unprompted: u.Unprompted,
+		Failures: eachValue(u.Failures, func(f failure) model.OpenFailure {
+			return model.OpenFailure{At: f.At, By: f.By.load(), Gone: f.Gone}
+		}),
+	}
+}
+
+func (s stats) load() model.Stats {
+	return model.Stats{Process: s.Process.load(), Repeats: fact.Repeats(s.Calls)}
+}
+
+func (w watcher) load() *model.Watcher {
+	return &model.Watcher{
+		Process: w.Process.load(), Start: w.Start, RearmErrno: api.Cause(w.RearmErrno),
+		Watches: each(w.Watches, func(w liveWatch) model.Watch {
+			return model.Watch{Watch: w.load(), SeenAt: w.SeenAt, EndedAt: w.EndedAt}
+		}),
+		Loss: ifSet(w.Loss, func(l loss) model.Loss {
+			return model.Loss{Watch: l.Watch.load(), At: l.At, Unwitnessed: l.Unwitnessed}
+		}),
+	}
+}
+
+func (w watch) load() fact.Watch {
+	return fact.Watch{
+		FD: w.FD, WD: w.WD, Mask: w.Mask, Inode: w.Inode.load(), Target: fact.Target(w.Target), Generation: w.Generation, Key: w.Key,
+	}
+}
+
+func (p pod) loadFlow(f *process.Flow) (err error) {
+	holdings := each(p.Holdings, holding.load)
+	fill := func(list []int, put func(process.Slot, *process.Holding)) {
+		for _, at := range list {
+			if at < 0 || at >= len(holdings) {
+				err = fmt.Errorf("it has no holding %d", at)
+				return
+			}
+			saved := p.Holdings[at]
+			put(process.Slot{Volume: saved.Volume, Key: saved.Key, Kind: process.Kind(saved.Kind)}, holdings[at])
+		}
+	}
+	f.Forgetful, f.Programs, f.Copies = p.Forgetful, p.Programs, map[fact.Inode]*process.Copy{}
+	f.Refusal = ifSet(p.Refusal, func(r refusal) process.Refusal {
+		return process.Refusal{At: r.At, Container: r.Container, Process: r.Process.load()}
+	})
+	for id, saved := range p.Trees {
+		t := f.Tree(id)
+		t.Origin = fact.ProcessID(saved.Origin)
+		t.Left = map[fact.ProcessID]*process.Holdings{t.Origin: {}}
+		fill(saved.Left, t.Left[t.Origin].Put)
+		for _, p := range saved.Processes {
+			t.Processes[p.PID] = p.load()
+			fill(p.Has, t.Processes[p.PID].Restore)
+		}
+	}
+	for _, saved := range p.Copies {
+		cp := &process.Copy{
+			File: saved.File.load(), Path: saved.Path, Stamp: saved.Stamp, Writer: saved.load(), Appended: saved.Appended,
+			Opened: saved.Opened, Partial: saved.Partial,
+		}
+		fill(saved.Has, cp.Has.Put)
+		f.Copies[cp.File] = cp
+	}
+	return err
+}
+
+func (p proc) load() *process.Process {
+	return &process.Process{
+		Run: p.run.load(), Name: p.Name, StartedAt: p.StartedAt, Parent: p.Parent, Origin: fact.ProcessID(p.Origin),
+		ForkedBy: p.ForkedBy.load(), ExecAt: p.ExecAt, WritesAtExec: p.WritesAtExec, SignalledAt: p.SignalledAt,
+		Served: p.Served, Descriptors: fact.Descriptors{Input: p.Input.load()},
+	}
+}
+
+func (r run) load() process.Run {
+	return process.Run{ProcessID: fact.ProcessID(r.processID), Program: r.Program}
+}
+
+func (w writer) load() process.Writer {
+	return process.Writer{
+		Container: w.Container, ContainerName: w.ContainerName, Process: w.Process.load(), Program: w.Program, WrittenAt: w.WrittenAt,
+	}
+}
+
+func (h holding) load() *process.Holding {
+	return &process.Holding{
+		Version: process.Version{
+			Generation: h.Generation, File: h.File.load(), KubeletMade: h.KubeletMade, OpenedAt: h.OpenedAt,
+			OpenedBy: h.OpenedBy.load(), ReplacedAt: h.ReplacedAt,
+		},
+		Taker: h.Taker.load(), Via: process.Via(h.Via), At: h.At, Unsure: h.Unsure,
+		Habit: &process.Habit{LastOpen: h.LastOpen, Versions: h.Versions, Opens: fact.Repeats(h.Opens)},
+		Copy: ifSet(h.Copy, func(p passage) process.Passage {
+			return process.Passage{Writer: p.load(), Dir: p.Dir, Name: p.Name, Size: p.Size, Growing: p.Growing}
+		}),
+	}
+}

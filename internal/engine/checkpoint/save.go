@@ -1,0 +1,183 @@
+package checkpoint
+
+import (
+	"maps"
+	"slices"
+
+	"github.com/mountsight/mountsight/internal/fact"
+	"github.com/mountsight/mountsight/internal/fact/credential"
+	"github.com/mountsight/mountsight/internal/model"
+	"github.com/mountsight/mountsight/internal/model/coverage"
+	"github.com/mountsight/mountsight/internal/model/process"
+	"github.com/mountsight/mountsight/internal/rules/quota"
+	"github.com/mountsight/mountsight/pkg/api"
+)
+
+// streamBits are the streams in the order of their bits in a stored gap.
+var streamBits = []fact.Streams{
+	fact.KubeletCalls, fact.Opens, fact.Watches, fact.Copies, fact.Writes, fact.Processes, fact.Lookups,
+}
+
+func eachValue[K comparable, A, B any](from map[K]A, convert func(A) B) (to map[K]B) {
+	if from != nil {
+		to = make(map[K]B, len(from))
+	}
+	for key, value := range from {
+		to[key] = convert(value)
+	}
+	return to
+}
+
+func each[A, B any](from []A, convert func(A) B) (to []B) {
+	for _, value := range from {
+		to = append(to, convert(value))
+	}
+	return to
+}
+
+func ifSet[A, B any](from *A, convert func(A) B) *B {
+	if from == nil {
+		return nil
+	}
+	return new(convert(*from))
+}
+
+func save(c Checkpoint) format3 {
+	gaps := func(gaps []coverage.Gap) []gap { return each(gaps, saveGap) }
+	return format3{
+		header: header{Version, c.BootID, c.Epoch, c.Key, c.SavedAt}, Pods: eachValue(c.Pods, savePod), History: c.History,
+		Coverage: &ledger{gaps(c.Coverage.Node), eachValue(c.Coverage.Containers, gaps), gaps(c.Coverage.Strangers)},
+		Projects: eachValue(c.Projects, func(projects map[string]*quota.Project) map[string]project {
+			return eachValue(projects, func(p *quota.Project) project { return project{p.ID, p.Original, named(p.SetBy), p.SetAt} })
+		}),
+	}
+}
+
+func saveGap(g coverage.Gap) gap {
+	out := gap{From: g.From, To: g.To, Cause: string(g.Cause)}
+	for bit, stream := range streamBits {
+		if g.Streams&stream != 0 {
+			out.Streams |= 1 << bit
+		}
+	}
+	return out
+}
+
+func savePod(p *model.Pod) pod {
+	out := pod{Containers: eachValue(p.Containers, saveContainer), podBase: podBase{
+		Namespace: p.Namespace, Name: p.Name, Volumes: eachValue(p.Volumes, saveVolume), StopAt: p.StopAt, InitEnv: p.InitEnv,
+		Ends: eachValue(p.Ends, func(e *model.End) end { return end{e.At, e.Count, (*update)(e.Update), e.Restarts} }),
+	}}
+	out.saveFlow(&p.Flow)
+	// Calls that wait for a scan are not saved.
+	out.Forgetful = out.Forgetful || p.Awaits()
+	return out
+}
+
+func saveVolume(v *model.Volume) volume {
+	return volume{
+		Type: string(v.Type), ContentAt: v.ContentAt, Removed: v.Removed, SteadySince: v.SteadySince, Latest: v.Latest,
+		SwappedAt: v.SwappedAt, FormerSources: v.FormerSources,
+		Content: ifSet(v.Content, func(c fact.Content) content { return content{c.Generation, eachValue(c.Files, saveFile), c.Partial} }),
+		Changes: eachValue(v.Changes, func(c model.Change) change {
+			return change{c.At, c.Generation, c.OldAt, ifSet(c.Replaced, saveLife), c.WasSealed, c.AddedAt}
+		}),
+		Sources: eachValue(v.Sources, func(d model.Delivered) delivered { return delivered(d) }),
+	}
+}
+
+func saveFile(f fact.File) file { return file{f.Digest, ifSet(f.Credential, saveLife), f.Sealed} }
+
+func saveLife(l credential.Life) life {
+	return life{string(l.Kind), l.Start, l.End, l.Authority, l.Link, l.Root}
+}
+
+func saveInode(i fact.Inode) inode { return inode{uint32(i.Dev), i.Number} }
+
+func saveContainer(c *model.Container) container {
+	return container{Uses: eachValue(c.Uses, saveUse), containerBase: containerBase{
+		Name: c.Name, First: processID(c.First), StartedAt: c.StartedAt, Env: c.Env, EnvWitnessed: c.EnvWitnessed,
+		EnvKeys: c.EnvKeys, PodVersion: c.PodVersion, FoundAt: c.FoundAt,
+		Mounts: each(c.Mounts, func(m fact.Mount) mount { return mount{m.Volume, m.Path, m.SubPath, m.Detached, m.NestedIn} }),
+		Nested: each(c.Nested, func(n fact.Nested) nested { return nested(n) }),
+	}}
+}
+
+func saveUse(u *model.Use) use {
+	names := func(list []api.Process) []named { return each(list, func(p api.Process) named { return named(p) }) }
+	return use{
+		useBase:    useBase{eachValue(u.Watchers, saveWatcher), eachValue(u.WatchedBy, names)},
+		FileStats:  stats{named(u.FileStats.Process), repeats(u.FileStats.Repeats)},
+		LinkStats:  stats{named(u.LinkStats.Process), repeats(u.LinkStats.Repeats)},
+		Failures:   eachValue(u.Failures, func(f model.OpenFailure) failure { return failure{f.At, named(f.By), f.Gone} }),
+		Unprompted: u.Unprompted,
+	}
+}
+
+func saveWatcher(w *model.Watcher) watcher {
+	return watcher{
+		Process: named(w.Process), Start: w.Start, RearmErrno: string(w.RearmErrno),
+		Watches: each(w.Watches, func(w model.Watch) liveWatch { return liveWatch{saveWatch(w.Watch), w.SeenAt, w.EndedAt} }),
+		Loss:    ifSet(w.Loss, func(l model.Loss) loss { return loss{saveWatch(l.Watch), l.At, l.Unwitnessed} }),
+	}
+}
+
+func saveWatch(w fact.Watch) watch {
+	return watch{w.FD, w.WD, w.Mask, saveInode(w.Inode), string(w.Target), w.Generation, w.Key}
+}
+
+func (out *pod) saveFlow(f *process.Flow) {
+	places := map[*process.Holding]int{}
+	list := func(has *process.Holdings) (list []int) {
+		for slot, h := range has.All() {
+			if _, saved := places[h]; !saved {
+				places[h], out.Holdings = len(out.Holdings), append(out.Holdings, saveHolding(slot, h))
+			}
+			list = append(list, places[h])
+		}
+		return list
+	}
+	out.Forgetful, out.Programs = f.Forgetful, f.Programs
+	out.Refusal = ifSet(f.Refusal, func(r process.Refusal) refusal { return refusal{r.At, r.Container, named(r.Process)} })
+	out.Trees = eachValue(f.Trees, func(t *process.Tree) tree {
+		saved := tree{Origin: processID(t.Origin)}
+		for _, pid := range slices.Sorted(maps.Keys(t.Processes)) {
+			p := t.Processes[pid]
+			saved.Processes = append(saved.Processes, proc{
+				saveRun(p.Run), p.Name, p.StartedAt, p.Parent, processID(p.Origin), saveRun(p.ForkedBy), p.ExecAt,
+				p.WritesAtExec, saveInode(p.Input), p.SignalledAt, p.Served, list(&p.Has),
+			})
+		}
+		if left := t.Left[t.Origin]; left != nil {
+			saved.Left = list(left)
+		}
+		return saved
+	})
+	for _, cp := range f.Copies {
+		out.Copies = append(out.Copies, copied{
+			saveWriter(cp.Writer), saveInode(cp.File), cp.Path, cp.Stamp, cp.Appended, cp.Opened, cp.Partial, list(&cp.Has),
+		})
+	}
+}
+
+func saveRun(r process.Run) run { return run{processID(r.ProcessID), r.Program} }
+
+func saveWriter(w process.Writer) writer {
+	return writer{w.Container, w.ContainerName, named(w.Process), w.Program, w.WrittenAt}
+}
+
+func saveHolding(slot process.Slot, h *process.Holding) holding {
+	out := holding{
+		Volume: slot.Volume, Key: slot.Key, Kind: string(slot.Kind), Generation: h.Generation, File: saveFile(h.File),
+		KubeletMade: h.KubeletMade, OpenedAt: h.OpenedAt, OpenedBy: named(h.OpenedBy), ReplacedAt: h.ReplacedAt,
+		Taker: saveRun(h.Taker), Via: string(h.Via), At: h.At, Unsure: h.Unsure,
+		LastOpen: h.Habit.LastOpen, Versions: h.Habit.Versions,
+		Copy: ifSet(h.Copy, func(p process.Passage) passage {
+			return passage{saveWriter(p.Writer), p.Dir, p.Name, p.Size, p.Growing}
+		}),
+	}
+	if h.Habit.Opens.Opens > 1 {
+		out.Opens = repeats(h.Habit.Opens)
+	}
+	return out
+}

@@ -1,0 +1,284 @@
+package process
+
+import (
+	"maps"
+	"path"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/mountsight/mountsight/internal/fact"
+	"github.com/mountsight/mountsight/pkg/api"
+)
+
+const (
+	maxCopies  = 512 // of one pod
+	maxBlanks  = 64  // of one pod
+	maxPipes   = 16  // of one container
+	maxCarried = 256 // by one file or pipe
+	// pidBytes is the longest PID and a newline.
+	pidBytes = 8
+)
+
+// Copy is a file that a process wrote while it held something.
+type Copy struct {
+	File fact.Inode
+	// Path leads from the root of the file's filesystem, and is the one that it was written under.
+	Path  string
+	Stamp uint64
+	Writer
+	Appended bool
+	Has      Holdings
+	// Opened is set once another process has opened it.
+	Opened bool
+	// Partial is set if the writer held more than Has has room for.
+	Partial bool
+}
+
+// Writer says who wrote a file, and when.
+type Writer struct {
+	// Container is an ID. ContainerName is empty until a scan or the API has given it.
+	Container, ContainerName string
+	Process                  api.Process
+	Program                  uint64
+	WrittenAt                time.Time
+}
+
+// Passage is a process's open of a copy.
+type Passage struct {
+	Writer
+	// Name is the one that it was opened under, and Dir the directory that it was written in.
+	Dir, Name string
+	Size      uint64
+	// Growing is set if it was appended to or still being written, as a log is.
+	Growing bool
+}
+
+// Path leads from the root of the file's filesystem.
+func (p *Passage) Path() string { return path.Join(p.Dir, p.Name) }
+
+type pipe struct {
+	inode fact.Inode
+	has   Holdings
+}
+
+func (t *Tree) write(written fact.Written) {
+	f, p := t.flow, t.Caller(written.Caller)
+	if p == nil {
+		f.Forgetful = true
+		return
+	}
+	cp := &Copy{File: written.File, Path: strings.Clone(written.Path), Stamp: written.Stamp, Appended: written.Appended}
+	cp.Writer = Writer{Container: t.ID, Process: p.Named(), Program: p.Program, WrittenAt: written.At}
+	old := f.Copies[cp.File]
+	if old != nil && !written.Empty {
+		cp.Has, cp.Opened, cp.Partial, cp.Appended = old.Has, old.Opened, old.Partial, old.Appended && cp.Appended
+	}
+	delete(f.Copies, cp.File)
+	f.blanks = slices.DeleteFunc(f.blanks, func(blank *Copy) bool { return blank.File == cp.File })
+	p.writeInto(cp)
+	if cp.Has.Empty() {
+		f.blanks = append(f.blanks[max(0, len(f.blanks)+1-maxBlanks):], cp)
+	} else {
+		f.keep(cp)
+	}
+	// A log that is opened for each line would have the checkpoint saved without end.
+	if old == nil && !cp.Has.Empty() || old != nil && written.Empty {
+		f.Log.Changed()
+	}
+}
+
+// writeInto puts what the process holds into a file.
+func (p *Process) writeInto(cp *Copy) {
+	name := path.Base(cp.Path)
+	isSource := func(slot Slot, h *Holding) bool {
+		return p.Opened(h) && slot.Kind == Content && path.Base(slot.Key) == name
+	}
+	// A program that copies a directory puts each key into its own file, and not into all that follow.
+	byName := false
+	for slot, h := range p.Has.own {
+		byName = byName || isSource(slot, h)
+	}
+	for slot, h := range p.Has.All() {
+		switch {
+		case isSource(slot, h):
+			h.copied = true
+		case h.KubeletMade, byName && h.copied && p.Opened(h):
+			continue
+		}
+		if cp.carry(slot, h); cp.Partial && !byName {
+			return
+		}
+	}
+}
+
+// carry adds a version to a file. A later one replaces an earlier.
+func (cp *Copy) carry(slot Slot, h *Holding) {
+	switch old := cp.Has.Get(slot); {
+	case old == nil && len(cp.Has.own) >= maxCarried:
+		cp.Partial = true
+	case old == nil || !h.At.Before(old.At):
+		cp.Has.Put(slot, h)
+	}
+}
+
+// keep makes room at the cost of the oldest copy, and first of one that nobody has opened.
+func (f *Flow) keep(cp *Copy) {
+	if f.Copies == nil {
+		f.Copies = map[fact.Inode]*Copy{}
+	}
+	if len(f.Copies) >= maxCopies {
+		var spare *Copy
+		for _, other := range f.Copies {
+			if spare == nil || spare.Opened && !other.Opened ||
+				spare.Opened == other.Opened && other.WrittenAt.Before(spare.WrittenAt) {
+				spare = other
+			}
+		}
+		delete(f.Copies, spare.File)
+		f.Forgetful = true
+	}
+	f.Copies[cp.File] = cp
+}
+
+// passOn covers a shell's way: it opens the target of ">", or the pipe, before the command reads.
+func (t *Tree) passOn(p *Process, slot Slot, h *Holding) {
+	f := t.flow
+	for _, output := range p.Outputs {
+		if output.Number == 0 || output == t.console {
+			continue
+		}
+		if output.Dev == 0 {
+			t.pour(p, output, slot, h)
+			continue
+		}
+		cp := f.Copies[output]
+		blank := slices.IndexFunc(f.blanks, func(blank *Copy) bool { return blank.File == output })
+		if blank >= 0 {
+			cp = f.blanks[blank]
+		}
+		if cp == nil || h.KubeletMade && path.Base(slot.Key) != path.Base(cp.Path) {
+			continue
+		}
+		if cp.carry(slot, h); blank >= 0 {
+			f.blanks = slices.Delete(f.blanks, blank, blank+1)
+			f.keep(cp)
+		}
+	}
+}
+
+func (t *Tree) pour(from *Process, inode fact.Inode, slot Slot, h *Holding) {
+	if h.KubeletMade {
+		return
+	}
+	at := slices.IndexFunc(t.pipes, func(p *pipe) bool { return p.inode == inode })
+	if at < 0 {
+		t.pipes = append(t.pipes[max(0, len(t.pipes)+1-maxPipes):], &pipe{inode: inode})
+		at = len(t.pipes) - 1
+	}
+	// What does not fit still reaches the shell, at the writer's exit.
+	if has := &t.pipes[at].has; len(has.own) < maxCarried || has.Get(slot) != nil {
+		has.Put(slot, h)
+	}
+	for _, p := range t.Processes {
+		if p.Input == inode && p != from {
+			t.offer(p, slot, h, FromPipe)
+		}
+	}
+}
+
+// noteDescriptors lets a process catch up with a pipe that was filled before it was seen to read it.
+func (t *Tree) noteDescriptors(p *Process, d fact.Descriptors) {
+	p.Descriptors = d
+	at := slices.IndexFunc(t.pipes, func(pipe *pipe) bool { return pipe.inode == d.Input })
+	if at < 0 {
+		return
+	}
+	for slot, h := range t.pipes[at].has.own {
+		t.offer(p, slot, h, FromPipe)
+	}
+}
+
+func (t *Tree) openCopy(open fact.CopyOpened) {
+	f, p := t.flow, t.Caller(open.Caller)
+	cp := f.Copies[open.File]
+	if cp == nil && f.Forgetful || cp != nil && (cp.Stamp != open.Stamp || cp.Partial) {
+		f.Log.Lost(t.ID, fact.Copies, open.At)
+	}
+	if cp == nil || p == nil {
+		return
+	}
+	cp.Opened = cp.Opened || cp.Process.PID != p.PID
+	passage := &Passage{cp.Writer, path.Dir(cp.Path), strings.Clone(open.Name), open.Size, cp.Appended || open.BeingWritten}
+	for slot, carried := range cp.Has.All() {
+		h := &Holding{Version: carried.Version, Via: ByOpen, At: open.At, Copy: passage}
+		h.Unsure = carried.Unsure || cp.Stamp != open.Stamp
+		if old := p.Holds(slot); old != nil {
+			if p.prefers(old, carried, cp) {
+				continue
+			}
+			// A server that is handed a password, and after a restart loads the data that it saved
+			// under the old one, cannot be told from one that loads an old copy.
+			h.Unsure = h.Unsure || carried.OpenedAt.Before(old.OpenedAt) && cp.Process.Name == p.Name &&
+				carried.Taker.Program != cp.Program && !p.IsWrapper()
+		}
+		t.gain(p, slot, h)
+		h.Habit.follow(open.Counter)
+	}
+}
+
+// prefers says whether a process keeps what it has, on opening a file that carries another version.
+func (p *Process) prefers(has, carried *Holding, cp *Copy) bool {
+	openedByProgram := has.Via == ByOpen && has.Taker.Program == p.Program
+	switch {
+	case p.Opened(has) && has.Copy == nil:
+		return true // it reads the key itself, so this is some other file of a process that does too
+	case carried.OpenedAt.After(has.OpenedAt):
+		return false
+	default:
+		// A program's own older files are its data: a database has thousands.
+		return openedByProgram || cp.Program == p.Program && !p.IsWrapper()
+	}
+}
+
+// signal shows that a small file, or one that the target wrote, was read only for the target's PID.
+func (t *Tree) signal(signal fact.Signalled) {
+	f, p := t.flow, t.Caller(signal.Caller)
+	if p == nil {
+		return
+	}
+	if signal.Refused {
+		if !t.IsOutsider(p) {
+			f.Refusal = &Refusal{signal.At, t.ID, p.Named()}
+			f.Log.Changed()
+		}
+		return
+	}
+	for id, other := range f.Trees {
+		target := other.Find(signal.Target)
+		if target == nil {
+			continue
+		}
+		if t.IsOutsider(p) {
+			target.SignalledAt = signal.At
+		}
+		for slot, h := range maps.Collect(p.Has.All()) {
+			if c := h.Copy; c != nil && c.Container == id && (c.Size <= pidBytes || c.Process.PID == target.PID) && !p.Listens {
+				t.withdraw(p, slot, h)
+			}
+		}
+	}
+}
+
+// withdraw takes a holding back from a process, from the ancestors that handed it down, and from their files.
+func (t *Tree) withdraw(p *Process, slot Slot, h *Holding) {
+	for ; p != nil && p.Has.Get(slot) == h; p = t.Processes[p.Parent] {
+		p.Has.Put(slot, h.displaced)
+	}
+	for _, cp := range t.flow.Copies {
+		if cp.Has.Get(slot) == h {
+			cp.Has.Put(slot, h.displaced)
+		}
+	}
+	t.flow.Log.Changed()
+}
