@@ -25,7 +25,7 @@ var (
 	firstSeed = flag.Uint64("first", 1, "the seed of the first")
 	oneSeed   = flag.Uint64("seed", 0, "play only this seed, fast and slowly, and print both plays")
 	slowEvery = flag.Uint64("slow", 5, "also play slowly each seed that this divides; 0 for none")
-	pods      = flag.Int("pods", 100, "how many pods run at once")
+	pods      = flag.Int("pods", 80, "how many pods run at once")
 	settle    = flag.Duration("settle", 10*time.Second, "how long the agent has to come to the right verdict")
 	shown     = flag.Int("show", 2, "how many programs to print for each kind of fault")
 )
@@ -77,7 +77,7 @@ func TestRandomPrograms(t *testing.T) {
 }
 
 func startNode(t *testing.T) *node {
-	// A hundred pods that sync twice a second would be a test of load.
+	// So many pods that sync twice a second would be a test of load.
 	n := &node{Node: sim.NewNode(t, sim.Options{SyncPeriod: 10 * time.Second}), actors: Install(t)}
 	agenttest.App(t) // Every container has it, and no play should wait for its build.
 	// The agent's log says little about a wrong verdict, so a wrong verdict does not print it.

@@ -57,10 +57,10 @@ func shell(command string) string { return "exec /bin/sh -c '" + command + "'" }
 func newProgram(seed uint64, slow bool) *program {
 	p := &program{plan: newPlan(seed), slow: slow, dice: dice{rand.New(rand.NewPCG(seed, 2))}}
 	p.serverName = pick(p.dice, serverNames...)
-	switch {
-	case p.upstream == byInit:
+	switch p.upstream {
+	case byInit:
 		p.init = script{pick(p.dice, toolNames...), steps(p.copy(keyPath, upstreamPath), "say done")}
-	case p.upstream == bySidecar:
+	case bySidecar:
 		p.sidecar = p.sidecarScript(p.copy(keyPath, upstreamPath))
 	}
 	if p.sidecarSignals() && p.upstream != bySidecar {
@@ -224,7 +224,8 @@ func (p *program) launcher(server string) string {
 	case supervises:
 		return pick(p.dice, block("run", start), steps(block("fork", start), "idle"))
 	case daemonizes:
-		return steps(block("run", start), pick(p.dice, "exec /bin/sleep inf", "exec /usr/bin/tail -f /dev/null", "idle"))
+		rest := pick(p.dice, "exec /bin/sleep inf", "exec /usr/bin/tail -f /dev/null", "idle")
+		return steps(block("run", start), rest)
 	default:
 		return start
 	}

@@ -99,7 +99,7 @@ func (a *actor) processStep(s step) bool {
 			argv = append(argv, s.source)
 		}
 		must(unix.SYS_EXECVE, uintptr(cString(s.word(1))), uintptr(cStrings(argv...)),
-			uintptr(cStrings("PATH=/usr/bin:/bin", "V="+a.value)))
+			uintptr(cStrings("PATH=/usr/bin:/bin", "GOMAXPROCS=1", "V="+a.value)))
 	case "setsid":
 		must(unix.SYS_SETSID)
 	case "kill":
