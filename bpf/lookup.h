@@ -91,25 +91,27 @@ __noinline int mark_mounts(u64 container)
 		int mark = volume_mark(mount);
 
 		if (mark >= 0)
-			names->marked[mark % NAME_SLOTS] = 1;
+			names->marked[(u8)mark] = 1;
 	}
 	if (names)
 		names->whole = true;
 	return 0;
 }
 
-// path_mark is the slot of the element that begins at start in the event's text, or -1 if that is the last.
+// path_mark is the slot of the element that begins at start in the event's text, or -1 if the path ends in it.
 __noinline int path_mark(u32 slot, u32 start)
 {
 	struct event *e = bpf_map_lookup_elem(&scratch, &slot);
 	u32 hash = 0;
+	char *name;
 
-	if (!e || start >= LOOKUP_BYTES)
+	if (!e)
 		return -1;
-	for (int i = 0; i < 8 && e->text[start + i] != '/'; i++) {
-		if (!e->text[start + i])
+	name = &e->text[start & 0xff]; // the mask only convinces the verifier
+	for (int i = 0; i < 8 && name[i] != '/'; i++) {
+		if (!name[i])
 			return -1;
-		hash = hash_step(hash, e->text[start + i]);
+		hash = hash_step(hash, name[i]);
 	}
 	return (hash >> 16) % NAME_SLOTS;
 }
@@ -131,7 +133,7 @@ __noinline int names_a_volume(u32 slot, u64 container)
 	for (u32 i = 0; i < LOOKUP_BYTES && e->text[i]; i++) {
 		int mark = i == 0 || e->text[i - 1] == '/' ? path_mark(slot, i) : -1;
 
-		if (mark >= 0 && names->marked[mark % NAME_SLOTS])
+		if (mark >= 0 && names->marked[(u8)mark])
 			return true;
 	}
 	return false;

@@ -66,7 +66,7 @@ func (j *judge) addEnvironments() {
 		var seen []fact.Ref
 		for _, env := range specs[i].Env {
 			if specs[i].Done && !specs[i].Init || pod.Spec.Finished || slices.Contains(seen, env.Ref) ||
-				j.Object != "" && j.Object != env.Ref.String() || env.Key != "" && !j.asksAboutKey(env.Key) {
+				j.Object != "" && j.Object != env.Ref.String() {
 				continue
 			}
 			seen = append(seen, env.Ref)

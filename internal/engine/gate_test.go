@@ -4,6 +4,7 @@ import (
 	"flag"
 	"fmt"
 	"math/rand/v2"
+	"maps"
 	"slices"
 	"strings"
 	"sync"
@@ -12,6 +13,7 @@ import (
 
 	"github.com/mountsight/mountsight/internal/engine/enginetest"
 	"github.com/mountsight/mountsight/internal/fact"
+	"github.com/mountsight/mountsight/internal/fact/credential"
 	"github.com/mountsight/mountsight/internal/source/spread"
 	"github.com/mountsight/mountsight/pkg/api"
 )
@@ -21,8 +23,14 @@ var (
 	firstSeed = flag.Uint64("seed", 0, "the seed of the first history")
 )
 
-// copyName is what the sidecar renders key a into.
+// copyName is what the sidecar renders key a into. The application then never opens that key itself.
 const copyName = "a.conf"
+
+// actor is a process as the agent is told of it, and as the oracle knows it.
+type actor struct {
+	*enginetest.Process
+	*program
+}
 
 // history is one pod's random story: an application, and in half the stories a sidecar that copies a key for it.
 type history struct {
@@ -35,9 +43,7 @@ type history struct {
 	// actors are the application's processes, oldest first.
 	actors []*actor
 	// copied is the bytes that the copy was made from.
-	copied   string
-	copiedAt time.Time
-
+	copied string
 	// lossy is set if the agent may miss events, and missed once it has.
 	lossy, missed, away bool
 	log                 []string
@@ -70,7 +76,12 @@ func TestGateAgreesWithTheOracle(t *testing.T) {
 func newHistory(seed uint64) *history {
 	h := &history{World: enginetest.New(), random: rand.New(rand.NewPCG(seed, 1)), lossy: seed&1 != 0}
 	h.pod = h.AddPod("web")
-	h.v = h.pod.AddVolume("conf", enginetest.Files{"a": "0", "b": "0"})
+	h.v = h.pod.AddVolume("conf", enginetest.Files{"b": "0"})
+	h.v.Lives = map[string]*credential.Life{}
+	for i := range 3 {
+		h.v.Lives[fmt.Sprint(i)] = &credential.Life{Kind: credential.Certificate, Start: h.Now(), End: h.Now().AddDate(1, 0, i)}
+	}
+	h.v.Write(enginetest.Files{"a": "0", "b": "0"})
 	h.Look()
 	if seed&2 != 0 {
 		h.sidecar = h.pod.Start("sidecar")
@@ -82,111 +93,101 @@ func newHistory(seed uint64) *history {
 
 func (h *history) startApp() {
 	h.app = h.pod.Start("app")
-	h.actors = nil
-	h.adopt(h.app.Process, nil)
-	// As at any start, so that the copy is known to be meant for it.
-	if h.sidecar != nil {
-		h.readCopy(h.actors[0])
-	}
+	h.actors = []*actor{{h.app.Process, newProgram()}}
 }
 
-func (h *history) adopt(p *enginetest.Process, parent *actor) *actor {
-	a := &actor{Process: p, parent: parent, has: map[string]holding{}, startedAt: h.Node.Now}
-	a.visitor = parent != nil && parent.visitor
-	h.actors = append(h.actors, a)
-	return a
+func (h *history) fork(parent *actor, name string) *actor {
+	child := &actor{parent.Fork(name), parent.fork()}
+	if name != parent.Program {
+		child.exec()
+	}
+	h.actors = append(h.actors, child)
+	return child
 }
 
 func (h *history) render() {
 	h.sidecar.Read(h.v, "a")
 	h.sidecar.WriteFile(copyName)
-	h.copied, h.copiedAt = h.v.Files["a"], h.Node.Now
+	h.copied = h.v.Files["a"]
 }
 
-func (h *history) read(a *actor, key string) {
-	a.Read(h.v, key)
-	a.open(key, h.v.Files[key], h.v.SwappedAt, h.Node.Now)
-}
-
-func (h *history) readCopy(a *actor) {
-	a.ReadFile(copyName)
-	a.open(copyName, h.copied, h.copiedAt, h.Node.Now)
+func (h *history) load(a *actor, key string) {
+	bytes, exists := h.v.Files[key]
+	switch {
+	case key == "a" && h.sidecar != nil:
+		a.ReadFile(copyName)
+		bytes = h.copied
+	case exists:
+		a.Read(h.v, key)
+	default:
+		a.Miss(h.v, key)
+	}
+	a.load(key, bytes)
 }
 
 func (h *history) exit(a *actor) {
 	a.Exit()
 	h.actors = slices.DeleteFunc(h.actors, func(other *actor) bool { return other == a })
-	orphans := false
-	for _, other := range h.actors {
-		if other.parent == a {
-			other.parent, orphans = h.actors[0], true
-		}
-	}
-	a.exit(h.Node.Now, orphans)
+}
+
+func (h *history) serve(a *actor) {
+	a.Listen()
+	a.serves = true
 }
 
 func (h *history) newName() string { return fmt.Sprint("program-", len(h.log)) }
 
-// daemonize starts a program that reads a key, forks and exits, so that its child carries on.
-func (h *history) daemonize(parent *actor, key string) {
-	a := h.adopt(parent.Fork(h.newName()), parent)
-	h.read(a, key)
-	daemon := h.adopt(a.Fork(a.Program), a)
-	read := a.has[key]
-	read.forked = true
-	daemon.has[key], a.has = read, nil
-	h.exit(a)
-	h.Look()
-}
-
-// reload has every process that holds something open it again.
+// reload has every process that holds something load it again.
 func (h *history) reload() {
 	if h.sidecar != nil {
 		h.render()
 	}
 	for _, a := range h.actors {
-		for _, key := range []string{"a", "b"} {
-			if _, has := a.has[key]; has {
-				h.read(a, key)
-			}
-		}
-		if _, has := a.has[copyName]; has {
-			h.readCopy(a)
+		for _, key := range slices.Sorted(maps.Keys(a.memory)) {
+			h.load(a, key)
 		}
 	}
 }
 
-var actions = strings.Fields(`swap swap swap open open open open cat cat fork fork daemonize exec exit exit visit render
-	open-copy reload reload wait look restart-container lose lose lose restart-agent`)
+var actions = strings.Fields(`swap swap swap load load load cat cat fork worker daemonize exec serve serve exit visit render
+	reload reload wait look restart-container lose lose lose restart-agent`)
 
 func (h *history) act() {
-	a, key := h.actors[h.random.IntN(len(h.actors))], []string{"a", "b"}[h.random.IntN(2)]
+	// The key c is absent at first.
+	a, key := h.actors[h.random.IntN(len(h.actors))], []string{"a", "a", "b", "b", "c"}[h.random.IntN(5)]
 	action := actions[h.random.IntN(len(actions))]
 	h.log = append(h.log, fmt.Sprint(action, " ", key, " ", a.Caller().Process.PID))
 	switch {
 	case action == "swap":
 		h.swap(key)
-	case action == "open":
-		h.read(a, key)
+	case action == "load":
+		h.load(a, key)
 	case action == "cat":
-		child := h.adopt(a.Fork("cat"), a)
-		h.read(child, key)
+		child := h.fork(a, "cat")
+		h.load(child, key)
+		child.answer()
 		h.exit(child)
-	case action == "fork" && !a.visitor:
-		h.adopt(a.Fork(h.newName()), a)
-	case action == "daemonize" && !a.visitor:
-		h.daemonize(a, key)
+	case action == "fork" && !a.outsider:
+		h.fork(a, h.newName())
+	case action == "worker" && !a.outsider:
+		h.fork(a, a.Program)
+	case action == "daemonize" && !a.outsider:
+		parent := h.fork(a, h.newName())
+		h.load(parent, key)
+		h.serve(h.fork(parent, parent.Program))
+		h.exit(parent)
 	case action == "exec":
 		a.Exec(h.newName())
-		a.exec(h.Node.Now)
-	case action == "exit" && a != h.actors[0]:
+		a.exec()
+	case action == "serve":
+		h.serve(a)
+	case action == "exit" && a != h.actors[0] && !a.outsider:
 		h.exit(a)
 	case action == "visit":
-		h.adopt(h.app.Visit("shell"), nil).visitor = true
+		h.actors = append(h.actors, &actor{h.app.Visit("shell"), newProgram()})
+		h.actors[len(h.actors)-1].outsider = true
 	case action == "render" && h.sidecar != nil:
 		h.render()
-	case action == "open-copy" && h.sidecar != nil:
-		h.readCopy(a)
 	case action == "reload":
 		h.reload()
 	case action == "wait":
@@ -203,9 +204,9 @@ func (h *history) act() {
 	}
 }
 
-// swap changes one key. While the agent is away no value comes back, which is the one thing that it takes on trust.
+// swap changes one key. While the agent is away no value comes back: a gate asks about the changes that were seen.
 func (h *history) swap(key string) {
-	files := enginetest.Files{"a": h.v.Files["a"], "b": h.v.Files["b"]}
+	files := maps.Clone(h.v.Files)
 	files[key] = fmt.Sprint(h.random.IntN(3))
 	if h.away {
 		files[key] = fmt.Sprint("new ", len(h.log))
@@ -245,7 +246,7 @@ func (h *history) lose() {
 		losers = map[string]bool{"": true}
 	}
 	for container := range losers {
-		streams := fact.Opens | fact.Watches | fact.Copies
+		streams := fact.ContainerCalls
 		h.Deliver(fact.Lost{Via: fact.BPF, From: from, At: h.Now(), Count: 1, Streams: streams, Container: container})
 	}
 }
@@ -257,14 +258,14 @@ func (h *history) restartAgent() {
 	h.away = false
 }
 
-// current is the oracle's answer.
-func (h *history) current() bool {
-	for key, bytes := range h.v.Files {
-		if stale(h.actors, key, bytes) {
-			return false
-		}
+// truth is the oracle's answer: whether some process serves old bytes, and whether none at all has any.
+func (h *history) truth() (stale, current bool) {
+	current = h.sidecar == nil || h.copied == h.v.Files["a"]
+	for _, a := range h.actors {
+		behind := a.isBehind(h.v.Files)
+		stale, current = stale || behind && a.serves, current && !behind
 	}
-	return h.sidecar == nil || h.copied == h.v.Files["a"] && !stale(h.actors, copyName, h.copied)
+	return stale, current
 }
 
 func (h *history) passes() bool { return h.Verdict("conf").State.Rank() <= api.OK.Rank() }
@@ -279,19 +280,31 @@ func (h *history) play() (outcome string, err error) {
 		}
 		h.Look()
 		h.log = append(h.log, "(asked)")
-		if h.passes() && !h.current() {
+		if stale, _ := h.truth(); stale && h.passes() {
 			return "", fmt.Errorf("a false pass: %+v", h.Verdict("conf"))
+		} else if err := agree(h.Snapshot()); err != nil {
+			return "", err
 		}
 	}
-	h.Wait(6 * time.Second)
-	current, passes := h.current(), h.passes()
-	outcome = fmt.Sprint(choose(h.missed, "lossy", "whole"), choose(current, "/current", "/stale"),
+	// Past every grace, the findings have their say too.
+	h.Node.Now = h.Node.Now.Add(time.Duration(h.random.IntN(2)) * 10 * time.Minute)
+	h.Wait(8 * time.Second)
+	stale, current := h.truth()
+	passes := h.passes()
+	outcome = fmt.Sprint(choose(h.missed, "lossy", "whole"), choose(stale, "/stale", choose(current, "/current", "/idle")),
 		choose(passes, "/passed", "/held"))
-	switch {
-	case passes && !current:
-		err = fmt.Errorf("a false pass: %+v", h.Verdict("conf"))
-	case !passes && current && !h.missed:
-		err = fmt.Errorf("held with nothing lost: %+v", h.Verdict("conf"))
+	if passes && stale {
+		return outcome, fmt.Errorf("a false pass: %+v", h.Verdict("conf"))
+	} else if err := agree(h.Snapshot()); err != nil || h.missed || passes {
+		return outcome, err
+	}
+	// Whatever it was held for, a reload by the first process and all others must open the gate.
+	for key := range h.v.Files {
+		h.actors[0].memory[key] = ""
+	}
+	h.reload()
+	if h.Wait(2 * time.Second); !h.passes() {
+		err = fmt.Errorf("held after a reload, with nothing lost: %+v", h.Verdict("conf"))
 	}
 	return outcome, err
 }

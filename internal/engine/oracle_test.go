@@ -1,81 +1,50 @@
 package engine_test
 
-import (
-	"time"
+import "maps"
 
-	"github.com/mountsight/mountsight/internal/engine/enginetest"
-	"github.com/mountsight/mountsight/internal/model"
-)
+// The oracle plays the programs themselves, and knows the bytes in each one's memory.
+// It sees no event, has no clock, and imports nothing of the agent's.
 
-// The oracle knows which bytes each process has. It is told of every action, sees
-// no event, and shares no code with the agent. Its rules are those of docs/findings.md.
-
-// holding is the bytes that a process has of one file.
-type holding struct {
-	bytes string
-	// at is the first open since the file was last replaced.
-	at time.Time
-	// own is set if the program that it runs now opened the file.
-	own bool
-	// forked is set if it did so before it forked into this process.
-	forked bool
+// program is a process of the application's container.
+type program struct {
+	parent *program
+	// memory has the bytes of each key. A program that was told a key is absent has "".
+	memory map[string]string
+	// loads has the keys that its present code loads for itself, and so takes from no child.
+	loads map[string]bool
+	// fetched are the keys that it has got since it was forked, which it can answer its parent with.
+	fetched map[string]bool
+	// serves is set while it takes requests.
+	serves, outsider bool
 }
 
-// actor is a process, and what it truly has of each key and of the copy.
-type actor struct {
-	*enginetest.Process
-	parent            *actor
-	has               map[string]holding
-	startedAt, execAt time.Time
-	visitor           bool
+func newProgram() *program {
+	return &program{memory: map[string]string{}, loads: map[string]bool{}, fetched: map[string]bool{}}
 }
 
-func (a *actor) open(file, bytes string, writtenAt, at time.Time) {
-	if old := a.has[file]; !old.own || old.forked || old.at.Before(writtenAt) {
-		a.has[file] = holding{bytes: bytes, at: at, own: true}
-	}
+func (p *program) load(key, bytes string) { p.memory[key], p.loads[key], p.fetched[key] = bytes, true, true }
+
+func (p *program) fork() *program {
+	child := newProgram()
+	child.parent, child.memory, child.serves, child.outsider = p, maps.Clone(p.memory), p.serves, p.outsider
+	return child
 }
 
-func (a *actor) exec(at time.Time) {
-	a.execAt = at
-	for file, h := range a.has {
-		h.own = false
-		a.has[file] = h
-	}
-}
+// exec passes every value on in arguments, and closes the sockets.
+func (p *program) exec() { p.loads, p.serves = map[string]bool{}, false }
 
-// exit leaves to the parent what the process read for it, and never over the parent's own.
-func (a *actor) exit(at time.Time, leavesChildren bool) {
-	for file, h := range a.has {
-		if a.parent == nil || !leavesChildren && at.Sub(h.at) > model.ShortLived {
-			continue
-		}
-		if old, has := a.parent.has[file]; !has || !old.own && old.at.Before(h.at) {
-			a.parent.has[file] = holding{bytes: h.bytes, at: h.at}
+// answer prints what it has fetched, for a parent that is waiting for that.
+func (p *program) answer() {
+	for key := range p.fetched {
+		if !p.parent.loads[key] {
+			p.parent.memory[key], p.parent.fetched[key] = p.memory[key], true
 		}
 	}
 }
 
-func (a *actor) below(ancestor *actor) bool {
-	return a.parent != nil && (a.parent == ancestor || a.parent.below(ancestor))
-}
-
-// stale says whether a process of one container has other bytes of a file than these.
-func stale(actors []*actor, file, bytes string) bool {
-	for _, a := range actors {
-		h, has := a.has[file]
-		if has && !a.visitor && h.bytes != bytes && (h.own || !launchedAReader(actors, a, file)) {
-			return true
-		}
-	}
-	return false
-}
-
-// launchedAReader says whether the program that a process runs now has since started one that opens the file itself.
-func launchedAReader(actors []*actor, launcher *actor, file string) bool {
-	for _, a := range actors {
-		if a.has[file].own && a.below(launcher) && a.startedAt.After(launcher.execAt) &&
-			a.startedAt.After(launcher.has[file].at) {
+func (p *program) isBehind(disk map[string]string) bool {
+	for key, bytes := range p.memory {
+		if bytes != disk[key] && !p.outsider {
 			return true
 		}
 	}

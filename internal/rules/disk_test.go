@@ -109,7 +109,7 @@ func TestSyncStalled(t *testing.T) {
 	}
 	askToStop := func(s scene) {
 		s.Look()
-		s.Send(fact.StopSignal{At: s.Now(), Container: s.c.ID, Target: s.c.First})
+		s.Send(fact.OutsideSignal{At: s.Now(), Container: s.c.ID, Target: s.c.First})
 		s.v.Stalled = true
 	}
 	run(t, []row{
@@ -165,7 +165,7 @@ func TestSyncStalled(t *testing.T) {
 		},
 		{name: "a sidecar is asked later", play: func(s scene) { askToStop(s); s.Wait(5 * time.Minute); askToStop(s) }},
 		{name: "a signal to what kubectl exec started", play: func(s scene) {
-			s.Send(fact.StopSignal{At: s.Now(), Container: s.c.ID, Target: fact.ProcessID{PID: 999}})
+			s.Send(fact.OutsideSignal{At: s.Now(), Container: s.c.ID, Target: fact.ProcessID{PID: 999}})
 			s.v.Stalled = true
 		}, want: "SyncStalled/Unknown"},
 	})

@@ -137,7 +137,7 @@ func TestReloadMissed(t *testing.T) {
 	deniedBeforeSwap := func(by time.Duration) func(scene) {
 		return func(s scene) {
 			s.c.Read(s.v, "k")
-			s.Send(fact.OpenDenied{Caller: s.c.Caller(), Volume: s.v.Root, Path: "/conf/k"})
+			s.Send(fact.OpenFailed{Caller: s.c.Caller(), Errno: syscall.EACCES, Path: "/conf/k"})
 			s.Wait(by)
 			s.swap(second)
 		}
@@ -152,7 +152,7 @@ func TestReloadMissed(t *testing.T) {
 		},
 		{name: "denied", play: func(s scene) {
 			readThenSwap(s)
-			s.Send(fact.OpenDenied{Caller: s.c.Caller(), Volume: s.v.Root, Path: "/conf/k"})
+			s.Send(fact.OpenFailed{Caller: s.c.Caller(), Errno: syscall.EACCES, Path: "/conf/k"})
 		}, want: "ReloadMissed/ReadDenied", says: "fsGroup"},
 		{
 			name: "denied before the kubelet's rename returns",

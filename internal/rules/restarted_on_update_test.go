@@ -48,7 +48,7 @@ func TestRestartedOnUpdate(t *testing.T) {
 			play: func(s scene) { s.restart(); s.swap(second); s.restart(); s.restart() }},
 		{name: "the kubelet stopped it", wait: soon, play: func(s scene) {
 			s.swap(second)
-			s.Send(fact.StopSignal{At: s.Now(), Container: s.c.ID, Target: s.c.First})
+			s.Send(fact.OutsideSignal{At: s.Now(), Container: s.c.ID, Target: s.c.First})
 			s.restart()
 		}},
 	})

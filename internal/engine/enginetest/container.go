@@ -39,6 +39,7 @@ func (p *Pod) Start(name string) *Container {
 	}
 	c.Storage = []fact.Origin{{Dev: Dev, Path: p.emptyDir()}}
 	p.Containers = append(p.Containers, c)
+	c.execAs("app")
 	return c
 }
 
@@ -50,7 +51,9 @@ func (c *Container) Stop() {
 // Visit starts a process as kubectl exec or a probe does.
 func (c *Container) Visit(name string) *Process {
 	c.pod.pids++
-	return c.spawn(1000+c.pod.pids, name, nil)
+	p := c.spawn(1000+c.pod.pids, name, nil)
+	p.execAs(name)
+	return p
 }
 
 func (c *Container) send(f fact.Fact) {
@@ -77,7 +80,7 @@ func (p *Process) Watch(v *Volume, key string, change ...func(*fact.Watch)) {
 	for _, f := range change {
 		f(&watch)
 	}
-	p.Watches = append(p.Watches, watch)
+	p.Watches, p.instances = append(p.Watches, watch), []int{watch.FD}
 	p.c.send(fact.WatchAdded{Caller: p.Caller(), Volume: v.Root, Watch: watch})
 }
 
@@ -112,7 +115,7 @@ func (c *Container) scan(pod *fact.PodScan) fact.ContainerScan {
 			Parent:     by.Parent.PID,
 			Outsider:   by.Top != c.First,
 			UnseenRing: p.UnseenRing, Script: p.Script,
-			Instances: []int{3},
+			Execed: p.execs > 0, Activity: p.Activity, Instances: p.instances,
 			Watches:   slices.Clone(p.Watches),
 			Held:      p.Held,
 		})

@@ -1,7 +1,9 @@
 package enginetest
 
 import (
+	"path"
 	"slices"
+	"syscall"
 	"time"
 
 	"github.com/mountsight/mountsight/internal/fact"
@@ -18,6 +20,8 @@ type Process struct {
 	UnseenRing bool
 	// Script makes it a shell, whatever its name.
 	Script bool
+	// Activity starts out as that of a program that writes, or for a wrapper of one that does not.
+	fact.Activity
 	// LastRead is the truth: the generation and bytes of each key that it last opened.
 	LastRead map[string][2]string
 
@@ -25,8 +29,8 @@ type Process struct {
 	id        fact.ProcessID
 	startedAt time.Time
 	execs     uint32
-	// followed is set once the kernel reports its execs and its exit.
-	followed bool
+	instances []int
+	descriptors fact.Descriptors
 }
 
 // spawn starts a process on a tick of its own, since a start is known only to that.
@@ -47,37 +51,69 @@ func (c *Container) spawn(pid int, program string, parent *Process) *Process {
 	return p
 }
 
-// Fork starts a child.
+// Fork starts a child. Unless it has its parent's name, it then runs that program.
 func (p *Process) Fork(program string) *Process {
 	p.c.pod.pids++
-	return p.c.spawn(1000+p.c.pod.pids, program, p)
+	child := p.c.spawn(1000+p.c.pod.pids, p.Program, p)
+	child.Activity, child.descriptors = p.Activity, p.descriptors
+	forked := fact.Forked{Caller: p.identify(), Child: child.id}
+	forked.At = child.startedAt
+	if p.c.send(forked); program != p.Program {
+		child.Exec(program)
+	}
+	return child
 }
 
 // Exec runs another program.
 func (p *Process) Exec(program string) {
-	p.Program = program
-	p.execs++
-	if p.followed {
-		p.c.send(fact.Execed{Caller: p.Caller()})
+	p.c.pod.w.Now()
+	p.execAs(program)
+}
+
+func (p *Process) execAs(program string) {
+	p.Program, p.Activity = program, fact.Activity{}
+	if p.execs++; !fact.IsWrapper(program) {
+		p.Writes = 1
 	}
+	execed := fact.Execed{Caller: p.identify()}
+	execed.At = p.c.pod.w.Node.Now
+	p.c.send(execed)
+}
+
+// Listen has it take requests, and returns it.
+func (p *Process) Listen() *Process {
+	p.Sockets, p.Listens, p.OnNetwork = true, true, true
+	return p
 }
 
 // Exit ends the process. The container's first process adopts its children.
 func (p *Process) Exit() {
 	c := p.c
 	exit := fact.Exited{Caller: p.Caller()}
+	if exit.Descriptors = (fact.Descriptors{}); p.Parent != nil {
+		exit.Descriptors = p.Parent.descriptors
+	}
 	c.Live = slices.DeleteFunc(c.Live, func(other *Process) bool { return other == p })
 	for _, other := range c.Live {
 		if other.Parent == p {
-			other.Parent, exit.LeavesChildren = c.Process, true
+			other.Parent = c.Process
 		}
 	}
-	if p.followed {
-		c.send(exit)
-	}
-	if p.followed && p.Parent != nil {
-		p.Parent.followed = true
-	}
+	c.send(exit)
+}
+
+// Signal sends one to another process of the pod.
+func (p *Process) Signal(target *Process) { p.c.send(fact.Signalled{Caller: p.Caller(), Target: target.id}) }
+
+// PipeTo makes its output the input of another process.
+func (p *Process) PipeTo(reader *Process) {
+	pipe := fact.Inode{Number: uint64(p.c.pod.w.next())}
+	p.descriptors.Outputs[0], reader.descriptors.Input = pipe, pipe
+}
+
+// Miss looks for a path in a volume, and does not find it.
+func (p *Process) Miss(v *Volume, key string) {
+	p.c.send(fact.OpenFailed{Caller: p.Caller(), Path: "/" + v.Name + "/" + key, Errno: syscall.ENOENT})
 }
 
 // Cat reads a key in a short-lived child.
@@ -90,7 +126,7 @@ func (p *Process) Cat(v *Volume, key string) {
 func (p *Process) identify() fact.Caller {
 	by := fact.Caller{
 		Pod: p.c.pod.UID, Container: p.c.ID, Process: api.Process{PID: p.id.PID, Name: p.Program}, Start: p.id.Start,
-		Parent: fact.ProcessID{PID: 1},
+		Parent: fact.ProcessID{PID: 1}, Descriptors: p.descriptors,
 	}
 	if p.Parent != nil {
 		by.Parent = p.Parent.id
@@ -114,7 +150,7 @@ func (p *Process) first(at time.Time, inode uint64, version time.Time) (fact.Cou
 	repeats, again := p.c.repeats[counter]
 	if !again {
 		repeats = &fact.Repeats{}
-		p.c.repeats[counter], p.followed = repeats, true
+		p.c.repeats[counter] = repeats
 	}
 	repeats.Add(at)
 	return counter, !again
@@ -142,30 +178,39 @@ func (p *Process) List(v *Volume) {
 
 // copied is a file in the pod's emptyDir.
 type copied struct {
-	inode     uint64
+	fact.Inode
 	writtenAt time.Time
+	size      uint64
 }
 
 func (p *Pod) emptyDir() string {
 	return "/k/pods/" + p.UID + "/volumes/kubernetes.io~empty-dir/shared"
 }
 
-func placeOf(name string) fact.Place {
-	return fact.Place{Dir: fact.Inode{Dev: Dev, Number: 1}, Name: name}
-}
-
-// WriteFile replaces a file in the pod's emptyDir.
+// WriteFile replaces a file in the pod's emptyDir. One named *.pid is as small as that.
 func (p *Process) WriteFile(name string) {
 	pod, by := p.c.pod, p.Caller()
-	file := &copied{inode: uint64(pod.w.next()), writtenAt: by.At}
-	pod.copies[name] = file
-	p.c.send(fact.Copied{Caller: by, Place: placeOf(name), Inode: file.inode, Path: pod.emptyDir() + "/" + name})
+	file := &copied{Inode: fact.Inode{Dev: Dev, Number: uint64(pod.w.next())}, writtenAt: by.At, size: 100}
+	if pod.copies[name] = file; path.Ext(name) == ".pid" {
+		file.size = 4
+	}
+	p.c.send(fact.Written{
+		Caller: by, File: file.Inode, Path: pod.emptyDir() + "/" + name, Stamp: uint64(by.At.UnixNano()), Empty: true,
+	})
+}
+
+// Redirect is WriteFile for a file that stays open as its output.
+func (p *Process) Redirect(name string) {
+	p.WriteFile(name)
+	p.descriptors.Outputs[0] = p.c.pod.copies[name].Inode
 }
 
 // ReadFile opens a file in the pod's emptyDir.
 func (p *Process) ReadFile(name string) {
 	file, by := p.c.pod.copies[name], p.Caller()
-	if counter, first := p.first(by.At, file.inode, file.writtenAt); first {
-		p.c.send(fact.CopyOpened{Caller: by, Place: placeOf(name), Counter: counter})
+	if counter, first := p.first(by.At, file.Number, file.writtenAt); first {
+		p.c.send(fact.CopyOpened{
+			Caller: by, File: file.Inode, Name: name, Stamp: uint64(file.writtenAt.UnixNano()), Size: file.size, Counter: counter,
+		})
 	}
 }

@@ -105,7 +105,7 @@ func (w *World) Restart(data []byte, sameBoot bool) error {
 		}
 	}
 	if data != nil {
-		saved, err := checkpoint.Decode(data)
+		saved, err := checkpoint.Decode(data, func(int) (uint64, bool) { return 0, false })
 		if err != nil {
 			return err
 		}
@@ -197,24 +197,12 @@ func (w *World) Look() {
 		}
 		w.Deliver(scan)
 	}
-	w.follow(n.TakeReaders())
 	records := w.Records
 	w.Deliver(fact.ProjectFiles{At: n.Now, ProjectRecords: &records})
 	w.Deliver(fact.Plugins{At: n.Now, Items: w.Plugins})
 	w.Deliver(fact.Kubelet{At: n.Now, Running: !w.KubeletStopped})
 	w.Send(fact.CaughtUp{At: w.Now()})
 	w.Engine.Update()
-}
-
-// follow has the kernel report on processes that the model names.
-func (w *World) follow(pids []int) {
-	for _, pod := range w.Pods {
-		for _, c := range pod.Containers {
-			for _, p := range c.Live {
-				p.followed = p.followed || slices.Contains(pids, p.id.PID)
-			}
-		}
-	}
 }
 
 // Snapshot is what the API would serve.

@@ -24,14 +24,18 @@ func story(facts []fact.Fact) (lines []string) {
 			lines = append(lines, fmt.Sprint("open ", f.Key, " child:", f.Parent == f.Top))
 		case fact.Listed:
 			lines = append(lines, "list /"+f.Dir)
+		case fact.Forked:
+			lines = append(lines, "fork")
 		case fact.Execed:
 			lines = append(lines, "exec "+f.Process.Name)
 		case fact.Exited:
-			lines = append(lines, fmt.Sprint("exit child:", f.Parent == f.Top))
-		case fact.Copied:
-			lines = append(lines, "copy "+path.Base(path.Dir(f.Path))+"/"+path.Base(f.Path))
+			lines = append(lines, "exit "+f.Process.Name)
+		case fact.Written:
+			lines = append(lines, fmt.Sprint("write ", path.Base(f.Path), " empty:", f.Empty, " appended:", f.Appended))
 		case fact.CopyOpened:
-			lines = append(lines, "open copy "+f.Place.Name)
+			lines = append(lines, "open copy "+f.Name)
+		case fact.OpenFailed:
+			lines = append(lines, fmt.Sprint("miss ", f.Path, " relative:", f.Volume.Number != 0))
 		}
 	}
 	return lines
@@ -49,11 +53,30 @@ func (r *rig) testReaders(t *testing.T) {
 	v := pod.AddVolume(t, sim.ConfigMap, "conf", sim.Files{"k": "1", "dir/k": "1"})
 	r.FollowVolume(inodeOf(t, v.Dir))
 	r.take(t)
-	// The second cat opens nothing of a volume, so neither it nor its exit is an event.
 	script := "cat /mnt/k; cat /etc/passwd; echo /mnt/* /mnt/dir/*; exec /app --file=/mnt/k"
-	pod.Start(t, sim.ContainerSpec{Command: sim.Shell(script), Mounts: []sim.Mount{v.At("/mnt")}}).WaitLine(t, "ready")
-	expectStory(t, r.take(t), "open k child:true", "exit child:true", "list /", "list /dir", "exec app",
-		"open k child:false")
+	c := pod.Start(t, sim.ContainerSpec{Command: sim.Shell(script), Mounts: []sim.Mount{v.At("/mnt")}})
+	c.WaitLine(t, "ready")
+	expectStory(t, r.takeOf(t, c), "exec sh", "fork", "exec cat", "open k child:true", "exit cat", "fork", "exec cat",
+		"exit cat", "list /", "list /dir", "exec app", "open k child:false")
+}
+
+// takeOf leaves out the calls of other containers, since every container on the machine forks.
+func (r *rig) takeOf(t *testing.T, containers ...*sim.Container) []fact.Fact {
+	return slices.DeleteFunc(r.take(t), func(f fact.Fact) bool {
+		call, is := f.(fact.ContainerCall)
+		return !is || !slices.ContainsFunc(containers, func(c *sim.Container) bool { return c.ID == call.By().Container })
+	})
+}
+
+func withoutProcesses(facts []fact.Fact) []fact.Fact {
+	return slices.DeleteFunc(facts, func(f fact.Fact) bool {
+		switch f.(type) {
+		case fact.Forked, fact.Execed, fact.Exited:
+			return true
+		default:
+			return false
+		}
+	})
 }
 
 func (r *rig) testCopies(t *testing.T) {
@@ -61,12 +84,40 @@ func (r *rig) testCopies(t *testing.T) {
 	v, shared := pod.AddVolume(t, sim.ConfigMap, "conf", sim.Files{"k": "1"}), pod.AddEmptyDir(t, "shared")
 	r.take(t)
 	script := "{ read -r line </mnt/k; echo $line; } >/shared/new; mv /shared/new /shared/out; " +
-		"echo appended >>/shared/journal; echo written; exec sleep 1000"
+		"echo one >>/own; echo two >>/own; read -r line </own; : >/marker; : </marker; echo written; exec sleep 1000"
 	mounts := []sim.Mount{v.At("/mnt"), shared.At("/shared")}
-	pod.Start(t, sim.ContainerSpec{Name: "writer", Command: sim.Shell(script), Mounts: mounts}).WaitLine(t, "written")
-	pod.Start(t, sim.ContainerSpec{Command: sim.App("read-once", "/shared/out"), Mounts: mounts[1:]}).WaitRead(t, "1\n")
-	facts := slices.DeleteFunc(r.take(t), func(f fact.Fact) bool { _, exec := f.(fact.Execed); return exec })
-	expectStory(t, facts, "open k child:false", "copy shared/new", "copy shared/out", "open copy out")
+	writer := pod.Start(t, sim.ContainerSpec{Name: "writer", Command: sim.Shell(script), Mounts: mounts})
+	writer.WaitLine(t, "written")
+	app := pod.Start(t, sim.ContainerSpec{Command: sim.App("read-once", "/shared/out"), Mounts: mounts[1:]})
+	app.WaitRead(t, "1\n")
+	facts := withoutProcesses(r.takeOf(t, writer, app))
+	expectStory(t, facts, "write new empty:true appended:false", "open k child:false",
+		"write own empty:true appended:true", "write own empty:false appended:true", "open copy own",
+		"write marker empty:true appended:false", "open copy out")
+	if written, opened := only[fact.Written](facts), only[fact.Opened](facts); len(opened) > 0 &&
+		opened[0].Outputs[0] != written[0].File {
+		t.Errorf("the reader's output is %v, and the file %v", opened[0].Outputs, written[0].File)
+	}
+}
+
+func (r *rig) testFailedLookups(t *testing.T) {
+	pod := r.node.AddPod(t, "lookups")
+	conf, secret := pod.AddVolume(t, sim.ConfigMap, "conf", sim.Files{"k": "1"}), pod.AddVolume(t, sim.Secret, "tls", sim.Files{})
+	r.FollowVolume(inodeOf(t, conf.Dir))
+	r.take(t)
+	script := "test -e /mnt/a; test -e /mnt/a; test -r /etc/certificates/b; true </mnt/c; test -e /usr/d; cd /mnt; test -e e; " +
+		"echo done; exec sleep 1000"
+	c := pod.Start(t, sim.ContainerSpec{
+		Command: sim.Shell(script), Mounts: []sim.Mount{conf.At("/mnt"), secret.At("/etc/certificates")},
+	})
+	c.WaitLine(t, "done")
+	// The kernel may report more paths than lead into a volume, such as those of the loader.
+	facts := slices.DeleteFunc(withoutProcesses(r.takeOf(t, c)), func(f fact.Fact) bool {
+		failed, is := f.(fact.OpenFailed)
+		return is && len(path.Base(failed.Path)) > 1
+	})
+	expectStory(t, facts, "miss /mnt/a relative:false", "miss /etc/certificates/b relative:false", "miss /mnt/c relative:false",
+		"miss e relative:true")
 }
 
 func (r *rig) testRing(t *testing.T) {
@@ -86,7 +137,7 @@ func (r *rig) testRing(t *testing.T) {
 		}
 		return
 	}
-	expectStory(t, r.take(t), "open k child:false")
+	expectStory(t, withoutProcesses(r.takeOf(t, c)), "open k child:false")
 }
 
 func (r *rig) testStats(t *testing.T) {

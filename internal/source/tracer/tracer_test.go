@@ -132,6 +132,7 @@ func TestTracers(t *testing.T) {
 			t.Run("repeats", r.testRepeats)
 			t.Run("readers", r.testReaders)
 			t.Run("copies", r.testCopies)
+			t.Run("failed look-ups", r.testFailedLookups)
 			t.Run("stat", r.testStats)
 			t.Run("io_uring", r.testRing)
 			t.Run("stop signals", r.testStopSignals)
@@ -228,7 +229,7 @@ func (r *rig) testRepeats(t *testing.T) {
 		}
 		return nil
 	})
-	if more := r.take(t); len(more) > 0 {
+	if more := r.takeOf(t, c); len(more) > 0 {
 		t.Errorf("repeats made events: %+v", more)
 	}
 }
@@ -238,7 +239,7 @@ func (r *rig) testStopSignals(t *testing.T) {
 		Start(t, sim.ContainerSpec{Command: sim.Shell("trap '' HUP TERM QUIT; echo ready; exec sleep 1000")})
 	c.WaitLine(t, "ready")
 	c.Exec(t, sim.Shell("kill -TERM 1; echo sent")...).WaitLine(t, "sent")
-	if got := only[fact.StopSignal](r.take(t)); len(got) > 0 {
+	if got := only[fact.OutsideSignal](r.take(t)); len(got) > 0 {
 		t.Errorf("a signal from inside the pod was taken for the runtime's: %+v", got)
 	}
 	for _, sent := range []struct {
@@ -246,11 +247,11 @@ func (r *rig) testStopSignals(t *testing.T) {
 		signal unix.Signal
 		want   int
 	}{
-		{"runc", unix.SIGTERM, 1}, {"crun", unix.SIGQUIT, 1}, {"runc", unix.SIGHUP, 0}, {"3", unix.SIGTERM, 1}, {"sh", unix.SIGCONT, 0}, {"runc", unix.SIGKILL, 0},
+		{"runc", unix.SIGTERM, 1}, {"crun", unix.SIGQUIT, 1}, {"runc", unix.SIGHUP, 1}, {"3", unix.SIGTERM, 1}, {"sh", unix.SIGCONT, 0}, {"runc", unix.SIGKILL, 0},
 	} {
 		c.SignalAs(t, sent.by, sent.signal)
-		got := only[fact.StopSignal](r.take(t))
-		if len(got) != sent.want || len(got) > 0 && (got[0].Container != c.ID || got[0].Target.PID != c.PID()) {
+		got := only[fact.OutsideSignal](r.take(t))
+		if len(got) != sent.want || len(got) > 0 && (got[0].Container != c.ID || got[0].Target.PID != c.PID() || got[0].Signal != sent.signal) {
 			t.Errorf("%s from %s: got %+v, want %d for container %s", unix.SignalName(sent.signal), sent.by, got,
 				sent.want, c.ID)
 		}
