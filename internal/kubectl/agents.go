@@ -35,7 +35,7 @@ const (
 
 var (
 	errNoAgent  = errors.New("no running pod there has the label " + agentLabel)
-	errOldAgent = errors.New("its release is too old for this command: upgrade the chart")
+	errOldAgent = errors.New("upgrade the agents: this one is too old for the plugin")
 )
 
 // agent is where one node's answers come from.
@@ -55,9 +55,7 @@ type answer struct {
 	certificates []api.Certificate
 	history      []api.Record
 	blind        []api.BlindSpot
-	// old is set if the agent serves no deliveries.
-	old bool
-	err error
+	err          error
 }
 
 // question says what to ask of each agent.
@@ -187,9 +185,12 @@ func (c *cluster) tryAsking(ctx context.Context, a agent, q question, digests ap
 		} else {
 			list, err = agentAPI.Deliveries(ctx, q.filter, q.object)
 		}
-		said.deliveries, said.blind, said.old = list.Items, list.Blind, errors.Is(err, client.ErrNoRoute)
+		said.deliveries, said.blind = list.Items, list.Blind
+	} else if q.findings {
+		// An agent that is too old has findings too. Asking about no pod shows whether this is one.
+		_, err = agentAPI.Deliveries(ctx, client.Filter{PodUID: "none"}, "")
 	}
-	if said.old || err == nil && q.volumes {
+	if err == nil && q.volumes {
 		var list api.VolumeList
 		list, err = agentAPI.Volumes(ctx, q.filter)
 		said.volumes = list.Items
@@ -202,9 +203,7 @@ func (c *cluster) tryAsking(ctx context.Context, a agent, q question, digests ap
 	if err == nil && q.past != nil {
 		var list api.RecordList
 		list, err = agentAPI.History(ctx, *q.past, q.workload)
-		if said.history = list.Items; errors.Is(err, client.ErrNoRoute) {
-			said.history, err = recordsOf(said.volumes), nil
-		}
+		said.history = list.Items
 	}
 	// Findings come last, so that they include the one behind a failed hop.
 	if err == nil && q.findings {

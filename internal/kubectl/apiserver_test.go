@@ -2,6 +2,7 @@ package kubectl
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"net/http"
@@ -39,7 +40,8 @@ type testCluster struct {
 	posted map[string]string
 	pods   []*corev1.Pod
 	nodes  []string
-	// answers are by node. An error there is the runtime's refusal to forward.
+	// answers are by node. An error there is the runtime's refusal to forward,
+	// and errOldAgent makes an agent that has only findings and volumes.
 	answers map[string]answer
 	// forbidden paths answer 403.
 	forbidden []string
@@ -108,7 +110,7 @@ func (c *testCluster) addNode(node string, a answer) {
 
 // addReplica adds an appPod on a node of its own, and returns that pod.
 func (c *testCluster) addReplica(name, node string, disk, read api.Hop, findings ...api.Finding) *corev1.Pod {
-	c.addNode(node, answer{findings: findings, volumes: []api.Volume{appVolume(name, disk, read)}})
+	c.addNode(node, answer{findings: findings, deliveries: []api.Delivery{appDelivery(name, disk, read)}})
 	c.pods = append(c.pods, appPod(name, node))
 	return c.pods[len(c.pods)-1]
 }
@@ -206,8 +208,10 @@ func (c *testCluster) forward(w http.ResponseWriter, r *http.Request) {
 func (c *testCluster) serveAgent(
 	port string, response http.ResponseWriter, request *http.Request, node string, a answer,
 ) error {
-	switch {
-	case a.err != nil:
+	switch path := request.URL.Path; {
+	case errors.Is(a.err, errOldAgent) && path != api.FindingsPath && path != api.VolumesPath:
+		http.NotFound(response, request)
+	case a.err != nil && !errors.Is(a.err, errOldAgent):
 		return a.err
 	case port != strconv.Itoa(testAPIPort):
 		return fmt.Errorf("nothing listens on port %s", port)
@@ -217,31 +221,18 @@ func (c *testCluster) serveAgent(
 		c.posted[node] = string(body)
 		c.Unlock()
 		reply(response, api.DeliveryList{Items: a.deliveries})
-	case request.URL.Path == api.CertificatesPath && a.deliveries == nil:
-		http.NotFound(response, request)
-	case request.URL.Path == api.CertificatesPath:
+	case path == api.CertificatesPath:
 		reply(response, api.CertificateList{Items: a.certificates})
-	case request.URL.Path == api.HistoryPath && a.history == nil:
-		http.NotFound(response, request)
-	case request.URL.Path == api.HistoryPath:
+	case path == api.HistoryPath:
 		reply(response, api.RecordList{Items: slices.DeleteFunc(slices.Clone(a.history), func(r api.Record) bool {
 			return r.Pod != request.FormValue("pod") && r.Workload != request.FormValue("workload")
 		})})
-	case request.URL.Path == api.FindingsPath:
+	case path == api.FindingsPath:
 		reply(response, api.FindingList{Items: a.findings, Blind: a.blind})
-	case request.URL.Path == api.DeliveriesPath && a.deliveries == nil:
-		http.NotFound(response, request) // as an agent from before that route
-	case request.URL.Path == api.DeliveriesPath:
+	case path == api.DeliveriesPath:
 		reply(response, api.DeliveryList{Items: a.deliveries})
 	default:
-		uid := request.FormValue("podUID")
-		reply(
-			response,
-			api.VolumeList{
-				Items: slices.DeleteFunc(slices.Clone(a.volumes),
-					func(v api.Volume) bool { return uid != "" && v.PodUID != uid }),
-			},
-		)
+		reply(response, api.VolumeList{Items: a.volumes})
 	}
 	return nil
 }

@@ -105,9 +105,6 @@ func (c *cluster) audit(ctx context.Context, namespace string, pods podsByNode) 
 	var tally audit.Tally
 	answers := map[string]answer{}
 	add := func(node string, pods []*corev1.Pod, a answer) {
-		if a.old {
-			a = answer{err: errOldAgent}
-		}
 		a.findings = slices.DeleteFunc(a.findings, func(f api.Finding) bool {
 			concerns := func(pod *corev1.Pod) bool {
 				return f.PodUID == directoryUID(pod) || f.PodUID == "" && f.Namespace == pod.Namespace

@@ -40,14 +40,15 @@ func appPod(name, node string) *corev1.Pod {
 	}
 }
 
-// appVolume is an agent's answer about appPod.
-func appVolume(pod string, disk, read api.Hop) api.Volume {
-	return api.Volume{
-		Namespace: "shop", Pod: pod, PodUID: "uid-" + pod, Name: "config",
-		Objects: []api.Object{{ObjectVersion: appVersion, Disk: disk}},
-		Hops:    api.Hops{Disk: disk, Container: hopOK, Read: read},
-		Keys: []api.Key{{Name: "app.yaml", Object: appVersion.Object, Disk: disk,
-			Containers: []api.Consumer{{Name: "main", Container: hopOK, Read: read}}}},
+// appDelivery is an agent's answer about appPod. As there, no hop is ok after one that is behind.
+func appDelivery(pod string, disk, read api.Hop) api.Delivery {
+	hops := api.Hops{Disk: disk, Container: hopOK, Read: read}
+	if disk.Behind() {
+		hops.Container, hops.Read = api.Hop{State: api.Pending}, api.Hop{State: api.Pending}
+	}
+	return api.Delivery{
+		Namespace: "shop", Pod: pod, PodUID: "uid-" + pod, Container: "main", Volume: "config",
+		ObjectVersion: appVersion, Hops: hops, OnChange: api.Watches,
 	}
 }
 

@@ -30,17 +30,6 @@ func (r nodeRecord) at() time.Time {
 	return r.EndedAt
 }
 
-// recordsOf is all the history that an agent of an earlier release has.
-func recordsOf(volumes []api.Volume) (records []api.Record) {
-	for _, v := range volumes {
-		for _, rollout := range slices.Backward(v.Rollouts) {
-			records = append(records,
-				api.Record{Namespace: v.Namespace, Pod: v.Pod, PodUID: v.PodUID, Volume: v.Name, Rollout: &rollout})
-		}
-	}
-	return records
-}
-
 // surveyPod asks one pod's node about all of its volumes, or every node about a pod that is gone.
 func (c *cluster) surveyPod(ctx context.Context, t ref) (report, error) {
 	past := &client.Filter{Namespace: t.namespace, Pod: t.name}
@@ -113,11 +102,10 @@ func (c *cluster) surveyPods(ctx context.Context, t ref, pods podsByNode, q ques
 		byPod := a.byPod()
 		for _, pod := range pods {
 			own, uid := a, directoryUID(pod)
-			own.volumes = slices.DeleteFunc(slices.Clone(a.volumes), func(v api.Volume) bool { return v.PodUID != uid })
-			if own.deliveries = byPod[uid]; t.kind != podKind && !a.old {
+			if own.deliveries = byPod[uid]; t.kind != podKind {
 				own.deliveries = append(own.deliveries, unanswered(pod, own)...)
 			}
-			r.Rows, uids[uid] = append(r.Rows, podRows(pod, own)...), true
+			r.Rows, uids[uid] = append(r.Rows, podRows(pod, own.deliveries)...), true
 		}
 		if q.volumes {
 			r.Volumes = a.volumes
@@ -129,10 +117,7 @@ func (c *cluster) surveyPods(ctx context.Context, t ref, pods podsByNode, q ques
 	})
 	for _, node := range slices.Sorted(maps.Keys(answers)) {
 		for _, record := range answers[node].history {
-			// An agent of an earlier release does not know workloads.
-			if record.Workload != "" || t.kind == podKind || uids[record.PodUID] {
-				r.History = append(r.History, nodeRecord{node, record})
-			}
+			r.History = append(r.History, nodeRecord{node, record})
 		}
 	}
 	slices.SortStableFunc(r.History, func(a, b nodeRecord) int { return a.at().Compare(b.at()) })

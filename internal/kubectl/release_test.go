@@ -22,18 +22,7 @@ func (c *testCluster) addWebPod(name, revision string, read api.Hop) (*corev1.Po
 	pod := appPod(name, "node-"+name)
 	pod.Labels = map[string]string{appsv1.DefaultDeploymentUniqueLabelKey: revision}
 	pod.OwnerReferences = []metav1.OwnerReference{{Kind: "ReplicaSet", Name: "web-" + revision, Controller: new(true)}}
-	deliveries := []api.Delivery{
-		{
-			Namespace:     "shop",
-			Pod:           name,
-			PodUID:        string(pod.UID),
-			Container:     "main",
-			Volume:        "config",
-			ObjectVersion: appVersion,
-			Hops:          api.Hops{Disk: hopOK, Container: hopOK, Read: read},
-			OnChange:      api.Watches,
-		},
-	}
+	deliveries := []api.Delivery{appDelivery(name, hopOK, read)}
 	c.addNode(pod.Spec.NodeName, answer{deliveries: deliveries})
 	c.pods = append(c.pods, pod)
 	return pod, &deliveries[0]
@@ -221,12 +210,24 @@ restart: pod/once
 
 func TestNoCommandTakesSilenceForHealth(t *testing.T) {
 	c := newTestCluster(t)
-	c.addReplica("web-0", "n0", hopOK, hopOK) // its agent has neither new route
-	for _, command := range []string{"audit", "certs", "certs --stale"} {
-		if out := c.run(command, 0, "too old"); !strings.HasPrefix(out, "Nothing is known") {
+	c.addReplica("web-0", "n0", hopOK, hopOK)
+	c.addWeb(rolledOut)
+	c.addWebPod("web-a", "new", hopOK)
+	for node := range c.answers {
+		c.answers[node] = answer{err: errOldAgent}
+	}
+	const upgrade = "upgrade the agents"
+	for _, command := range []string{
+		"audit", "certs", "certs --stale", "status", "status -A", "status cm/app", "status pod/web-0",
+		"status pod/gone", "status deploy/web",
+	} {
+		if out := c.run(command, 0, "unknown on node", upgrade); !strings.HasPrefix(out, "Nothing is known") {
 			t.Errorf("%s:\n%s", command, out)
 		}
+		c.run(command+" -o json", 0, `"unknownNodes"`, upgrade)
 	}
+	c.run("wait cm/app --timeout=0", exitCannotTell, upgrade)
+	c.run("wait deploy/web --timeout=0 -o json", exitCannotTell, "unknown at disk ("+upgrade)
 	c.forbidden = []string{"/api/v1/namespaces/shop/pods"}
 	c.run("certs", exitError, "list pods in namespace shop")
 }

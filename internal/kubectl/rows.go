@@ -1,6 +1,7 @@
 package kubectl
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 
@@ -34,7 +35,7 @@ func objectRows(version api.ObjectVersion, pod *corev1.Pod, uses []use, a answer
 
 func (u use) row(pod *corev1.Pod) row {
 	r := podRow(pod)
-	r.Container, r.Env = u.container.Name, u.volume == nil
+	r.Container, r.Env = u.container, u.volume == nil
 	if !r.Env {
 		r.Volume = u.volume.Name
 	}
@@ -67,12 +68,10 @@ func hopsOf(version api.ObjectVersion, pod *corev1.Pod, u use, r row, a answer) 
 	switch {
 	case pod.Spec.NodeName == "":
 		return everyHop(api.Pending, "the pod is not scheduled yet")
+	case errors.Is(a.err, errOldAgent):
+		return everyHop(api.Unknown, errOldAgent.Error())
 	case a.err != nil:
 		return everyHop(api.Unknown, "the node's agent did not answer")
-	case a.old && r.Env:
-		return oldEnvironment(version, pod, u, a)
-	case a.old:
-		return oldMount(version, pod, u, a)
 	}
 	hops := unseen(pod, u)
 	for _, d := range a.deliveries {
@@ -136,13 +135,8 @@ func copiesOf(version api.ObjectVersion, r row, a answer) []api.Copy {
 }
 
 // podRows has a row for each container and volume of one pod, which stands for all the volume's objects.
-func podRows(pod *corev1.Pod, a answer) (rows []row) {
-	for _, volume := range a.volumes {
-		if a.old {
-			rows = append(rows, oldVolumeRows(pod, volume)...)
-		}
-	}
-	for _, d := range a.deliveries {
+func podRows(pod *corev1.Pod, deliveries []api.Delivery) (rows []row) {
+	for _, d := range deliveries {
 		at := slices.IndexFunc(rows, func(r row) bool { return r.is(d) })
 		if at < 0 {
 			rows = append(rows, deliveryRow(pod, d, d.Hops))

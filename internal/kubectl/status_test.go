@@ -116,7 +116,7 @@ func TestStatusOfAPodHasItsTimeline(t *testing.T) {
 		Key:       "app.yaml",
 		Process:   api.Process{PID: 42, Name: "server"},
 	}
-	c.answers["n0"].volumes[0].Rollouts = []api.Rollout{
+	rollouts := []api.Rollout{
 		{
 			TraceID:     "abc",
 			Objects:     []api.ObjectVersion{appVersion},
@@ -129,6 +129,11 @@ func TestStatusOfAPodHasItsTimeline(t *testing.T) {
 		},
 		{StartedAt: at(-5000), Error: "mkdir: ENOSPC"},
 	}
+	a := c.answers["n0"]
+	for i := range rollouts {
+		a.history = append(a.history, api.Record{Pod: "web-0", Volume: "config", Rollout: &rollouts[i]})
+	}
+	c.answers["n0"] = a
 	expectOutput(t, regexp.MustCompile(`\d+ days`).ReplaceAllString(c.run("status pod/web-0", 0), "long"), `
 pod/web-0 (namespace shop) is current in 1 of 1 mount.
 

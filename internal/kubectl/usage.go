@@ -1,9 +1,7 @@
 package kubectl
 
 import (
-	"path"
 	"slices"
-	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -12,8 +10,7 @@ import (
 
 // use is one way in which a container takes in an object, by the pod's spec.
 type use struct {
-	container corev1.Container
-	init      bool
+	container string
 	// volume is nil for environment variables.
 	volume *corev1.Volume
 }
@@ -22,14 +19,14 @@ type use struct {
 // other than an init container, and a volume that nothing mounts, which the kubelet never writes.
 func usesOf(pod *corev1.Pod, t target) []use {
 	var uses []use
-	for i, container := range slices.Concat(pod.Spec.InitContainers, pod.Spec.Containers) {
-		u := use{container: container, init: i < len(pod.Spec.InitContainers)}
-		if names(environmentSources(container), t) && (u.init || u.lifecycle(pod) != ended) {
+	for _, container := range slices.Concat(pod.Spec.InitContainers, pod.Spec.Containers) {
+		u := use{container: container.Name}
+		if names(environmentSources(container), t) && !ended(pod, container) {
 			uses = append(uses, u)
 		}
 		for _, volume := range pod.Spec.Volumes {
 			u.volume = &volume
-			if names(volumeSources(volume), t) && len(u.mounts()) > 0 {
+			if names(volumeSources(volume), t) && mounts(container, volume) {
 				uses = append(uses, u)
 			}
 		}
@@ -90,8 +87,7 @@ func sourcesOf(spec *corev1.PodSpec) (sources []source) {
 	for _, container := range slices.Concat(spec.InitContainers, spec.Containers) {
 		sources = append(sources, environmentSources(container)...)
 		for _, volume := range spec.Volumes {
-			if len(use{container: container, volume: &volume}.mounts()) > 0 &&
-				!layout.IsServiceAccountVolume(volume.Name) {
+			if mounts(container, volume) && !layout.IsServiceAccountVolume(volume.Name) {
 				sources = append(sources, volumeSources(volume)...)
 			}
 		}
@@ -103,49 +99,19 @@ func names(sources []source, t target) bool {
 	return slices.ContainsFunc(sources, func(s source) bool { return s.target == t })
 }
 
-func (u use) mounts() []corev1.VolumeMount {
-	return slices.DeleteFunc(slices.Clone(u.container.VolumeMounts), func(mount corev1.VolumeMount) bool {
-		return mount.Name != u.volume.Name
-	})
+func mounts(container corev1.Container, volume corev1.Volume) bool {
+	return slices.ContainsFunc(container.VolumeMounts, func(m corev1.VolumeMount) bool { return m.Name == volume.Name })
 }
 
-// mayMount reports whether the container can have the file. A subPathExpr can
-// expand to any.
-func (u use) mayMount(file string) bool {
-	return slices.ContainsFunc(u.mounts(), func(mount corev1.VolumeMount) bool {
-		subPath := path.Clean(mount.SubPath)
-		return subPath == "." || strings.HasPrefix(file+"/", subPath+"/")
-	})
-}
-
-// lifecycle says whether a container has a process, or will have one.
-type lifecycle int
-
-const (
-	running lifecycle = iota
-	awaited
-	ended
-)
-
-func (u use) lifecycle(pod *corev1.Pod) lifecycle {
-	for _, status := range slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses) {
-		switch exit := status.State.Terminated; {
-		case status.Name != u.container.Name:
-		case status.State.Running != nil:
-			return running
-		case exit != nil && !u.restarts(pod, exit.ExitCode):
-			return ended
-		}
-	}
-	return awaited
-}
-
-func (u use) restarts(pod *corev1.Pod, exitCode int32) bool {
+// ended says whether a container has exited for good. An init container never counts.
+func ended(pod *corev1.Pod, container corev1.Container) bool {
 	policy := pod.Spec.RestartPolicy
-	if own := u.container.RestartPolicy; own != nil {
+	if own := container.RestartPolicy; own != nil {
 		policy = corev1.RestartPolicy(*own)
-	} else if u.init && policy != corev1.RestartPolicyNever {
-		policy = corev1.RestartPolicyOnFailure
 	}
-	return policy != corev1.RestartPolicyNever && (policy != corev1.RestartPolicyOnFailure || exitCode != 0)
+	return slices.ContainsFunc(pod.Status.ContainerStatuses, func(status corev1.ContainerStatus) bool {
+		exit := status.State.Terminated
+		return status.Name == container.Name && exit != nil &&
+			(policy == corev1.RestartPolicyNever || policy == corev1.RestartPolicyOnFailure && exit.ExitCode == 0)
+	})
 }

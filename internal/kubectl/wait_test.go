@@ -18,7 +18,7 @@ func TestWaitAsksOnlyTheNodesThatMatter(t *testing.T) {
 	c.addReplica("unrelated", "n3", hopPending, hopOK).Spec.Volumes = nil
 	c.beforeLook = func() {
 		if len(c.asked) > 0 {
-			c.answers["n1"].volumes[0] = appVolume("web-1", hopOK, hopOK)
+			c.answers["n1"].deliveries[0] = appDelivery("web-1", hopOK, hopOK)
 		}
 	}
 	c.run("wait configmap/app", exitReached, "1 of 2 reached read; web-1/main is pending at disk",
@@ -38,7 +38,7 @@ func TestWaitExitCodes(t *testing.T) {
 	c.run("wait cm/app --timeout=0 --for=container", exitReached)
 	c.run("wait cm/app --timeout=0 -l track=stable", exitReached, "in 1 pod\n")
 
-	c.answers["n1"] = answer{volumes: []api.Volume{appVolume("web-1", hopPending, hopOK)}}
+	c.answers["n1"] = answer{deliveries: []api.Delivery{appDelivery("web-1", hopPending, hopOK)}}
 	c.run("wait cm/app --timeout=1ms", exitNotReached, "timed out after 1ms")
 
 	c.answers["n1"] = answer{err: errors.New("connection refused")}
@@ -79,9 +79,9 @@ func TestWaitFollowsOnlyTheContentThatItFound(t *testing.T) {
 			c.beforeLook = func() {
 				if len(c.asked) > 0 {
 					test.edit(&c.configMap)
-					delivered := appVolume("web-0", hopOK, hopOK)
-					c.configMap.ResourceVersion, delivered.Objects[0].ResourceVersion = "8", "8"
-					c.answers["n0"].volumes[0] = delivered
+					delivered := appDelivery("web-0", hopOK, hopOK)
+					c.configMap.ResourceVersion, delivered.ResourceVersion = "8", "8"
+					c.answers["n0"].deliveries[0] = delivered
 				}
 			}
 			c.run("wait cm/app", test.code, test.want)

@@ -6,6 +6,7 @@ anchors:
   - &ok {state: ok}
   - &pending {state: pending, reason: the kubelet has not synced yet, since: *time, waitedSeconds: 1.5}
   - &missed {state: failed, reason: app has not opened it, finding: ReloadMissed, since: *time, waitedSeconds: 1.5}
+  - &config {namespace: shop, container: app, volume: config, resourceVersion: "7"}
 
 nodes:
   items: [{metadata: {name: one}}, {metadata: {name: two}}]
@@ -17,6 +18,7 @@ configMaps:
   - {metadata: {namespace: shop, name: unwatched, uid: unwatched, resourceVersion: "7"}, data: {app.yaml: new}}
   - {metadata: {namespace: shop, name: variables, uid: variables, resourceVersion: "7"}, data: {app.yaml: new}}
   - {metadata: {namespace: shop, name: leaving, uid: leaving, resourceVersion: "7"}, data: {app.yaml: new}}
+  - {metadata: {namespace: shop, name: accepted, uid: accepted, resourceVersion: "7"}, data: {app.yaml: new}}
   - {metadata: {namespace: shop, name: unused, uid: unused, resourceVersion: "7"}, data: {app.yaml: new}}
 
 pods:
@@ -34,6 +36,12 @@ pods:
       nodeName: one
       containers: [{name: app, volumeMounts: [{name: config, mountPath: /config}]}]
       volumes: [{name: config, configMap: {name: deaf}}]
+    status: *running
+  - metadata: {namespace: shop, name: accepted, uid: pod-accepted}
+    spec:
+      nodeName: one
+      containers: [{name: app, volumeMounts: [{name: config, mountPath: /config}]}]
+      volumes: [{name: config, configMap: {name: accepted}}]
     status: *running
   - metadata: {namespace: shop, name: late, uid: pod-late}
     spec:
@@ -59,6 +67,26 @@ pods:
     status: *running
 
 agent:
+  /api/v1/deliveries:
+    node: one
+    items:
+      - {<<: *config, podUID: pod-healthy, object: configmap/healthy, uid: healthy, onChange: reloads,
+         hops: {disk: *ok, container: *ok, read: *ok}}
+      - {<<: *config, podUID: pod-late, object: configmap/late, uid: late, onChange: watches,
+         hops: {disk: *pending, container: *pending, read: *pending}}
+      - {<<: *config, podUID: pod-deaf, object: configmap/deaf, uid: deaf, onChange: broken,
+         hops: {disk: *ok, container: *ok, read: *missed}}
+      - {<<: *config, podUID: pod-accepted, object: configmap/accepted, uid: accepted, onChange: restart,
+         hops: {disk: *ok, container: *ok, read: {<<: *missed, accepted: true}}}
+  /api/v1/certificates:
+    node: one
+    items:
+      - {podUID: pod-deaf, container: app, volume: config, object: configmap/deaf, key: tls.crt, link: leaf,
+         diskNotAfter: *time, readNotAfter: *time, stale: true, state: failed, reason: app has not opened it}
+  /api/v1/history:
+    node: one
+    items:
+      - {pod: deaf, podUID: pod-deaf, volume: config, rollout: {startedAt: *time}}
   /api/v1/findings:
     node: one
     items:
