@@ -128,7 +128,7 @@ func (p printer) certificates(result certsResult, all []api.Certificate, namespa
 			line[6] = terminal.Cell{Words: "yes", Colour: terminal.Red}
 		case c.State == api.Unused:
 			line[4].Words = "never read"
-		case c.State != api.OK:
+		case c.Currency() == api.CurrencyUnknown:
 			line[6] = stateCell(api.Unknown)
 		}
 		lines = append(lines, line)
@@ -143,16 +143,12 @@ func (p printer) certificateSummary(all []api.Certificate, namespace string) str
 	if len(all) == 0 {
 		return "No running pod in " + describeNamespace(namespace) + " mounts a certificate."
 	}
-	stale, unknown := 0, 0
+	counts := map[api.Currency]int{}
 	for _, c := range all {
-		if c.Stale {
-			stale++
-		} else if c.State.Rank() > api.OK.Rank() {
-			unknown++
-		}
+		counts[c.Currency()]++
 	}
-	words := fmt.Sprintf("Stale: %d of %s in containers.", stale, text.Count(len(all), "certificate"))
-	if unknown > 0 {
+	words := fmt.Sprintf("Stale: %d of %s in containers.", counts[api.Stale], text.Count(len(all), "certificate"))
+	if unknown := counts[api.CurrencyUnknown]; unknown > 0 {
 		words += fmt.Sprintf(" Cannot tell: %d.", unknown)
 	}
 	if at := slices.IndexFunc(all, func(c api.Certificate) bool { return !firstEnd(c).IsZero() }); at >= 0 {
@@ -182,7 +178,7 @@ func (p printer) explainCertificate(alike []api.Certificate) {
 		label = terminal.Cell{Words: "expired:", Colour: terminal.Red}
 	case !end.IsZero() && c.Link != "leaf" && c.Link != "CA":
 		label.Words = "chain:"
-	case !end.IsZero() && c.State.Rank() <= api.OK.Rank():
+	case !end.IsZero() && c.Currency() == api.Current:
 		return
 	}
 	var pods []string
@@ -193,7 +189,7 @@ func (p printer) explainCertificate(alike []api.Certificate) {
 	if !end.IsZero() {
 		p.Detail(fmt.Sprintf("The %s certificate is valid until %s.", c.Link, end.UTC().Format("2 Jan 2006 15:04 MST")))
 	}
-	if c.State.Rank() > api.OK.Rank() || c.DiskNotAfter.IsZero() {
+	if c.Currency() != api.Current || c.DiskNotAfter.IsZero() {
 		p.Detail(c.Reason)
 	}
 	if c.Stale {

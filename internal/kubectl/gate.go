@@ -51,7 +51,7 @@ type standing struct {
 
 // mark is what must change for progress to be worth a line.
 func (s standing) mark() string {
-	return fmt.Sprint(s.state, s.reached, s.total, s.hop, s.blocker.hop(s.hop).State, s.blocker.leaving(), s.other)
+	return fmt.Sprint(s.state, s.reached, s.total, s.hop, s.blocker.Hops.At(s.hop).State, s.blocker.leaving(), s.other)
 }
 
 // wait looks until there is a verdict. It returns the last look, and nil
@@ -105,7 +105,7 @@ func (g gate) stand(r release) standing {
 	for _, one := range r.reports {
 		for _, row := range one.Rows {
 			s.total++
-			hop, stopped := row.stop(g.goal)
+			hop, stopped := row.Hops.Stop(g.goal)
 			if !stopped {
 				s.reached++
 			} else if state := gateState(row, hop); state.Rank() > s.state.Rank() {
@@ -140,14 +140,14 @@ func (g gate) stand(r release) standing {
 
 // gateState says how a row that has stopped at a hop bears on the wait.
 func gateState(r row, name api.HopName) api.State {
-	switch hop := r.hop(name); {
+	switch hop := r.Hops.At(name); {
 	case r.leaving():
 		return api.Pending
 	case hop.Stuck:
 		return api.Failed
 	case hop.State == api.Failed && name == api.HopDisk:
 		return api.Pending // the kubelet retries, and this edit may be the repair
-	case hop.State == api.Failed, hop.State == api.Pending:
+	case hop.Behind():
 		return hop.State
 	default:
 		return api.Unknown
@@ -169,7 +169,7 @@ func (g gate) verdict(s standing, held time.Duration, late bool) error {
 
 func (g gate) describe(s standing) string {
 	words := fmt.Sprintf("%d of %d reached %s", s.reached, s.total, g.goal)
-	hop, name := s.blocker.hop(s.hop), strings.TrimPrefix(s.object+" in "+s.blocker.name(), " in ")
+	hop, name := s.blocker.Hops.At(s.hop), strings.TrimPrefix(s.object+" in "+s.blocker.name(), " in ")
 	switch {
 	case s.total == 0:
 		return s.other

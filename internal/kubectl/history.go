@@ -74,7 +74,7 @@ func (c *cluster) surveyWorkload(ctx context.Context, t ref, selector string) (r
 		_, err = c.getRollout(ctx, t)
 	}
 	r.Rows = slices.DeleteFunc(r.Rows, func(r row) bool {
-		_, stopped := r.stop(api.HopRead)
+		_, stopped := r.Hops.Stop(api.HopRead)
 		return layout.IsServiceAccountVolume(r.Volume) && !stopped
 	})
 	return r, err

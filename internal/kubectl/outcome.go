@@ -61,7 +61,7 @@ func (p printer) reached(r report, goal api.HopName) {
 		pods[row.PodUID] = true
 		if row.accepted() != "" {
 			accepted++
-		} else if row.hop(goal).State == api.Unused && (!row.Env || row.Hops.Container.State == api.Unused) {
+		} else if row.Hops.At(goal).State == api.Unused && (!row.Env || row.Hops.Container.State == api.Unused) {
 			unused++
 		}
 	}
@@ -80,7 +80,7 @@ func (p printer) reached(r report, goal api.HopName) {
 func (p printer) accepted(r report) {
 	rows := slices.DeleteFunc(slices.Clone(r.Rows), func(r row) bool { return r.accepted() == "" })
 	for _, alike := range groupBy(rows, func(r row) [2]string { return [2]string{r.Workload, r.Container} }) {
-		hop := alike[0].hop(alike[0].accepted())
+		hop := alike[0].Hops.At(alike[0].accepted())
 		p.Heading(terminal.Cell{Words: "accepted", Colour: terminal.Yellow},
 			strings.TrimSpace(string(hop.Finding)+" by "+api.IgnoreAnnotation)+": "+list(alike, row.name))
 		p.Detail(hop.Reason)

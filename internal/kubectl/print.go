@@ -59,16 +59,13 @@ func (p printer) status(r report, t target) {
 
 // tally counts the rows that are current, and apart from the rest those of which that is not known.
 func tally(rows []row, noun string) string {
-	current, unknown := 0, 0
+	counts := map[api.Currency]int{}
 	for _, r := range rows {
-		if name, stopped := r.stop(api.HopRead); !stopped && r.accepted() == "" {
-			current++
-		} else if stopped && r.hop(name).State == api.Unknown {
-			unknown++
-		}
+		currency, _ := r.Hops.Currency()
+		counts[currency]++
 	}
-	words := fmt.Sprintf("%d of %s", current, text.Count(len(rows), noun))
-	if unknown > 0 {
+	words := fmt.Sprintf("%d of %s", counts[api.Current], text.Count(len(rows), noun))
+	if unknown := counts[api.CurrencyUnknown]; unknown > 0 {
 		words += fmt.Sprintf("; cannot tell for %d", unknown)
 	}
 	return words
@@ -82,6 +79,7 @@ func (p printer) headline(r report) {
 func (p printer) evidence(r report) {
 	p.hopsTable(r.Rows)
 	p.stops(r)
+	p.doubts(r.Rows)
 	p.copies(r.Rows)
 	p.findings(slices.DeleteFunc(slices.Clone(r.Findings), func(f nodeFinding) bool {
 		return slices.ContainsFunc(r.Rows, func(r row) bool { return r.leaving() && r.PodUID == f.PodUID })
@@ -133,8 +131,8 @@ func (p printer) hopsTable(rows []row) {
 		} else if r.RollingOut {
 			line[0].Words += " (rolling out)"
 		}
-		for _, name := range hopOrder {
-			line = append(line, p.hopCell(r.hop(name)))
+		for _, name := range api.HopNames() {
+			line = append(line, p.hopCell(r.Hops.At(name)))
 		}
 		lines = append(lines, line)
 	}
@@ -156,21 +154,40 @@ func (p printer) hopCell(hop api.Hop) terminal.Cell {
 // will, or the pod is leaving. Replicas that stopped alike share a paragraph.
 func (p printer) stops(r report) {
 	unexplained := slices.DeleteFunc(slices.Clone(r.Rows), func(row row) bool {
-		name, stopped := row.stop(api.HopRead)
-		explains := func(f nodeFinding) bool { return f.Reason == row.hop(name).Finding && row.explains(f) }
+		name, stopped := row.Hops.Stop(api.HopRead)
+		explains := func(f nodeFinding) bool { return f.Reason == row.Hops.At(name).Finding && row.explains(f) }
 		return !stopped || row.leaving() || slices.ContainsFunc(r.Findings, explains) ||
 			slices.ContainsFunc(r.UnknownNodes, func(n unknownNode) bool { return n.Node == row.Node })
 	})
 	for _, rows := range groupBy(unexplained, func(row row) [4]string {
-		name, _ := row.stop(api.HopRead)
-		return [4]string{row.Workload, string(name), string(row.hop(name).State), processIDs.ReplaceAllString(row.hop(name).Reason, "")}
+		name, _ := row.Hops.Stop(api.HopRead)
+		return [4]string{row.Workload, string(name), string(row.Hops.At(name).State), processIDs.ReplaceAllString(row.Hops.At(name).Reason, "")}
 	}) {
-		name, _ := rows[0].stop(api.HopRead)
-		hop := rows[0].hop(name)
+		name, _ := rows[0].Hops.Stop(api.HopRead)
+		hop := rows[0].Hops.At(name)
 		p.Heading(stateCell(hop.State), fmt.Sprintf("at %s: %s", name, list(rows, row.name)))
 		p.Detail(hop.Reason)
 		if hop.Stuck && name != api.HopDisk {
 			p.Run(workload.RestartCommand(r.Namespace, rows[0].Workload, rows[0].Pod))
+		}
+	}
+}
+
+// doubts explains the rows that every change the agent saw has reached, and that still are not known to be current.
+func (p printer) doubts(rows []row) {
+	doubt := func(r row) string {
+		currency, name := r.Hops.Currency()
+		if _, stopped := r.Hops.Stop(api.HopRead); stopped || currency != api.CurrencyUnknown {
+			return ""
+		}
+		return r.Hops.At(name).Doubt
+	}
+	for _, alike := range groupBy(rows, func(r row) [2]string {
+		return [2]string{r.Workload, processIDs.ReplaceAllString(doubt(r), "")}
+	}) {
+		if why := doubt(alike[0]); why != "" {
+			p.Heading(stateCell(api.Unknown), "about earlier changes: "+list(alike, row.name))
+			p.Detail(why)
 		}
 	}
 }

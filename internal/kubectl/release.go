@@ -143,7 +143,7 @@ func (f *follower) settle(r release) {
 			rows := rest[:count:count]
 			rest = rest[count:]
 			// An accepted finding is asked for again, so that it can be shown at the end.
-			open := func(r row) bool { _, stopped := r.stop(f.goal); return stopped || r.accepted() != "" }
+			open := func(r row) bool { _, stopped := r.Hops.Stop(f.goal); return stopped || r.accepted() != "" }
 			if !slices.ContainsFunc(rows, open) {
 				f.scope.settled[settledKey{targetOf(one.Object.Object), rows[0].PodUID}] = rows
 			}

@@ -8,8 +8,6 @@ import (
 	"github.com/mountsight/mountsight/pkg/api"
 )
 
-var hopOrder = []api.HopName{api.HopDisk, api.HopContainer, api.HopRead}
-
 // report is everything that a command prints, and the form of "-o json".
 type report struct {
 	Namespace string `json:"namespace,omitempty"`
@@ -52,32 +50,10 @@ type nodeFinding struct {
 	api.Finding
 }
 
-func (r row) hop(name api.HopName) api.Hop {
-	switch name {
-	case api.HopDisk:
-		return r.Hops.Disk
-	case api.HopContainer:
-		return r.Hops.Container
-	default:
-		return r.Hops.Read
-	}
-}
-
-// stop returns the first hop, up to goal, that the change is not known to have
-// crossed. Later hops compare with the one before, so they prove nothing yet.
-func (r row) stop(goal api.HopName) (name api.HopName, stopped bool) {
-	for _, name := range hopOrder[:slices.Index(hopOrder, goal)+1] {
-		if hop := r.hop(name); hop.State != api.OK && hop.State != api.Unused && !hop.Accepted {
-			return name, true
-		}
-	}
-	return "", false
-}
-
 // accepted returns the first hop that is behind with the pod's consent, or "".
 func (r row) accepted() api.HopName {
-	for _, name := range hopOrder {
-		if r.hop(name).Accepted {
+	for _, name := range api.HopNames() {
+		if r.Hops.At(name).Accepted {
 			return name
 		}
 	}
@@ -121,14 +97,6 @@ func (r *report) addAnswers(answers map[string]answer, keep func(nodeFinding) bo
 	slices.SortStableFunc(r.Findings, func(a, b nodeFinding) int {
 		return cmp.Or(b.Severity.Rank()-a.Severity.Rank(), a.Since.Compare(b.Since))
 	})
-}
-
-// worst returns the hop that stands for both.
-func worst(a, b api.Hop) api.Hop {
-	if b.State.Rank() > a.State.Rank() {
-		return b
-	}
-	return a
 }
 
 func (r row) name() string {

@@ -131,7 +131,7 @@ func (c *cluster) markLeaving(ctx context.Context, namespace string, reports []r
 	for _, r := range reports {
 		for i := range r.Rows {
 			row := &r.Rows[i]
-			if _, stopped := row.stop(api.HopRead); !stopped {
+			if _, stopped := row.Hops.Stop(api.HopRead); !stopped {
 				continue
 			}
 			if _, asked := rolling[row.Workload]; !asked {

@@ -1,6 +1,7 @@
 package kubectl
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -121,7 +122,8 @@ func unseen(pod *corev1.Pod, u use) api.Hops {
 }
 
 func everyHop(state api.State, reason string) api.Hops {
-	hop := api.Hop{State: state, Reason: reason}
+	// The plugin itself says pending only of a pod that has not started, which has no old content.
+	hop := api.Hop{State: state, Reason: reason, Unsettled: state == api.Pending}
 	return api.Hops{Disk: hop, Container: hop, Read: hop}
 }
 
@@ -147,4 +149,13 @@ func podRows(pod *corev1.Pod, deliveries []api.Delivery) (rows []row) {
 		hops.Read = worst(hops.Read, d.Hops.Read)
 	}
 	return rows
+}
+
+// worst returns the hop that stands for both.
+func worst(a, b api.Hop) api.Hop {
+	order := cmp.Or(b.Currency().Rank()-a.Currency().Rank(), b.State.Rank()-a.State.Rank())
+	if order > 0 || order == 0 && a.Accepted {
+		return b
+	}
+	return a
 }

@@ -56,3 +56,34 @@ func TestStatusSaysFirstThatNothingIsKnown(t *testing.T) {
 	c.answers["n0"] = answer{err: errNoAgent}
 	c.run("status", exitReached, "Nothing is known")
 }
+
+func TestTheCommandsAgree(t *testing.T) {
+	const why, cannotTell = "for this reason", "cannot tell for 1"
+	for name, test := range map[string]struct {
+		read         api.Hop
+		wait         int
+		audit, tally string
+	}{
+		"ok":        {api.Hop{State: api.OK}, exitReached, "yes", "1 of 1 mount."},
+		"in doubt":  {api.Hop{State: api.OK, Reason: "unchanged", Doubt: why}, exitReached, "unknown", cannotTell},
+		"unsettled": {api.Hop{State: api.Pending, Reason: why, Unsettled: true}, exitNotReached, "unknown", cannotTell},
+		"unknown":   {api.Hop{State: api.Unknown, Reason: why}, exitCannotTell, "unknown", cannotTell},
+		"behind":    {api.Hop{State: api.Pending, Reason: why}, exitNotReached, "no", "0 of 1 mount."},
+	} {
+		t.Run(name, func(t *testing.T) {
+			c := newTestCluster(t)
+			c.addReplica("web-0", "n0", hopOK, test.read)
+			// A current file of the same volume must not hide it.
+			labels := appDelivery("web-0", hopOK, hopOK)
+			labels.ObjectVersion = api.ObjectVersion{}
+			c.answers["n0"] = answer{deliveries: append([]api.Delivery{labels}, c.answers["n0"].deliveries...)}
+			reason := why
+			if test.audit == "yes" {
+				reason = ""
+			}
+			c.run("wait cm/app --timeout=0", test.wait)
+			c.run("audit -o json", 0, `"current": "`+test.audit+`"`, `"reason": "`+reason+`"`)
+			c.run("status pod/web-0", 0, test.tally, reason)
+		})
+	}
+}

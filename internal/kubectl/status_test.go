@@ -41,7 +41,7 @@ unknown on node bare: no answer from its agent
   no running pod there has the label app.kubernetes.io/name=mountsight
   Run: kubectl get pods -A -o wide -l app.kubernetes.io/name=mountsight
 
-configmap/app in shop (resourceVersion 7) has reached 1 of 7 containers; cannot tell for 1.
+configmap/app in shop (resourceVersion 7) has reached 1 of 7 containers; cannot tell for 2.
 
 POD/CONTAINER  NODE  VOLUME  DISK     CONTAINER  READ
 web-0/main     n0    config  ok       ok         ok

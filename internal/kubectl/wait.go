@@ -90,7 +90,7 @@ func (w waitFlags) check(args []string, stdin io.Reader) ([]ref, error) {
 		return nil, err
 	case len(targets)+len(w.manifests.paths) == 0:
 		return nil, errors.New("want -f FILE, or " + forms(waitKinds))
-	case !slices.Contains(hopOrder, w.goal):
+	case !slices.Contains(api.HopNames(), w.goal):
 		return nil, fmt.Errorf("--for must be disk, container or read, got %q", w.goal)
 	case w.timeout < 0:
 		return nil, fmt.Errorf("--timeout must not be negative, got %s", w.timeout)

@@ -155,8 +155,8 @@ func auditOfOlderPods(k *kubectlPlugin) func() {
 		k.awaitAudit(func(items []audit.Item) error {
 			for _, item := range items {
 				follows := item.Workload == "pod/watch-dir" || item.Workload == "pod/poll-stat"
-				reloaded := item.Current == audit.Yes && item.OnChange == api.Reloads
-				if item.Container == "app" && (follows != reloaded || !follows && item.Current == audit.Yes) {
+				reloaded := item.Current == api.Current && item.OnChange == api.Reloads
+				if item.Container == "app" && (follows != reloaded || !follows && item.Current == api.Current) {
 					return fmt.Errorf("%s is %s", item.Workload, item.Current)
 				}
 			}

@@ -68,7 +68,7 @@ func (p *programTrial) auditAndChange() (api.OnChange, int, programTruth) {
 		return nil
 	})
 	for _, item := range items {
-		if item.Current != audit.Yes {
+		if item.Current != api.Current {
 			p.t.Errorf("nothing has changed, and the audit says %+v", item)
 		}
 	}

@@ -18,8 +18,6 @@ import (
 // DroppedSpans is the source of spans that did not reach the collector.
 const DroppedSpans = "trace"
 
-var hops = []api.HopName{api.HopDisk, api.HopContainer, api.HopRead}
-
 // Definition describes a metric, for the manual.
 type Definition struct {
 	Name, Type, Help string
@@ -110,7 +108,7 @@ func New(snapshot Snapshotter) *Metrics {
 		m.QuotaOperations.WithLabelValues(fact.SetProject, result)
 	}
 	m.WriteErrors.WithLabelValues(string(fact.Write), "ENOSPC")
-	for _, hop := range hops {
+	for _, hop := range api.HopNames() {
 		m.rollouts.WithLabelValues(string(hop))
 	}
 	for _, source := range []fact.Source{fact.BPF, fact.Inotify, fact.API, fact.Scan} {

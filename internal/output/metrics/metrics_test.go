@@ -53,3 +53,19 @@ func TestScrapeFailsWhenTheAgentHangs(t *testing.T) {
 		t.Error("a hung agent looks healthy")
 	}
 }
+
+func TestOnlyOldContentWaitsAtAHop(t *testing.T) {
+	ok, since := api.Hop{State: api.OK}, time.Unix(10, 0)
+	sums := newSums()
+	for pod, read := range map[string]api.Hop{
+		"behind":   {State: api.Pending, Since: since},
+		"starting": {State: api.Pending, Since: since, Unsettled: true},
+		"failed":   {State: api.Failed, Since: since},
+		"doubted":  {State: api.OK, Doubt: "it is older than the agent"},
+	} {
+		sums.noteWait(&api.Volume{Pod: pod, Hops: api.Hops{Disk: ok, Container: ok, Read: read}})
+	}
+	if len(sums.waiting) != 1 || fmt.Sprint(sums.waiting[0].labels) != "[ behind   read]" {
+		t.Errorf("waiting: %v", sums.waiting)
+	}
+}

@@ -153,7 +153,7 @@ func (s *state) collectVolumes(sums *sums, emit emitter) {
 	for _, kind := range layout.VolumeTypes() {
 		emit(s.volumes, float64(sums.kinds[string(kind)]), string(kind))
 	}
-	for _, hop := range hops {
+	for _, hop := range api.HopNames() {
 		for _, state := range []api.State{api.OK, api.Pending, api.Failed, api.Unknown, api.Unused} {
 			labels := [2]string{string(hop), string(state)}
 			emit(s.hops, float64(sums.states[labels]), labels[:]...)

@@ -25,11 +25,11 @@ type wait struct {
 	labels []string
 }
 
-// noteWait takes the first hop that the volume's change has not crossed, if it is on its way.
+// noteWait takes the hop at which the volume is stale, if its change is on its way.
 func (s *sums) noteWait(v *api.Volume) {
-	each := []api.Hop{v.Hops.Disk, v.Hops.Container, v.Hops.Read}
-	at := slices.IndexFunc(each, func(hop api.Hop) bool { return hop.State.Rank() >= api.Pending.Rank() })
-	if at < 0 || each[at].State != api.Pending || each[at].Since.IsZero() {
+	currency, name := v.Hops.Currency()
+	hop := v.Hops.At(name)
+	if currency != api.Stale || hop.State != api.Pending || hop.Since.IsZero() {
 		return
 	}
 	object := ""
@@ -38,7 +38,7 @@ func (s *sums) noteWait(v *api.Volume) {
 			object = o.Object
 		}
 	}
-	s.waiting = append(s.waiting, wait{each[at].Since, []string{v.Namespace, v.Pod, v.Name, object, string(hops[at])}})
+	s.waiting = append(s.waiting, wait{hop.Since, []string{v.Namespace, v.Pod, v.Name, object, string(name)}})
 }
 
 func newSums() *sums {
@@ -53,8 +53,8 @@ func (s *sums) add(page *report.Snapshot) {
 		v := &page.Volumes[i]
 		s.kinds[v.Type]++
 		s.noteWait(v)
-		for j, hop := range []api.Hop{v.Hops.Disk, v.Hops.Container, v.Hops.Read} {
-			s.states[[2]string{string(hops[j]), string(hop.State)}]++
+		for _, name := range api.HopNames() {
+			s.states[[2]string{string(name), string(v.Hops.At(name).State)}]++
 		}
 	}
 	slices.SortStableFunc(s.waiting, func(a, b wait) int { return a.since.Compare(b.since) })

@@ -11,16 +11,6 @@ import (
 	"github.com/mountsight/mountsight/pkg/api"
 )
 
-// Current says whether a container has an object's present content.
-type Current string
-
-// Answers.
-const (
-	Yes     Current = "yes"
-	No      Current = "no"
-	Unknown Current = "unknown"
-)
-
 // Item is one object in one container of a workload. Its worst pod stands for all.
 type Item struct {
 	Namespace string `json:"namespace"`
@@ -28,7 +18,7 @@ type Item struct {
 	Container string `json:"container"`
 	// Object is "volume/NAME" if the agent does not know the source.
 	Object   string       `json:"object"`
-	Current  Current      `json:"current"`
+	Current  api.Currency `json:"current"`
 	OnChange api.OnChange `json:"onChange"`
 	Reason   string       `json:"reason"`
 	// Accepted is set if the pods' annotation accepts that they are stale.
@@ -46,13 +36,10 @@ type Item struct {
 	lastPod    string
 }
 
-// Best first.
-var (
-	currentOrder = []Current{Yes, Unknown, No}
-	changeOrder  = []api.OnChange{
-		api.OnChangeUnused, api.Reloads, api.Watches, api.OnChangeUnknown, api.NeedsRestart, api.Broken,
-	}
-)
+// changeOrder is best first.
+var changeOrder = []api.OnChange{
+	api.OnChangeUnused, api.Reloads, api.Watches, api.OnChangeUnknown, api.NeedsRestart, api.Broken,
+}
 
 // Items returns one for each workload, container and object, worst first.
 func Items(deliveries []api.Delivery) []Item {
@@ -71,9 +58,9 @@ type Tally struct {
 // Add takes in one delivery.
 func (t *Tally) Add(d api.Delivery) {
 	// With the API, files of no known object are tokens and labels, or a Secret's that was not compared.
-	current, _, _ := currentOf(d)
+	current, _ := d.Hops.Currency()
 	if d.Container == "" || layout.IsServiceAccountVolume(d.Volume) ||
-		d.Object == "" && d.Workload != "" && current != No {
+		d.Object == "" && d.Workload != "" && current != api.Stale {
 		return
 	}
 	id := [4]string{
@@ -106,22 +93,7 @@ func (t *Tally) Items() []Item {
 }
 
 func (item Item) rank() int {
-	return slices.Index(currentOrder, item.Current)*len(changeOrder) + slices.Index(changeOrder, item.OnChange)
-}
-
-func currentOf(d api.Delivery) (current Current, stop api.Hop, onDisk bool) {
-	current = Yes
-	for i, hop := range []api.Hop{d.Hops.Disk, d.Hops.Container, d.Hops.Read} {
-		// A container that is not running has no content, old or new.
-		notRunning := hop.State == api.Pending && hop.Since.IsZero() && d.OnChange == api.OnChangeUnknown && i > 0
-		switch {
-		case hop.State.Rank() >= api.Pending.Rank() && !notRunning:
-			return No, hop, i == 0
-		case hop.State.Rank() > api.OK.Rank() && current == Yes:
-			current, stop = Unknown, hop
-		}
-	}
-	return current, stop, false
+	return item.Current.Rank()*len(changeOrder) + slices.Index(changeOrder, item.OnChange)
 }
 
 func (item *Item) add(d api.Delivery) {
@@ -129,15 +101,20 @@ func (item *Item) add(d api.Delivery) {
 	if item.lastPod != pod {
 		item.Pods, item.lastPod = item.Pods+1, pod
 	}
-	current, stop, onDisk := currentOf(d)
-	if current == No && (len(item.StalePods) == 0 || item.StalePods[len(item.StalePods)-1] != pod) {
+	current, decides := d.Hops.Currency()
+	var stop api.Hop
+	if current != api.Current {
+		stop = d.Hops.At(decides)
+	}
+	if current == api.Stale && (len(item.StalePods) == 0 || item.StalePods[len(item.StalePods)-1] != pod) {
 		item.StalePods = append(item.StalePods, pod)
 	}
-	worse := slices.Index(currentOrder, current) > slices.Index(currentOrder, item.Current)
+	worse := item.Current == "" || current.Rank() > item.Current.Rank()
 	// Nodes answer in any order, and the output should not show it.
 	first := current == item.Current && stop.Accepted == item.stop.Accepted && pod < item.worstPod
-	if worse || first || current == No && item.stop.Accepted && !stop.Accepted {
-		item.Current, item.stop, item.onDisk, item.worstPod = current, stop, onDisk, pod
+	if worse || first || current == api.Stale && item.stop.Accepted && !stop.Accepted {
+		item.Current, item.stop, item.worstPod = current, stop, pod
+		item.onDisk = current == api.Stale && decides == api.HopDisk
 	}
 	onChange := d.OnChange
 	if !slices.Contains(changeOrder, onChange) {
@@ -149,13 +126,13 @@ func (item *Item) add(d api.Delivery) {
 }
 
 func (item *Item) finish() {
-	item.Accepted = item.stop.Accepted
-	item.Reason = cmp.Or(item.stop.Reason, item.nextReason)
+	item.Accepted = item.Current == api.Stale && item.stop.Accepted
+	item.Reason = cmp.Or(item.stop.Why(), item.nextReason)
 	slices.Sort(item.StalePods)
 	switch {
-	case item.Current == No && item.onDisk:
+	case item.onDisk:
 		item.Command = "kubectl -n " + item.Namespace + " describe pod " + item.worstPod
-	case item.Current == No:
+	case item.Current == api.Stale:
 		item.Command = workload.RestartCommand(item.Namespace, item.Workload, item.StalePods...)
 	}
 }

@@ -14,8 +14,10 @@ import (
 const maxExplained = 20
 
 var (
-	currentColours = map[Current]terminal.Colour{Yes: terminal.Green, No: terminal.Red, Unknown: terminal.Yellow}
-	changeColours  = map[api.OnChange]terminal.Colour{
+	currentColours = map[api.Currency]terminal.Colour{
+		api.Current: terminal.Green, api.Stale: terminal.Red, api.CurrencyUnknown: terminal.Yellow,
+	}
+	changeColours = map[api.OnChange]terminal.Colour{
 		api.Reloads: terminal.Green, api.NeedsRestart: terminal.Yellow, api.Broken: terminal.Red,
 	}
 )
@@ -44,7 +46,7 @@ func Print(p *terminal.Printer, items []Item) {
 	explained, restarts, named := 0, []string(nil), map[[2]string]bool{}
 	for _, item := range items {
 		id := [2]string{item.Namespace, item.Workload}
-		if item.Current != Yes || item.OnChange == api.Broken || item.OnChange == api.OnChangeUnknown {
+		if item.Current != api.Current || item.OnChange == api.Broken || item.OnChange == api.OnChangeUnknown {
 			explained++
 			if explained <= maxExplained {
 				explain(p, item)
@@ -73,13 +75,13 @@ func summary(items []Item) string {
 		id := item.Namespace + "/" + item.Workload
 		all[id] = true
 		switch {
-		case item.Current == No:
+		case item.Current == api.Stale:
 			stale[id] = true
 		case stale[id]:
 		case item.OnChange == api.NeedsRestart || item.OnChange == api.Broken:
 			missing[id] = true
 		}
-		if item.Current == Unknown && !stale[id] {
+		if item.Current == api.CurrencyUnknown && !stale[id] {
 			unknown[id] = true
 		}
 	}
@@ -96,7 +98,7 @@ func explain(p *terminal.Printer, item Item) {
 	switch {
 	case item.Accepted:
 		label.Words = "stale, accepted:"
-	case item.Current == No:
+	case item.Current == api.Stale:
 		label = terminal.Cell{Words: "stale:", Colour: terminal.Red}
 		place = fmt.Sprintf(", in %d of %s", len(item.StalePods), text.Count(item.Pods, "pod"))
 	case item.OnChange == api.Broken:
