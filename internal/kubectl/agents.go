@@ -61,8 +61,9 @@ type answer struct {
 // question says what to ask of each agent.
 type question struct {
 	filter client.Filter
-	// object narrows the deliveries.
+	// object and keys narrow the deliveries.
 	object string
+	keys   []string
 	// past narrows the history, and workload narrows it further. With a nil past none is asked for.
 	past     *client.Filter
 	workload string
@@ -180,11 +181,8 @@ func (c *cluster) tryAsking(ctx context.Context, a agent, q question, digests ap
 	var said answer
 	if q.deliveries {
 		var list api.DeliveryList
-		if len(digests.Items) > 0 {
-			list, err = agentAPI.DeliveriesOf(ctx, q.filter, q.object, digests)
-		} else {
-			list, err = agentAPI.Deliveries(ctx, q.filter, q.object)
-		}
+		list, err = agentAPI.QueryDeliveries(ctx,
+			client.DeliveryQuery{Filter: q.filter, Object: q.object, Keys: q.keys, Digests: digests})
 		said.deliveries, said.blind = list.Items, list.Blind
 	} else if q.findings {
 		// An agent that is too old has findings too. Asking about no pod shows whether this is one.

@@ -43,6 +43,8 @@ type testCluster struct {
 	// answers are by node. An error there is the runtime's refusal to forward,
 	// and errOldAgent makes an agent that has only findings and volumes.
 	answers map[string]answer
+	// byKeys has what every agent answers about some keys, such as "a b".
+	byKeys map[string][]api.Delivery
 	// forbidden paths answer 403.
 	forbidden []string
 	// asked lists the node of each port-forward.
@@ -230,6 +232,11 @@ func (c *testCluster) serveAgent(
 	case path == api.FindingsPath:
 		reply(response, api.FindingList{Items: a.findings, Blind: a.blind})
 	case path == api.DeliveriesPath:
+		c.Lock()
+		defer c.Unlock()
+		if narrowed, found := c.byKeys[strings.Join(request.URL.Query()["key"], " ")]; found {
+			a.deliveries = narrowed
+		}
 		reply(response, api.DeliveryList{Items: a.deliveries})
 	default:
 		reply(response, api.VolumeList{Items: a.volumes})

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 	"time"
 
@@ -40,6 +41,8 @@ type standing struct {
 	// state is that of the rows that hold the gate shut, or OK.
 	state          api.State
 	reached, total int
+	// accepted counts the rows that have reached the goal only by their pod's annotation.
+	accepted int
 	// blocker is the first row in that state, and hop is where it stopped.
 	blocker row
 	hop     api.HopName
@@ -101,13 +104,16 @@ func (g gate) wait(ctx context.Context, look func(context.Context) (release, err
 }
 
 func (g gate) stand(r release) standing {
-	s := standing{state: api.OK}
+	s, hops := standing{state: api.OK}, api.HopNames()
 	for _, one := range r.reports {
 		for _, row := range one.Rows {
 			s.total++
 			hop, stopped := row.Hops.Stop(g.goal)
 			if !stopped {
 				s.reached++
+				if name := row.accepted(); name != "" && slices.Index(hops, name) <= slices.Index(hops, g.goal) {
+					s.accepted++
+				}
 			} else if state := gateState(row, hop); state.Rank() > s.state.Rank() {
 				s.state, s.blocker, s.hop = state, row, hop
 				if len(r.reports) > 1 {
@@ -175,6 +181,8 @@ func (g gate) describe(s standing) string {
 		return s.other
 	case s.other != "":
 		return words + "; " + s.other
+	case s.state == api.OK && s.accepted > 0:
+		return fmt.Sprintf("%s, counting %d accepted", words, s.accepted)
 	case s.state == api.OK:
 		return words
 	case s.blocker.Terminating:

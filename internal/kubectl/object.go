@@ -21,6 +21,8 @@ type object struct {
 
 func (o object) version() api.ObjectVersion { return o.digests.ObjectVersion }
 
+func (o object) has(key string) bool { return o.digests.SHA256[key] != nil }
+
 // sameContent tells a new version from an edit to metadata.
 func (o object) sameContent(other object) bool {
 	return o.digests.UID == other.digests.UID && maps.EqualFunc(o.digests.SHA256, other.digests.SHA256, bytes.Equal)

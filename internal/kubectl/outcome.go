@@ -29,9 +29,8 @@ func (p printer) outcome(r release, g gate, verdict error) {
 	if verdict != nil {
 		word, rest, _ := strings.Cut(verdict.Error(), " ")
 		p.Labelled(terminal.Cell{Words: word, Colour: terminal.Red}, rest)
-	} else if len(r.reports) > 1 {
-		p.Labelled(terminal.Cell{Words: "ok:", Colour: terminal.Green}, g.describe(g.stand(r)))
 	}
+	byKey := slices.ContainsFunc(r.reports, func(one report) bool { return len(one.keys) > 0 })
 	var behind []report
 	for _, one := range r.reports {
 		if len(one.Rows) == 0 {
@@ -40,7 +39,7 @@ func (p printer) outcome(r release, g gate, verdict error) {
 			behind = append(behind, one)
 			continue
 		}
-		p.reached(one, g.goal)
+		p.reached(one, g.goal, byKey)
 	}
 	for _, one := range r.reports {
 		if !slices.ContainsFunc(behind, func(other report) bool { return other.Object == one.Object }) {
@@ -53,9 +52,17 @@ func (p printer) outcome(r release, g gate, verdict error) {
 		p.headline(one)
 		p.evidence(one)
 	}
+	if verdict == nil {
+		// This comes last, whatever was shown above, and claims no more than the hop.
+		p.Break()
+		p.Labelled(terminal.Cell{Words: "ok:", Colour: terminal.Green}, g.describe(g.stand(r)))
+	}
 }
 
-func (p printer) reached(r report, goal api.HopName) {
+func (p printer) reached(r report, goal api.HopName, byKey bool) {
+	if byKey && len(r.keys) == 0 {
+		goal = api.HopDisk // no more was asked of it
+	}
 	pods, unused, accepted := map[string]bool{}, 0, 0
 	for _, row := range r.Rows {
 		pods[row.PodUID] = true
@@ -67,6 +74,9 @@ func (p printer) reached(r report, goal api.HopName) {
 	}
 	words := fmt.Sprintf("%s (resourceVersion %s) reached %s in %s", r.Object.Object, r.Object.ResourceVersion, goal,
 		text.Count(len(pods), "pod"))
+	if len(r.keys) > 0 && goal != api.HopDisk {
+		words += ", for " + text.List(r.keys)
+	}
 	if unused > 0 {
 		words += fmt.Sprintf("; it is unused in %d of %s", unused, text.Count(len(r.Rows), "container"))
 	}

@@ -1,6 +1,7 @@
 package kubectl
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -62,6 +63,9 @@ func (f *follower) look(ctx context.Context) (release, error) {
 		}
 		objects = append(objects, o)
 	}
+	if err := checkKeys(f.scope.keys, objects); err != nil {
+		return r, err
+	}
 	for _, inNamespace := range groupBy(objects, func(o object) string { return o.namespace }) {
 		reports, err := f.cluster.surveyObjects(ctx, inNamespace, f.scope)
 		if err != nil {
@@ -71,6 +75,17 @@ func (f *follower) look(ctx context.Context) (release, error) {
 	}
 	f.settle(r)
 	return r, nil
+}
+
+// checkKeys refuses a key that none of the objects has, since nothing would then hold the gate.
+func checkKeys(keys []string, objects []object) error {
+	for _, key := range keys {
+		if !slices.ContainsFunc(objects, func(o object) bool { return o.has(key) }) {
+			return fmt.Errorf("--key: there is no key %q in %s", key,
+				cmp.Or(list(objects, object.String), "these workloads, which use no ConfigMap or Secret"))
+		}
+	}
+	return nil
 }
 
 // expand lists the objects that were named, and those that the named workloads use.

@@ -23,6 +23,8 @@ type report struct {
 	coverage
 	// gone is set if the pod, or every pod of the workload, is.
 	gone bool
+	// keys are those that were asked about, and that the object has.
+	keys []string
 	// leftOut is set if some pod takes the object as variables, and the survey ignored that.
 	leftOut bool
 }

@@ -19,6 +19,8 @@ import (
 type scope struct {
 	selector string
 	skipEnv  bool
+	// keys, if any, are the only ones that count after the disk.
+	keys []string
 	// workloads has, for an object that was not named itself, the workloads whose pods count.
 	workloads map[ref][]string
 	// settled holds rows that need no second look.
@@ -64,7 +66,7 @@ func (c *cluster) surveyObjects(ctx context.Context, objects []object, s scope) 
 	if err != nil {
 		return nil, err
 	}
-	q := question{filter: client.Filter{Namespace: namespace}, findings: true}
+	q := question{filter: client.Filter{Namespace: namespace}, keys: s.keys, findings: true}
 	if len(objects) == 1 {
 		q.object = objects[0].String()
 	}
@@ -78,6 +80,7 @@ func (c *cluster) surveyObjects(ctx context.Context, objects []object, s scope) 
 	}
 	for i, one := range surveys {
 		reports[i] = one.report()
+		reports[i].keys = slices.DeleteFunc(slices.Clone(s.keys), func(key string) bool { return !one.has(key) })
 	}
 	c.markLeaving(ctx, namespace, reports, mixes)
 	return reports, nil

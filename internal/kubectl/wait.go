@@ -36,6 +36,7 @@ A workload stands for every object that it uses, in its own pods.
 Exit codes: 0 reached, 1 failed or timed out, 2 error, 3 cannot tell.`,
 		Example: `  kubectl apply -f release/ && kubectl mountsight wait -f release/
   kubectl mountsight wait configmap/app secret/tls --timeout=2m
+  kubectl mountsight wait secret/tls --key tls.crt --key tls.key
   helm get manifest shop | kubectl mountsight wait -f -`,
 		ValidArgsFunction: global.completeTarget(waitKinds),
 		RunE:              func(command *cobra.Command, args []string) error { return flags.run(command, global, args) },
@@ -45,6 +46,8 @@ Exit codes: 0 reached, 1 failed or timed out, 2 error, 3 cannot tell.`,
 	set.DurationVar(&flags.timeout, "timeout", 5*time.Minute, "How long to wait; 0 looks once")
 	set.BoolVar(&flags.scope.skipEnv, "ignore-env", false,
 		"Leave out environment variables, which only a restart updates")
+	set.StringArrayVar(&flags.scope.keys, "key", nil,
+		"After the disk, wait only for this key of the objects; can be repeated")
 	set.BoolVar(&flags.allowUnused, "allow-unused", false, "Pass even if some of the objects are used by no pod")
 	set.StringSliceVarP(&flags.manifests.paths, "filename", "f", nil, "A manifest, a directory of them, or - for stdin")
 	set.BoolVarP(&flags.manifests.recursive, "recursive", "R", false, "Read the subdirectories of -f too")
@@ -68,6 +71,7 @@ func (w waitFlags) run(command *cobra.Command, global *globalFlags, args []strin
 	if err != nil {
 		return err
 	}
+	w.scope.keys = distinct(w.scope.keys)
 	w.progress = command.ErrOrStderr()
 	w.scope.skipEnv = w.scope.skipEnv || w.goal == api.HopDisk // variables never cross the disk
 	f := follower{cluster: c, targets: targets, scope: w.scope, goal: w.goal, first: map[ref]object{}}
@@ -137,6 +141,7 @@ type waitResult struct {
 type waitItem struct {
 	Namespace string `json:"namespace"`
 	api.ObjectVersion
+	Keys       []string      `json:"keys,omitempty"`
 	State      api.State     `json:"state"`
 	Reason     string        `json:"reason"`
 	Containers []row         `json:"containers"`
@@ -157,7 +162,10 @@ func (g gate) result(r release, verdict error) waitResult {
 	}
 	for _, one := range r.reports {
 		s := g.stand(release{reports: []report{one}})
-		item := waitItem{one.Namespace, *one.Object, s.state, g.describe(s), append([]row{}, one.Rows...), one.Findings}
+		item := waitItem{
+			Namespace: one.Namespace, ObjectVersion: *one.Object, Keys: one.keys, State: s.state, Reason: g.describe(s),
+			Containers: append([]row{}, one.Rows...), Findings: one.Findings,
+		}
 		if len(one.Rows) == 0 {
 			item.State = api.Unused
 		}

@@ -3,6 +3,7 @@ package kubectl
 import (
 	"errors"
 	"slices"
+	"strings"
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
@@ -59,6 +60,57 @@ func TestWaitHasNoEvidenceAboutVariables(t *testing.T) {
 	main.VolumeMounts = nil
 	c.run("wait cm/app --timeout=0 --ignore-env", exitCannotTell, "no live pod mounts")
 	c.run("wait cm/app --timeout=0 --for=disk", exitCannotTell, "no live pod mounts")
+}
+
+func TestWaitForSomeKeys(t *testing.T) {
+	c := newTestCluster(t)
+	c.configMap.Data, c.configMap.BinaryData = map[string]string{"a": "", "deaf": "1"}, map[string][]byte{"b": {0}}
+	pod := c.addReplica("web-0", "n0", hopOK, hopMissed)
+	read := appDelivery("web-0", hopOK, hopOK)
+	c.byKeys = map[string][]api.Delivery{"a b": {read}}
+	const wait = "wait cm/app --timeout=0 "
+	c.run(wait+"--key b --key a --key a", exitReached, "reached read in 1 pod, for a, b\n")
+	c.run(wait+"--key a --key b -o json", exitReached, `"keys": [`)
+	c.run(wait+"--key a --key deaf", exitNotReached)
+	c.run(wait+"--key a --key typo", exitError, `there is no key "typo" in configmap/app`)
+	c.run(wait+"--key=", exitError, `there is no key ""`)
+
+	// One of the objects is enough to have it.
+	c.others["/api/v1/namespaces/shop/secrets/db"] = &corev1.Secret{}
+	pod.Spec.Volumes[0].VolumeSource = corev1.VolumeSource{Projected: &corev1.ProjectedVolumeSource{
+		Sources: []corev1.VolumeProjection{
+			{ConfigMap: &corev1.ConfigMapProjection{LocalObjectReference: appRef}},
+			{Secret: &corev1.SecretProjection{LocalObjectReference: corev1.LocalObjectReference{Name: "db"}}},
+		},
+	}}
+	db := read
+	db.ObjectVersion = api.ObjectVersion{Object: "secret/db"}
+	c.byKeys["a"] = []api.Delivery{read, db}
+	c.run(wait+"secret/db --key a", exitReached, "reached read in 1 pod, for a\n", "reached disk in 1 pod\n")
+	c.run(wait+"secret/db --key typo", exitError, "in configmap/app, secret/db")
+}
+
+func TestAPassEndsWithTheHopAndNoMore(t *testing.T) {
+	const plain = "ok: 1 of 1 reached read"
+	for name, test := range map[string]struct {
+		change func(*api.Delivery)
+		want   string
+	}{
+		"read":     {func(d *api.Delivery) { d.OnChange, d.Hops.Read.Reason = api.Reloads, "it reloaded" }, plain},
+		"unused":   {func(d *api.Delivery) { d.Hops.Read.State = api.Unused }, plain},
+		"in doubt": {func(d *api.Delivery) { d.Hops.Read.Doubt = "it may not have reloaded" }, plain},
+		"a copy":   {func(d *api.Delivery) { d.Copies = []api.Copy{{Path: "/applied"}} }, plain},
+		"accepted": {func(d *api.Delivery) {
+			d.Hops.Read = api.Hop{State: api.Failed, Accepted: true, Reason: "it has not reloaded"}
+		}, plain + ", counting 1 accepted"},
+	} {
+		c := newTestCluster(t)
+		_, d := c.addWebPod("web-a", "new", hopOK)
+		test.change(d)
+		if out := c.run("wait cm/app --timeout=0", exitReached); !strings.HasSuffix(out, "\n"+test.want+"\n") {
+			t.Errorf("%s:\n%s", name, out)
+		}
+	}
 }
 
 func TestWaitFollowsOnlyTheContentThatItFound(t *testing.T) {

@@ -7,7 +7,7 @@ import "time"
 
 // Routes of the agent's API. All take the optional query parameters "namespace",
 // "pod" and "podUID", which narrow the answer. DeliveriesPath also takes "object",
-// and by POST a DigestList. HistoryPath also takes "workload".
+// any number of "key", and by POST a DigestList. HistoryPath also takes "workload".
 const (
 	FindingsPath     = "/api/v1/findings"
 	VolumesPath      = "/api/v1/volumes"

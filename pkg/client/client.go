@@ -55,21 +55,44 @@ func (c *Client) Volumes(ctx context.Context, filter Filter) (api.VolumeList, er
 // ErrNoRoute means that the agent is too old to have the route that was asked for.
 var ErrNoRoute = errors.New("the agent does not have this route")
 
-// Deliveries returns how far each object has come in each container. An object
-// such as "configmap/app" narrows the answer, and "" does not.
-func (c *Client) Deliveries(ctx context.Context, filter Filter, object string) (api.DeliveryList, error) {
-	return get[api.DeliveryList](ctx, c, api.DeliveriesPath, filter.queryFor(object))
+// DeliveryQuery narrows the deliveries. An empty field narrows nothing.
+type DeliveryQuery struct {
+	Filter
+	// Object is, for example, "configmap/app".
+	Object string
+	// Keys limits the container and read hops to these keys of each object. The disk hop stays about all.
+	Keys []string
+	// Digests are compared with the objects that the agent does not watch.
+	Digests api.DigestList
 }
 
-// DeliveriesOf is Deliveries, with objects that the agent does not watch compared with the caller's digests.
-func (c *Client) DeliveriesOf(
-	ctx context.Context, filter Filter, object string, digests api.DigestList,
-) (api.DeliveryList, error) {
-	body, err := json.Marshal(digests)
+// QueryDeliveries returns how far each object has come in each container.
+func (c *Client) QueryDeliveries(ctx context.Context, q DeliveryQuery) (api.DeliveryList, error) {
+	query := q.query()
+	query["key"] = q.Keys
+	if q.Object != "" {
+		query.Set("object", q.Object)
+	}
+	if len(q.Digests.Items) == 0 {
+		return get[api.DeliveryList](ctx, c, api.DeliveriesPath, query)
+	}
+	body, err := json.Marshal(q.Digests)
 	if err != nil {
 		return api.DeliveryList{}, err
 	}
-	return send[api.DeliveryList](ctx, c, http.MethodPost, api.DeliveriesPath, filter.queryFor(object), body)
+	return send[api.DeliveryList](ctx, c, http.MethodPost, api.DeliveriesPath, query, body)
+}
+
+// Deliveries is QueryDeliveries for all keys.
+func (c *Client) Deliveries(ctx context.Context, filter Filter, object string) (api.DeliveryList, error) {
+	return c.QueryDeliveries(ctx, DeliveryQuery{Filter: filter, Object: object})
+}
+
+// DeliveriesOf is QueryDeliveries for all keys, with digests.
+func (c *Client) DeliveriesOf(
+	ctx context.Context, filter Filter, object string, digests api.DigestList,
+) (api.DeliveryList, error) {
+	return c.QueryDeliveries(ctx, DeliveryQuery{Filter: filter, Object: object, Digests: digests})
 }
 
 // Certificates returns the certificates that each container has, on disk and as it last read them.
@@ -123,14 +146,6 @@ func send[List answer](
 		return none, fmt.Errorf("decode %s: %w", path, err)
 	}
 	return list, nil
-}
-
-func (f Filter) queryFor(object string) url.Values {
-	query := f.query()
-	if object != "" {
-		query.Set("object", object)
-	}
-	return query
 }
 
 func (f Filter) query() url.Values {

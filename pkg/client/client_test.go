@@ -7,6 +7,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/mountsight/mountsight/pkg/api"
 	"github.com/mountsight/mountsight/pkg/client"
 )
 
@@ -27,6 +28,20 @@ func TestRequestsCarryTheFilter(t *testing.T) {
 	volumes, err := agent.Volumes(t.Context(), client.Filter{Namespace: "a&b", Pod: "web", PodUID: "1"})
 	if err != nil || volumes.Node != "/api/v1/volumes?namespace=a%26b&pod=web&podUID=1" {
 		t.Errorf("Volumes = %+v, %v", volumes, err)
+	}
+}
+
+func TestDeliveriesCarryEveryKey(t *testing.T) {
+	agent := serve(t, func(w http.ResponseWriter, r *http.Request) {
+		fmt.Fprintf(w, `{"node": %q}`, r.Method+" "+r.URL.RawQuery)
+	})
+	for method, digests := range map[string][]api.Digests{"GET": nil, "POST": {{Namespace: "shop"}}} {
+		list, err := agent.QueryDeliveries(t.Context(), client.DeliveryQuery{
+			Object: "secret/db", Keys: []string{"a", "b"}, Digests: api.DigestList{Items: digests},
+		})
+		if err != nil || list.Node != method+" key=a&key=b&object=secret%2Fdb" {
+			t.Errorf("got %q, %v", list.Node, err)
+		}
 	}
 }
 
