@@ -1,6 +1,7 @@
 package kubectl
 
 import (
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -30,6 +31,7 @@ import (
 // lab cannot give. It speaks real SPDY, and returns two pods a page.
 type testCluster struct {
 	t          *testing.T
+	plugin     plugin
 	kubeconfig string
 
 	sync.Mutex
@@ -55,8 +57,12 @@ type testCluster struct {
 	onForward func()
 }
 
-func newTestCluster(t *testing.T) *testCluster {
-	c := &testCluster{t: t, answers: map[string]answer{}, beforeLook: func() {}, onForward: func() {}}
+// plugin runs one command line, and returns its exit code.
+type plugin func(ctx context.Context, args []string, stdout, stderr io.Writer) int
+
+// newTestCluster has the ConfigMap shop/app, and no nodes yet.
+func newTestCluster(t *testing.T, run plugin) *testCluster {
+	c := &testCluster{t: t, plugin: run, answers: map[string]answer{}, beforeLook: func() {}, onForward: func() {}}
 	c.others, c.posted = map[string]runtime.Object{}, map[string]string{}
 	c.configMap.ObjectMeta = metav1.ObjectMeta{
 		Name:            "app",
@@ -122,7 +128,7 @@ func (c *testCluster) run(commandLine string, code int, parts ...string) (stdout
 	c.t.Helper()
 	var out, errOut strings.Builder
 	args := strings.Fields(commandLine)
-	got := Run(c.t.Context(), slices.Insert(args, 1, "--kubeconfig="+c.kubeconfig), &out, &errOut)
+	got := c.plugin(c.t.Context(), slices.Insert(args, 1, "--kubeconfig="+c.kubeconfig), &out, &errOut)
 	all := out.String() + errOut.String()
 	if got != code || slices.ContainsFunc(parts, func(part string) bool { return !strings.Contains(all, part) }) {
 		c.t.Errorf("%s: exit %d, want %d and %q:\n%s", commandLine, got, code, parts, all)

@@ -70,11 +70,11 @@ CURRENT is yes, no or unknown. ON CHANGE is what would become of the next edit:
 			if err != nil {
 				return err
 			}
-			namespace, pods, err := flags.pods(command.Context(), c, usesObjects)
+			namespace, pods, err := flags.pods(command.Context(), c.cluster, usesObjects)
 			if err != nil {
 				return err
 			}
-			result, err := c.audit(command.Context(), namespace, pods)
+			result, err := auditPods(command.Context(), c, namespace, pods)
 			if err != nil {
 				return err
 			} else if flags.output.isJSON() {
@@ -101,7 +101,7 @@ CURRENT is yes, no or unknown. ON CHANGE is what would become of the next edit:
 
 func usesObjects(pod *corev1.Pod) bool { return len(sourcesOf(&pod.Spec)) > 0 }
 
-func (c *cluster) audit(ctx context.Context, namespace string, pods podsByNode) (auditResult, error) {
+func auditPods(ctx context.Context, c *agentClient, namespace string, pods podsByNode) (auditResult, error) {
 	var tally audit.Tally
 	answers := map[string]answer{}
 	add := func(node string, pods []*corev1.Pod, a answer) {
@@ -125,33 +125,4 @@ func (c *cluster) audit(ctx context.Context, namespace string, pods podsByNode) 
 	var ignored report
 	ignored.addAnswers(answers, func(nodeFinding) bool { return true })
 	return auditResult{tally.Items(), ignored.Findings, ignored.coverage}, err
-}
-
-func (a answer) byPod() map[string][]api.Delivery {
-	byPod := map[string][]api.Delivery{}
-	for _, d := range a.deliveries {
-		byPod[d.PodUID] = append(byPod[d.PodUID], d)
-	}
-	return byPod
-}
-
-// unanswered stands in for each use in a pod's spec of which its agent has said nothing.
-func unanswered(pod *corev1.Pod, a answer) (deliveries []api.Delivery) {
-	for _, s := range sourcesOf(&pod.Spec) {
-		version := api.ObjectVersion{Object: s.String()}
-		for _, u := range usesOf(pod, s.target) {
-			r := u.row(pod)
-			if slices.ContainsFunc(
-				a.deliveries, func(d api.Delivery) bool { return r.is(d) && d.Object == s.String() },
-			) {
-				continue
-			}
-			why := hopsOf(version, pod, u, r, a).Disk.Reason
-			deliveries = append(deliveries, api.Delivery{
-				Container: r.Container, Volume: r.Volume, Env: r.Env, ObjectVersion: version,
-				Hops: everyHop(api.Unknown, why), OnChange: api.OnChangeUnknown, OnChangeReason: why,
-			})
-		}
-	}
-	return deliveries
 }

@@ -38,11 +38,11 @@ and in a bundle of CAs the latest.`,
 			if err != nil {
 				return err
 			}
-			namespace, pods, err := flags.pods(command.Context(), c, func(*corev1.Pod) bool { return true })
+			namespace, pods, err := flags.pods(command.Context(), c.cluster, func(*corev1.Pod) bool { return true })
 			if err != nil {
 				return err
 			}
-			result, err := c.certificates(command.Context(), namespace, pods)
+			result, err := listCertificates(command.Context(), c, namespace, pods)
 			if err != nil {
 				return err
 			}
@@ -62,7 +62,7 @@ and in a bundle of CAs the latest.`,
 	return command
 }
 
-func (c *cluster) certificates(ctx context.Context, namespace string, pods podsByNode) (certsResult, error) {
+func listCertificates(ctx context.Context, c *agentClient, namespace string, pods podsByNode) (certsResult, error) {
 	q := question{filter: client.Filter{Namespace: namespace}, certificates: true}
 	answers, err := c.askNodes(ctx, pods.nodes(), q)
 	if err != nil {

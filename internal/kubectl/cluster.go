@@ -3,10 +3,10 @@ package kubectl
 import (
 	"context"
 	"fmt"
-	"io"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/cli-runtime/pkg/genericclioptions"
 	typedappsv1 "k8s.io/client-go/kubernetes/typed/apps/v1"
 	typedcorev1 "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/rest"
@@ -23,18 +23,14 @@ type cluster struct {
 	namespace string
 	// namespaceGiven is set by -n.
 	namespaceGiven bool
-	agentNamespace string
-	progress       io.Writer
-	// agents are by node, and nil until they have been found.
-	agents map[string]agent
 }
 
-func (f *globalFlags) connect() (*cluster, error) {
-	config, err := f.kube.ToRESTConfig()
+func connectTo(flags *genericclioptions.ConfigFlags) (*cluster, error) {
+	config, err := flags.ToRESTConfig()
 	if err != nil {
 		return nil, fmt.Errorf("load the kubeconfig: %w", err)
 	}
-	namespace, given, err := f.kube.ToRawKubeConfigLoader().Namespace()
+	namespace, given, err := flags.ToRawKubeConfigLoader().Namespace()
 	if err != nil {
 		return nil, fmt.Errorf("load the kubeconfig: %w", err)
 	}
@@ -53,8 +49,6 @@ func (f *globalFlags) connect() (*cluster, error) {
 		apps:           apps,
 		namespace:      namespace,
 		namespaceGiven: given,
-		agentNamespace: f.agentNamespace,
-		progress:       f.stderr,
 	}, nil
 }
 

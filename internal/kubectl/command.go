@@ -4,7 +4,6 @@ package kubectl
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"io"
 	"strings"
@@ -16,35 +15,16 @@ import (
 	"github.com/mountsight/mountsight/internal/view/text"
 )
 
-// Exit codes.
-const (
-	exitReached    = 0
-	exitNotReached = 1
-	exitError      = 2
-	exitCannotTell = 3
-)
-
-// verdictError is a wait that ended with an answer other than "reached".
-type verdictError struct {
-	code    int
-	message string
-}
-
-func (e *verdictError) Error() string { return e.message }
-
-// printed keeps a verdict's exit code, once its words are on standard output.
-func printed(verdict error) error {
-	if verdict == nil {
-		return nil
-	}
-	return &verdictError{code: exitCode(verdict)}
-}
-
 // globalFlags are the flags that every subcommand takes.
 type globalFlags struct {
 	kube           *genericclioptions.ConfigFlags
 	agentNamespace string
 	stderr         io.Writer
+}
+
+func (f *globalFlags) connect() (*agentClient, error) {
+	c, err := connectTo(f.kube)
+	return &agentClient{cluster: c, agentNamespace: f.agentNamespace, progress: f.stderr}, err
 }
 
 // Run executes one command line and returns its exit code.
@@ -80,14 +60,4 @@ func Run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 		fmt.Fprintln(stderr, text.Printable(err.Error()))
 	}
 	return code
-}
-
-func exitCode(err error) int {
-	if err == nil {
-		return exitReached
-	}
-	if verdict, ok := errors.AsType[*verdictError](err); ok {
-		return verdict.code
-	}
-	return exitError
 }

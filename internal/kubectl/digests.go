@@ -18,15 +18,8 @@ import (
 // with the caller's own rights, and sends its digests only to a pod that could read
 // the values anyway: the DaemonSet's, on a node whose pods use that object.
 
-func daemonSetOf(pod *corev1.Pod) *metav1.OwnerReference {
-	if owner := metav1.GetControllerOf(pod); owner != nil && owner.Kind == "DaemonSet" && pod.Spec.HostPID {
-		return owner
-	}
-	return nil
-}
-
 // checkAgent says why an agent may not be sent digests, or is nil.
-func (c *cluster) checkAgent(ctx context.Context, a agent) error {
+func (c *agentClient) checkAgent(ctx context.Context, a agent) error {
 	if a.daemonSet == nil {
 		return errors.New("the agent is no DaemonSet's pod with hostPID")
 	}
@@ -62,7 +55,7 @@ func (m *memo[Key, Value]) get(key Key, work func() (Value, error)) (Value, erro
 
 // inquiry is one round of questions about deliveries.
 type inquiry struct {
-	*cluster
+	*agentClient
 	question
 	// known are objects that have been read already.
 	known   []object
@@ -72,12 +65,12 @@ type inquiry struct {
 
 // askAbout asks each of these pods' nodes for deliveries, and again with digests where
 // its agent wants them. visit gets one node at a time, and then any pods without a node.
-func (c *cluster) askAbout(
+func (c *agentClient) askAbout(
 	ctx context.Context, pods podsByNode, q question, visit func(node string, pods []*corev1.Pod, a answer),
 	known ...object,
 ) error {
 	q.deliveries = true
-	in := &inquiry{cluster: c, question: q, known: known}
+	in := &inquiry{agentClient: c, question: q, known: known}
 	err := c.eachAgent(ctx, pods.nodes(),
 		func(node string, a agent) answer {
 			return in.askWithDigests(ctx, a, func() []*corev1.Pod { return pods.on(node) })

@@ -92,16 +92,3 @@ func commandFor(alike []nodeFinding) string {
 	}
 	return workload.RestartCommand(f.Namespace, f.Workload, distinct(pods)...)
 }
-
-func (f nodeFinding) title() string {
-	return strings.TrimSuffix(string(f.Reason)+"/"+string(f.Cause), "/")
-}
-
-func (f nodeFinding) place() string {
-	if f.Pod+f.PodUID == "" && f.Namespace != "" {
-		return "namespace " + f.Namespace
-	} else if f.Pod+f.PodUID == "" {
-		return "node " + f.Node
-	}
-	return row{Pod: cmp.Or(f.Pod, f.PodUID), Container: f.Container}.name()
-}

@@ -1,6 +1,10 @@
 package kubectl
 
-import "github.com/mountsight/mountsight/internal/view/text"
+import (
+	"slices"
+
+	"github.com/mountsight/mountsight/internal/view/text"
+)
 
 // groupBy keeps the groups in the order of their first items.
 func groupBy[Item any, Key comparable](items []Item, key func(Item) Key) [][]Item {
@@ -22,4 +26,9 @@ func list[Item any](items []Item, name func(Item) string) string {
 		names[i] = name(item)
 	}
 	return text.List(distinct(names))
+}
+
+func distinct(names []string) []string {
+	slices.Sort(names)
+	return slices.Compact(names)
 }

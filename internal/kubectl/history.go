@@ -18,6 +18,9 @@ import (
 	"github.com/mountsight/mountsight/pkg/client"
 )
 
+// sameChange is how far apart the kubelets can take one edit.
+const sameChange = 5 * time.Minute
+
 type nodeRecord struct {
 	Node string `json:"node"`
 	api.Record
@@ -31,12 +34,12 @@ func (r nodeRecord) at() time.Time {
 }
 
 // surveyPod asks one pod's node about all of its volumes, or every node about a pod that is gone.
-func (c *cluster) surveyPod(ctx context.Context, t ref) (report, error) {
+func surveyPod(ctx context.Context, c *agentClient, t ref) (report, error) {
 	past := &client.Filter{Namespace: t.namespace, Pod: t.name}
 	pod, err := c.core.Pods(t.namespace).Get(ctx, t.name, metav1.GetOptions{})
 	switch {
 	case apierrors.IsNotFound(err):
-		r, askErr := c.surveyPods(ctx, t, podsByNode{}, question{past: past}, true)
+		r, askErr := surveyPods(ctx, c, t, podsByNode{}, question{past: past}, true)
 		if askErr == nil && len(r.History) == 0 && len(r.UnknownNodes) == 0 {
 			askErr = fmt.Errorf("get %s in namespace %s: %w, and no agent remembers it", t.target, t.namespace, err)
 		}
@@ -54,11 +57,11 @@ func (c *cluster) surveyPod(ctx context.Context, t ref) (report, error) {
 		pods.add(pod)
 	}
 	q := question{filter: client.Filter{PodUID: directoryUID(pod)}, volumes: true, past: past}
-	return c.surveyPods(ctx, t, pods, q, reused)
+	return surveyPods(ctx, c, t, pods, q, reused)
 }
 
 // surveyWorkload asks every node, since its earlier pods can have run on any.
-func (c *cluster) surveyWorkload(ctx context.Context, t ref, selector string) (report, error) {
+func surveyWorkload(ctx context.Context, c *agentClient, t ref, selector string) (report, error) {
 	pods := podsByNode{}
 	err := c.eachLivePod(ctx, t.namespace, metav1.ListOptions{LabelSelector: selector}, func(pod *corev1.Pod) {
 		if workload.Of(pod) == t.String() && pod.Spec.NodeName != "" {
@@ -69,9 +72,9 @@ func (c *cluster) surveyWorkload(ctx context.Context, t ref, selector string) (r
 		return report{}, err
 	}
 	inNamespace := client.Filter{Namespace: t.namespace}
-	r, err := c.surveyPods(ctx, t, pods, question{filter: inNamespace, past: &inNamespace, workload: t.String()}, true)
+	r, err := surveyPods(ctx, c, t, pods, question{filter: inNamespace, past: &inNamespace, workload: t.String()}, true)
 	if err == nil && len(pods)+len(r.History)+len(r.UnknownNodes) == 0 {
-		_, err = c.getRollout(ctx, t)
+		_, err = getRollout(ctx, c.cluster, t)
 	}
 	r.Rows = slices.DeleteFunc(r.Rows, func(r row) bool {
 		_, stopped := r.Hops.Stop(api.HopRead)
@@ -81,18 +84,24 @@ func (c *cluster) surveyWorkload(ctx context.Context, t ref, selector string) (r
 }
 
 // surveyPods has a row for each container and volume. With everywhere, the other nodes are asked for their history.
-func (c *cluster) surveyPods(ctx context.Context, t ref, pods podsByNode, q question, everywhere bool) (report, error) {
+func surveyPods(
+	ctx context.Context,
+	c *agentClient,
+	t ref,
+	pods podsByNode,
+	q question,
+	everywhere bool,
+) (report, error) {
 	r, answers, uids := report{Namespace: t.namespace, gone: len(pods) == 0}, map[string]answer{}, map[string]bool{}
 	if everywhere {
-		agents, err := c.findAgents(ctx)
+		nodes, err := c.agentNodes(ctx)
 		if err != nil {
 			return r, err
 		}
-		others := slices.DeleteFunc(slices.Sorted(maps.Keys(agents)),
-			func(node string) bool { return pods[node] != nil })
+		others := slices.DeleteFunc(slices.Clone(nodes), func(node string) bool { return pods[node] != nil })
 		if answers, err = c.askNodes(ctx, others, question{past: q.past, workload: q.workload}); err != nil {
 			return r, err
-		} else if len(agents)+len(pods) == 0 {
+		} else if len(nodes)+len(pods) == 0 {
 			answers["*"] = answer{err: errNoAgent}
 		}
 	}
@@ -121,13 +130,13 @@ func (c *cluster) surveyPods(ctx context.Context, t ref, pods podsByNode, q ques
 		}
 	}
 	slices.SortStableFunc(r.History, func(a, b nodeRecord) int { return a.at().Compare(b.at()) })
-	c.addWrites(ctx, t.namespace, r.History)
+	addWrites(ctx, c, t.namespace, r.History)
 	return r, err
 }
 
 // addWrites names the last edit of each object that the agents do not watch, if the caller may read it.
 // It belongs to each volume's first rollout after it.
-func (c *cluster) addWrites(ctx context.Context, namespace string, history []nodeRecord) {
+func addWrites(ctx context.Context, c *agentClient, namespace string, history []nodeRecord) {
 	writes, given := map[string]api.Write{}, map[[2]string]bool{}
 	for _, r := range history {
 		if r.Rollout == nil || len(r.Rollout.Objects) != 1 || r.Rollout.Objects[0].UID != "" {

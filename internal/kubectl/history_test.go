@@ -11,7 +11,7 @@ import (
 )
 
 func TestHistoryOfPodsThatAreGone(t *testing.T) {
-	c := newTestCluster(t)
+	c := newTestCluster(t, Run)
 	at := func(seconds time.Duration) time.Time {
 		return time.Date(2020, 1, 1, 3, 0, 0, 0, time.UTC).Add(seconds * time.Second)
 	}
@@ -67,7 +67,7 @@ Ended warning ReloadMissed/Notified, from 1 Jan 03:00:20Z to 1 Jan 03:15:00Z
 }
 
 func TestStatusOfATargetInEveryNamespace(t *testing.T) {
-	c := newTestCluster(t)
+	c := newTestCluster(t, Run)
 	c.addReplica("web-0", "n0", hopOK, hopOK)
 	c.pods[0].Spec.Volumes = nil // the agent's
 	c.run("status configmap/app -A -n other", 0, "configmap/app in shop")

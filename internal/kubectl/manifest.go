@@ -22,6 +22,9 @@ import (
 // maxManifestBytes bounds one file, or standard input.
 const maxManifestBytes = 256 << 20
 
+// waitKinds are the kinds that make up a release.
+var waitKinds = []kind{configMapKind, secretKind, deploymentKind, statefulSetKind, daemonSetKind}
+
 // manifest is the part of an object that names it. cli-runtime's builder would read the
 // same files, but its errors quote the document, and with it a Secret's values.
 type manifest struct {
@@ -161,4 +164,19 @@ func (m *manifest) itemRefs() (refs []ref, err error) {
 		refs = append(refs, found...)
 	}
 	return refs, nil
+}
+
+// place gives each target its namespace, by kubectl apply's rule, and drops any that is named twice.
+func place(c *cluster, targets []ref) (placed []ref, err error) {
+	for _, t := range targets {
+		t.namespace = cmp.Or(t.namespace, c.namespace)
+		if c.namespaceGiven && t.namespace != c.namespace {
+			return nil, fmt.Errorf("the manifest puts %s in namespace %s, and -n says %s", t.target, t.namespace,
+				c.namespace)
+		}
+		if !slices.Contains(placed, t) {
+			placed = append(placed, t)
+		}
+	}
+	return placed, nil
 }

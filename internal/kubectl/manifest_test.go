@@ -106,31 +106,6 @@ func TestDirectoriesAreReadAsKubectlReadsThem(t *testing.T) {
 	}
 }
 
-func TestBadManifestsAreNamedAndNeverQuoted(t *testing.T) {
-	c := newTestCluster(t)
-	for content, want := range map[string]string{
-		configMapNamed("app") + "\n---\nkind: Secret\nstringData:\n  a: b\n canary: [": "document 2, at its line 3",
-		"apiVersion: v1\nkind: Secret\nstringData: {password: *canary}":                "document 1 is not",
-		"metadata: {name: tls}\nstringData: {password: canary}":                        `"tls" lacks a kind`,
-		"apiVersion: v1\nkind: Secrett\nmetadata: {name: tls}\ndata: {a: canary}":      `"tls" has the unknown kind "Secrett"`,
-		"apiVersion: v1\nkind: Secret\ndata: {a: canary}":                              "the Secret has no name",
-		"canary":        "document 1 is not",
-		"# only this\n": "has no ConfigMap",
-	} {
-		file := filepath.Join(writeFiles(t, map[string]string{"bad.yaml": content}), "bad.yaml")
-		var out strings.Builder
-		code := Run(t.Context(), []string{"wait", "-f", file, "--kubeconfig", c.kubeconfig}, &out, &out)
-		if got := out.String(); code != exitError || !strings.Contains(got, file) || !strings.Contains(got, want) ||
-			strings.Contains(got, "canary") {
-			t.Errorf("%q: exit %d, want %q:\n%s", content, code, want, got)
-		}
-	}
-	c.run("wait -f /no/such/file.yaml", exitError, "/no/such/file.yaml")
-	dir := writeFiles(t,
-		map[string]string{"a.yaml": strings.Replace(configMapNamed("a"), "{", "{namespace: bank, ", 1)})
-	c.run("wait -n shop -f "+dir, exitError, "configmap/a in namespace bank, and -n says shop")
-}
-
 func FuzzManifests(f *testing.F) {
 	f.Add(rendered)
 	f.Add(`{"apiVersion": "v1", "kind": "List", "items": [null, {"kind": "SecretList"}]}`)

@@ -24,7 +24,7 @@ func (p printer) outcome(r release, g gate, verdict error) {
 		p.Labelled(terminal.Cell{Words: "unused:", Colour: terminal.Yellow},
 			"no ConfigMap or Secret is used by "+text.List(r.idle))
 	}
-	p.gaps(r.gaps())
+	p.gaps(joinCoverage(r.reports))
 	p.Break()
 	if verdict != nil {
 		word, rest, _ := strings.Cut(verdict.Error(), " ")
@@ -35,7 +35,7 @@ func (p printer) outcome(r release, g gate, verdict error) {
 	for _, one := range r.reports {
 		if len(one.Rows) == 0 {
 			continue
-		} else if g.stand(release{reports: []report{one}}).state != api.OK {
+		} else if !g.passes(one) {
 			behind = append(behind, one)
 			continue
 		}
@@ -55,7 +55,7 @@ func (p printer) outcome(r release, g gate, verdict error) {
 	if verdict == nil {
 		// This comes last, whatever was shown above, and claims no more than the hop.
 		p.Break()
-		p.Labelled(terminal.Cell{Words: "ok:", Colour: terminal.Green}, g.describe(g.stand(r)))
+		p.Labelled(terminal.Cell{Words: "ok:", Colour: terminal.Green}, g.summary(r))
 	}
 }
 

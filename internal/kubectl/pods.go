@@ -1,6 +1,7 @@
 package kubectl
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 
@@ -39,4 +40,9 @@ func (p podsByNode) on(node string) []*corev1.Pod {
 // nodes leaves out "".
 func (p podsByNode) nodes() []string {
 	return slices.DeleteFunc(slices.Sorted(maps.Keys(p)), func(node string) bool { return node == "" })
+}
+
+// directoryUID is the name of a pod's directory. A static pod's has the UID of the manifest, not of its mirror.
+func directoryUID(pod *corev1.Pod) string {
+	return cmp.Or(pod.Annotations[corev1.MirrorPodAnnotationKey], string(pod.UID))
 }

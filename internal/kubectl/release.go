@@ -40,11 +40,16 @@ func (r release) unused() (objects, leftOut []string) {
 
 // follower surveys, again and again, the content that it first found in each object.
 type follower struct {
-	cluster *cluster
+	client  *agentClient
 	targets []ref
 	scope   scope
 	goal    api.HopName
 	first   map[ref]object
+}
+
+// newPoller makes a poller for objects and workloads, which have their namespaces.
+func newPoller(client *agentClient, targets []ref, scope scope, goal api.HopName) *follower {
+	return &follower{client: client, targets: targets, scope: scope, goal: goal, first: map[ref]object{}}
 }
 
 func (f *follower) look(ctx context.Context) (release, error) {
@@ -67,7 +72,7 @@ func (f *follower) look(ctx context.Context) (release, error) {
 		return r, err
 	}
 	for _, inNamespace := range groupBy(objects, func(o object) string { return o.namespace }) {
-		reports, err := f.cluster.surveyObjects(ctx, inNamespace, f.scope)
+		reports, err := surveyObjects(ctx, f.client, inNamespace, f.scope)
 		if err != nil {
 			return r, err
 		}
@@ -102,7 +107,7 @@ func (f *follower) expand(ctx context.Context, r *release) (refs []ref, optional
 			add(t, false)
 			continue
 		}
-		found, err := f.cluster.getRollout(ctx, t)
+		found, err := getRollout(ctx, f.client.cluster, t)
 		if err != nil {
 			return nil, nil, err
 		}
@@ -125,7 +130,7 @@ func (f *follower) expand(ctx context.Context, r *release) (refs []ref, optional
 
 // get fetches an object each time: agents answer about the newest resourceVersion, which an edit to metadata moves.
 func (f *follower) get(ctx context.Context, wanted ref) (object, error) {
-	o, err := f.cluster.getObject(ctx, wanted)
+	o, err := f.client.getObject(ctx, wanted)
 	first, seen := f.first[wanted]
 	switch {
 	case seen && apierrors.IsNotFound(err):
@@ -164,21 +169,4 @@ func (f *follower) settle(r release) {
 			}
 		}
 	}
-}
-
-// gaps joins the reports' silent and blind nodes.
-func (r release) gaps() (c coverage) {
-	for _, one := range r.reports {
-		c.UnknownNodes, c.BlindNodes = union(c.UnknownNodes, one.UnknownNodes), union(c.BlindNodes, one.BlindNodes)
-	}
-	return c
-}
-
-func union[Item comparable](items, more []Item) []Item {
-	for _, item := range more {
-		if !slices.Contains(items, item) {
-			items = append(items, item)
-		}
-	}
-	return items
 }

@@ -1,48 +1,20 @@
 package kubectl
 
 import (
-	"crypto/sha256"
-	"encoding/base64"
 	"encoding/json"
-	"errors"
+	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/mountsight/mountsight/pkg/api"
 )
 
-const webPath = "/apis/apps/v1/namespaces/shop/deployments/web"
-
-// addWebPod adds a pod of deployment/web, on a node of its own, and returns its agent's answer about it.
-func (c *testCluster) addWebPod(name, revision string, read api.Hop) (*corev1.Pod, *api.Delivery) {
-	pod := appPod(name, "node-"+name)
-	pod.Labels = map[string]string{appsv1.DefaultDeploymentUniqueLabelKey: revision}
-	pod.OwnerReferences = []metav1.OwnerReference{{Kind: "ReplicaSet", Name: "web-" + revision, Controller: new(true)}}
-	deliveries := []api.Delivery{appDelivery(name, hopOK, read)}
-	c.addNode(pod.Spec.NodeName, answer{deliveries: deliveries})
-	c.pods = append(c.pods, pod)
-	return pod, &deliveries[0]
-}
-
-func (c *testCluster) addWeb(status appsv1.DeploymentStatus) *appsv1.Deployment {
-	web := &appsv1.Deployment{Status: status}
-	web.Spec.Template.Spec = appPod("", "").Spec
-	c.others[webPath] = web
-	return web
-}
-
-var (
-	rolledOut  = appsv1.DeploymentStatus{Replicas: 1, UpdatedReplicas: 1}
-	rollingOut = appsv1.DeploymentStatus{Replicas: 2, UpdatedReplicas: 1}
-	hopStale   = api.Hop{State: api.Failed, Reason: "main (pid 7) has not opened the new app.yaml", Stuck: true}
-)
-
 func TestAWorkloadStandsForItsOwnPods(t *testing.T) {
-	c := newTestCluster(t)
+	c := newTestCluster(t, Run)
 	web := c.addWeb(rolledOut)
 	c.addWebPod("web-a", "new", hopOK)
 	c.addReplica("another", "n1", hopOK, hopMissed)
@@ -66,7 +38,7 @@ func TestAWorkloadStandsForItsOwnPods(t *testing.T) {
 }
 
 func TestPodsThatAreLeavingAreNotBlamed(t *testing.T) {
-	c := newTestCluster(t)
+	c := newTestCluster(t, Run)
 	web := c.addWeb(rollingOut)
 	old, _ := c.addWebPod("web-old", "old", hopStale)
 	staying, _ := c.addWebPod("web-new", "new", hopOK)
@@ -96,7 +68,7 @@ func TestPodsThatAreLeavingAreNotBlamed(t *testing.T) {
 }
 
 func TestAnUnusedObjectIsSaidFirst(t *testing.T) {
-	c := newTestCluster(t)
+	c := newTestCluster(t, Run)
 	c.addWebPod("web-a", "new", hopOK)
 	c.others["/api/v1/namespaces/shop/secrets/spare"] = &corev1.Secret{}
 	for flags, code := range map[string]int{"": exitCannotTell, "--allow-unused": exitReached} {
@@ -124,116 +96,15 @@ func TestAnUnusedObjectIsSaidFirst(t *testing.T) {
 }
 
 func TestAnAcceptedFindingIsShown(t *testing.T) {
-	c := newTestCluster(t)
+	c := newTestCluster(t, Run)
 	accepted := hopStale
 	accepted.Accepted = true
 	c.addWebPod("web-a", "new", accepted)
 	c.run("wait cm/app --timeout=0", exitReached, "accepted by mountsight.io/ignore: web-a/main", hopStale.Reason)
 }
 
-func TestDigestsGoOnlyToTheInstalledAgent(t *testing.T) {
-	const secretPath, setPath = "/api/v1/namespaces/shop/secrets/db", "/apis/apps/v1/namespaces/agents/daemonsets/mountsight"
-	for name, test := range map[string]struct {
-		spoil func(c *testCluster, agent *corev1.Pod, d *api.Delivery)
-		says  string
-	}{
-		"installed":                  {func(*testCluster, *corev1.Pod, *api.Delivery) {}, ""},
-		"a bare pod":                 {func(_ *testCluster, a *corev1.Pod, _ *api.Delivery) { a.OwnerReferences = nil }, "no DaemonSet's pod"},
-		"without hostPID":            {func(_ *testCluster, a *corev1.Pod, _ *api.Delivery) { a.Spec.HostPID = false }, "no DaemonSet's pod"},
-		"of another UID":             {func(_ *testCluster, a *corev1.Pod, _ *api.Delivery) { a.OwnerReferences[0].UID = "x" }, "not a pod of"},
-		"get is denied":              {func(c *testCluster, _ *corev1.Pod, _ *api.Delivery) { c.forbidden = []string{setPath} }, "get daemonset/mountsight"},
-		"turned off":                 {func(_ *testCluster, _ *corev1.Pod, d *api.Delivery) { d.WantsDigests = false }, "not compared"},
-		"asks about a pod elsewhere": {func(_ *testCluster, _ *corev1.Pod, d *api.Delivery) { d.PodUID = "other" }, "does not see"},
-	} {
-		t.Run(name, func(t *testing.T) {
-			c := newTestCluster(t)
-			pod, d := c.addWebPod("web-a", "new", hopOK)
-			pod.Spec.Volumes[0].VolumeSource = corev1.VolumeSource{Secret: &corev1.SecretVolumeSource{SecretName: "db"}}
-			d.ObjectVersion, d.WantsDigests = api.ObjectVersion{Object: "secret/db"}, true
-			d.Hops.Disk = api.Hop{State: api.Unknown, Reason: "not compared"}
-			agent, set := c.pods[0], &appsv1.DaemonSet{ObjectMeta: metav1.ObjectMeta{Name: "mountsight", UID: "set"}}
-			agent.Spec.HostPID, set.Spec.Template.Labels = true, agent.Labels
-			agent.OwnerReferences = []metav1.OwnerReference{
-				{Kind: "DaemonSet", Name: set.Name, UID: set.UID, Controller: new(true)},
-			}
-			c.others[setPath], c.others[secretPath] = set, &corev1.Secret{
-				Data: map[string][]byte{"password": []byte("canary")},
-			}
-			test.spoil(c, agent, d)
-
-			out := strings.Join(strings.Fields(c.run("wait secret/db --timeout=0", exitCannotTell)), " ")
-			hash, body := sha256.Sum256([]byte("canary")), c.posted[pod.Spec.NodeName]
-			sent := strings.Contains(body, base64.StdEncoding.EncodeToString(hash[:]))
-			if sent != (test.says == "") || !strings.Contains(out, test.says) || strings.Contains(body+out, "canary") {
-				t.Errorf("sent %q, and printed: %s", body, out)
-			}
-		})
-	}
-}
-
-func TestAuditGroupsReplicasWorstFirst(t *testing.T) {
-	c := newTestCluster(t)
-	c.addWebPod("web-a", "new", hopOK)
-	_, stale := c.addWebPod("web-b", "new", hopStale)
-	stale.OnChange, stale.OnChangeReason = api.NeedsRestart, "main (pid 7) read it once"
-	once, d := c.addWebPod("once", "new", hopOK)
-	once.OwnerReferences, d.OnChange = nil, api.NeedsRestart
-	silent, _ := c.addWebPod("silent", "new", hopOK)
-	silent.OwnerReferences, c.answers["node-silent"] = nil, answer{err: errors.New("connection refused")}
-	expectOutput(t, c.run("audit", 0), `
-unknown on node node-silent: no answer from its agent
-  agent agents/agent-node-silent: connection refused
-  Run: kubectl get pods -A -o wide -l app.kubernetes.io/name=mountsight
-
-Stale now: 1 of 3 workloads. Would miss the next change: 1 more. Cannot tell: 1.
-
-WORKLOAD        CONTAINER  OBJECT         PODS  CURRENT  ON CHANGE
-deployment/web  main       configmap/app  2     no       restart
-pod/silent      main       configmap/app  1     unknown  unknown
-pod/once        main       configmap/app  1     yes      restart
-
-stale: configmap/app in deployment/web, container main, in 1 of 2 pods
-  main (pid 7) has not opened the new app.yaml.
-  Next change: main (pid 7) read it once.
-  Run: kubectl -n shop rollout restart deployment/web
-
-unknown: configmap/app in pod/silent, container main
-  the node's agent did not answer.
-
-restart: pod/once
-  These are current, and take a change only when their pods are replaced.
-  Fix: Put a checksum of the object in the pod template's annotations, or make the program reload.
-`)
-	c.run("audit -n empty -o json", 0, `"items": []`)
-	c.run("audit -n empty", 0, "No running pod in namespace empty uses")
-}
-
-func TestNoCommandTakesSilenceForHealth(t *testing.T) {
-	c := newTestCluster(t)
-	c.addReplica("web-0", "n0", hopOK, hopOK)
-	c.addWeb(rolledOut)
-	c.addWebPod("web-a", "new", hopOK)
-	for node := range c.answers {
-		c.answers[node] = answer{err: errOldAgent}
-	}
-	const upgrade = "upgrade the agents"
-	for _, command := range []string{
-		"audit", "certs", "certs --stale", "status", "status -A", "status cm/app", "status pod/web-0",
-		"status pod/gone", "status deploy/web",
-	} {
-		if out := c.run(command, 0, "unknown on node", upgrade); !strings.HasPrefix(out, "Nothing is known") {
-			t.Errorf("%s:\n%s", command, out)
-		}
-		c.run(command+" -o json", 0, `"unknownNodes"`, upgrade)
-	}
-	c.run("wait cm/app --timeout=0", exitCannotTell, upgrade)
-	c.run("wait deploy/web --timeout=0 -o json", exitCannotTell, "unknown at disk ("+upgrade)
-	c.forbidden = []string{"/api/v1/namespaces/shop/pods"}
-	c.run("certs", exitError, "list pods in namespace shop")
-}
-
 func TestTheFilesOfNoObjectAreNoAnswer(t *testing.T) {
-	c := newTestCluster(t)
+	c := newTestCluster(t, Run)
 	_, d := c.addWebPod("web-a", "new", hopOK)
 	labels := *d
 	labels.ObjectVersion = api.ObjectVersion{}
@@ -242,7 +113,7 @@ func TestTheFilesOfNoObjectAreNoAnswer(t *testing.T) {
 }
 
 func TestASecretOfAnInitContainer(t *testing.T) {
-	c := newTestCluster(t)
+	c := newTestCluster(t, Run)
 	pod, mounted := c.addWebPod("web-a", "new", hopOK)
 	from := corev1.EnvFromSource{
 		SecretRef: &corev1.SecretEnvSource{LocalObjectReference: corev1.LocalObjectReference{Name: "db"}},
@@ -267,4 +138,35 @@ func TestASecretOfAnInitContainer(t *testing.T) {
 	for _, flag := range []string{"--ignore-env", "--for=disk"} {
 		c.run("wait deploy/web --timeout=0 "+flag, exitReached, "left out: pods use secret/db only as environment")
 	}
+}
+
+func TestBadManifestsAreNamedAndNeverQuoted(t *testing.T) {
+	c := newTestCluster(t, Run)
+	const configMap = "apiVersion: v1\nkind: ConfigMap\nmetadata: "
+	file := filepath.Join(t.TempDir(), "bad.yaml")
+	write := func(content string) {
+		if err := os.WriteFile(file, []byte(content), 0o644); err != nil {
+			t.Fatal(err)
+		}
+	}
+	for content, want := range map[string]string{
+		configMap + "{name: app}\n---\nkind: Secret\nstringData:\n  a: b\n canary: [": "document 2, at its line 3",
+		"apiVersion: v1\nkind: Secret\nstringData: {password: *canary}":               "document 1 is not",
+		"metadata: {name: tls}\nstringData: {password: canary}":                       `"tls" lacks a kind`,
+		"apiVersion: v1\nkind: Secrett\nmetadata: {name: tls}\ndata: {a: canary}":     `"tls" has the unknown kind "Secrett"`,
+		"apiVersion: v1\nkind: Secret\ndata: {a: canary}":                             "the Secret has no name",
+		"canary":        "document 1 is not",
+		"# only this\n": "has no ConfigMap",
+	} {
+		write(content)
+		var out strings.Builder
+		code := Run(t.Context(), []string{"wait", "-f", file, "--kubeconfig", c.kubeconfig}, &out, &out)
+		if got := out.String(); code != exitError || !strings.Contains(got, file) || !strings.Contains(got, want) ||
+			strings.Contains(got, "canary") {
+			t.Errorf("%q: exit %d, want %q:\n%s", content, code, want, got)
+		}
+	}
+	c.run("wait -f /no/such/file.yaml", exitError, "/no/such/file.yaml")
+	write(configMap + "{namespace: bank, name: a}")
+	c.run("wait -n shop -f "+file, exitError, "configmap/a in namespace bank, and -n says shop")
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/mountsight/mountsight/pkg/api"
 )
@@ -22,11 +23,11 @@ type report struct {
 	History []nodeRecord `json:"history,omitempty"`
 	coverage
 	// gone is set if the pod, or every pod of the workload, is.
-	gone bool
+	gone bool `json:"-"`
 	// keys are those that were asked about, and that the object has.
-	keys []string
+	keys []string `json:"-"`
 	// leftOut is set if some pod takes the object as variables, and the survey ignored that.
-	leftOut bool
+	leftOut bool `json:"-"`
 }
 
 // row is one container's use of one volume, or of its environment.
@@ -106,4 +107,30 @@ func (r row) name() string {
 		return r.Pod
 	}
 	return r.Pod + "/" + r.Container
+}
+
+// joined is one report for several namespaces. Its items name their own.
+func joined(reports []report) report {
+	if len(reports) == 1 {
+		return reports[0]
+	}
+	all := report{Findings: []nodeFinding{}, coverage: joinCoverage(reports)}
+	for _, r := range reports {
+		all.Rows, all.Findings = append(all.Rows, r.Rows...), append(all.Findings, r.Findings...)
+		all.Volumes, all.History = append(all.Volumes, r.Volumes...), append(all.History, r.History...)
+	}
+	return all
+}
+
+func (f nodeFinding) title() string {
+	return strings.TrimSuffix(string(f.Reason)+"/"+string(f.Cause), "/")
+}
+
+func (f nodeFinding) place() string {
+	if f.Pod+f.PodUID == "" && f.Namespace != "" {
+		return "namespace " + f.Namespace
+	} else if f.Pod+f.PodUID == "" {
+		return "node " + f.Node
+	}
+	return row{Pod: cmp.Or(f.Pod, f.PodUID), Container: f.Container}.name()
 }

@@ -11,7 +11,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/mountsight/mountsight/internal/view/workload"
-	"github.com/mountsight/mountsight/pkg/api"
 )
 
 // rollout is how far a workload has come in replacing its pods.
@@ -25,7 +24,7 @@ type rollout struct {
 	uniform bool
 }
 
-func (c *cluster) getRollout(ctx context.Context, r ref) (rollout, error) {
+func getRollout(ctx context.Context, c *cluster, r ref) (rollout, error) {
 	var found rollout
 	var err error
 	switch r.kind {
@@ -125,27 +124,10 @@ func (mixes podMixes) add(pod *corev1.Pod) {
 	mixes[name] = mix
 }
 
-// markLeaving marks the rows that are behind in a workload whose pods are being replaced.
-func (c *cluster) markLeaving(ctx context.Context, namespace string, reports []report, mixes podMixes) {
-	rolling := map[string]bool{}
-	for _, r := range reports {
-		for i := range r.Rows {
-			row := &r.Rows[i]
-			if _, stopped := row.Hops.Stop(api.HopRead); !stopped {
-				continue
-			}
-			if _, asked := rolling[row.Workload]; !asked {
-				rolling[row.Workload] = c.isRolling(ctx, ref{namespace, targetOf(row.Workload)}, mixes[row.Workload])
-			}
-			row.RollingOut = rolling[row.Workload]
-		}
-	}
-}
-
 // isRolling goes by the pods' revisions where the workload cannot be read.
-func (c *cluster) isRolling(ctx context.Context, w ref, pods podMix) bool {
+func isRolling(ctx context.Context, c *cluster, w ref, pods podMix) bool {
 	if w.kind.isWorkload() {
-		if found, err := c.getRollout(ctx, w); err == nil {
+		if found, err := getRollout(ctx, c, w); err == nil {
 			// The pods were listed first, so the rollout may have ended since.
 			return found.progress != "" && !found.abandoned || found.uniform && pods.mixed
 		}

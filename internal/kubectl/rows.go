@@ -17,7 +17,7 @@ import (
 func objectRows(version api.ObjectVersion, pod *corev1.Pod, uses []use, a answer) []row {
 	var rows []row
 	for _, u := range uses {
-		r := u.row(pod)
+		r := useRow(pod, u)
 		r.Hops = hopsOf(version, pod, u, r, a)
 		rows = append(rows, r)
 	}
@@ -34,7 +34,7 @@ func objectRows(version api.ObjectVersion, pod *corev1.Pod, uses []use, a answer
 	return rows
 }
 
-func (u use) row(pod *corev1.Pod) row {
+func useRow(pod *corev1.Pod, u use) row {
 	r := podRow(pod)
 	r.Container, r.Env = u.container, u.volume == nil
 	if !r.Env {
@@ -158,4 +158,25 @@ func worst(a, b api.Hop) api.Hop {
 		return b
 	}
 	return a
+}
+
+// unanswered stands in for each use in a pod's spec of which its agent has said nothing.
+func unanswered(pod *corev1.Pod, a answer) (deliveries []api.Delivery) {
+	for _, s := range sourcesOf(&pod.Spec) {
+		version := api.ObjectVersion{Object: s.String()}
+		for _, u := range usesOf(pod, s.target) {
+			r := useRow(pod, u)
+			if slices.ContainsFunc(
+				a.deliveries, func(d api.Delivery) bool { return r.is(d) && d.Object == s.String() },
+			) {
+				continue
+			}
+			why := hopsOf(version, pod, u, r, a).Disk.Reason
+			deliveries = append(deliveries, api.Delivery{
+				Container: r.Container, Volume: r.Volume, Env: r.Env, ObjectVersion: version,
+				Hops: everyHop(api.Unknown, why), OnChange: api.OnChangeUnknown, OnChangeReason: why,
+			})
+		}
+	}
+	return deliveries
 }

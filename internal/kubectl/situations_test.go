@@ -138,7 +138,10 @@ func TestRowsOfAPod(t *testing.T) {
 			var got []string
 			for _, r := range objectRows(appVersion, pod, usesOf(pod, appTarget), a) {
 				h := r.Hops
-				got = append(got, fmt.Sprintf("%s %s %s %s", r.Container, h.Disk.State, h.Container.State, h.Read.State))
+				got = append(
+					got,
+					fmt.Sprintf("%s %s %s %s", r.Container, h.Disk.State, h.Container.State, h.Read.State),
+				)
 			}
 			if got := strings.Join(got, "; "); got != c.want {
 				t.Errorf("got %q, want %q", got, c.want)

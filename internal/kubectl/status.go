@@ -86,7 +86,7 @@ func (f statusFlags) check(args []string) (t target, err error) {
 }
 
 // surveyAll has one report, or with -A and a target one for each namespace in which a live pod has to do with it.
-func (f statusFlags) surveyAll(ctx context.Context, c *cluster, t target) (reports []report, err error) {
+func (f statusFlags) surveyAll(ctx context.Context, c *agentClient, t target) (reports []report, err error) {
 	namespaces := []string{c.namespace}
 	if f.allNamespaces && t != (target{}) {
 		namespaces = nil
@@ -112,38 +112,24 @@ func (f statusFlags) surveyAll(ctx context.Context, c *cluster, t target) (repor
 	return reports, nil
 }
 
-func (f statusFlags) survey(ctx context.Context, c *cluster, t ref) (report, error) {
+func (f statusFlags) survey(ctx context.Context, c *agentClient, t ref) (report, error) {
 	switch {
 	case t.target == target{} && f.allNamespaces:
-		return c.surveyCluster(ctx)
+		return surveyCluster(ctx, c)
 	case t.target == target{}:
-		return c.surveyNamespace(ctx)
+		return surveyNamespace(ctx, c)
 	case t.kind == podKind:
-		return c.surveyPod(ctx, t)
+		return surveyPod(ctx, c, t)
 	case t.kind.isWorkload():
-		return c.surveyWorkload(ctx, t, f.selector)
+		return surveyWorkload(ctx, c, t, f.selector)
 	}
 	o, err := c.getObject(ctx, t)
 	if err != nil {
 		return report{}, err
 	}
-	reports, err := c.surveyObjects(ctx, []object{o}, scope{selector: f.selector})
+	reports, err := surveyObjects(ctx, c, []object{o}, scope{selector: f.selector})
 	if err != nil {
 		return report{}, err
 	}
 	return reports[0], nil
-}
-
-// joined is one report for several namespaces. Its items name their own.
-func joined(reports []report) report {
-	if len(reports) == 1 {
-		return reports[0]
-	}
-	all := report{Findings: []nodeFinding{}, coverage: release{reports: reports}.gaps()}
-	for _, r := range reports {
-		all.Rows, all.Findings = append(all.Rows, r.Rows...), append(all.Findings, r.Findings...)
-		all.Volumes, all.History = append(all.Volumes, r.Volumes...), append(all.History, r.History...)
-		all.NodesAnswered = max(all.NodesAnswered, r.NodesAnswered)
-	}
-	return all
 }

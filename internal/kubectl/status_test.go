@@ -2,10 +2,8 @@ package kubectl
 
 import (
 	"encoding/json"
-	"fmt"
 	"regexp"
 	"strings"
-	"sync/atomic"
 	"testing"
 	"time"
 
@@ -24,7 +22,7 @@ func expectOutput(t *testing.T, got, want string) {
 }
 
 func TestStatusOfAnObject(t *testing.T) {
-	c := newTestCluster(t)
+	c := newTestCluster(t, Run)
 	otherVolume := missedReload("web-0")
 	otherVolume.Volume, otherVolume.Object = "tls", ""
 	c.addReplica("web-0", "n0", hopOK, hopOK, otherVolume)
@@ -71,7 +69,7 @@ warning ReloadMissed/Notified: web-1/main, for 2h00m
 }
 
 func TestStatusListsFindingsWorstFirst(t *testing.T) {
-	c := newTestCluster(t)
+	c := newTestCluster(t, Run)
 	detached := missedReload("db-0")
 	detached.Namespace, detached.Reason, detached.Cause, detached.Severity = "bank", api.MountDetached, api.Emptied, api.Critical
 	c.addReplica("web-0", "n0", hopOK, hopMissed, missedReload("web-0"), detached,
@@ -104,7 +102,7 @@ func TestStatusListsFindingsWorstFirst(t *testing.T) {
 }
 
 func TestStatusOfAPodHasItsTimeline(t *testing.T) {
-	c := newTestCluster(t)
+	c := newTestCluster(t, Run)
 	mirror := c.addReplica("web-0", "n0", hopOK, hopOK)
 	mirror.Annotations, mirror.UID = map[string]string{corev1.MirrorPodAnnotationKey: string(mirror.UID)}, "mirror"
 	at := func(ms time.Duration) time.Time {
@@ -153,44 +151,6 @@ Rollout of volume config, long ago, trace abc
 `)
 }
 
-func TestAgentsAreAskedInParallelWithABound(t *testing.T) {
-	c := newTestCluster(t)
-	for i := range 3 * maxParallelAsks {
-		c.addNode(fmt.Sprint("n", i), answer{})
-	}
-	var open, most atomic.Int32
-	full := make(chan struct{})
-	c.onForward = func() {
-		now := open.Add(1)
-		defer open.Add(-1)
-		if now > maxParallelAsks {
-			t.Errorf("%d port-forwards at once", now)
-		}
-		if now == maxParallelAsks && most.Swap(now) == 0 {
-			close(full)
-		}
-		select {
-		case <-full:
-		case <-t.Context().Done():
-		}
-	}
-	c.run("status -A", 0, fmt.Sprintf("No findings from %d nodes.", len(c.nodes)))
-}
-
-func TestFindingTheAgents(t *testing.T) {
-	c := newTestCluster(t)
-	c.addReplica("web-0", "n0", hopOK, hopOK)
-	impostor := appPod("impostor", "n0")
-	impostor.Namespace, impostor.Labels = "other", c.pods[0].Labels
-	c.pods = append(c.pods, impostor)
-	c.run("wait cm/app", exitError, "several namespaces (agents, other)")
-	c.run("wait cm/app --agent-namespace=agents", exitReached)
-
-	c.forbidden = []string{"/api/v1/pods"}
-	c.run("wait cm/app", exitError, "name their namespace with --agent-namespace")
-	c.run("wait cm/app --agent-namespace=agents", exitReached)
-}
-
 func TestNamesStayText(t *testing.T) {
 	f := missedReload("web\x1b[2J")
 	f.Message = "one\nline\a"
@@ -202,7 +162,7 @@ func TestNamesStayText(t *testing.T) {
 }
 
 func TestCompletion(t *testing.T) {
-	c := newTestCluster(t)
+	c := newTestCluster(t, Run)
 	t.Setenv("KUBECONFIG", c.kubeconfig)
 	for commandLine, want := range map[string]string{
 		"status p":            "pod/\n:6\n",
@@ -217,7 +177,7 @@ func TestCompletion(t *testing.T) {
 }
 
 func TestABlindAgentIsNoCleanNode(t *testing.T) {
-	c := newTestCluster(t)
+	c := newTestCluster(t, Run)
 	c.addNode("n1", answer{blind: []api.BlindSpot{blind.WrongRoot}})
 	if out := c.run(
 		"status -A", exitReached, "Nothing is known", "n1", "kubeletRoot",
@@ -226,4 +186,11 @@ func TestABlindAgentIsNoCleanNode(t *testing.T) {
 	) {
 		t.Error(out)
 	}
+}
+
+func TestStatusSaysFirstThatNothingIsKnown(t *testing.T) {
+	c := newTestCluster(t, Run)
+	c.addReplica("web-0", "n0", hopOK, hopOK)
+	c.answers["n0"] = answer{err: errNoAgent}
+	c.run("status", exitReached, "Nothing is known")
 }

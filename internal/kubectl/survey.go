@@ -3,11 +3,9 @@ package kubectl
 import (
 	"cmp"
 	"context"
-	"maps"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/mountsight/mountsight/internal/view/workload"
@@ -43,7 +41,7 @@ func (s scope) usesOf(pod *corev1.Pod, o object) (uses []use, leftOut bool) {
 }
 
 // surveyObjects has a report for each object of one namespace. It asks each node once, and only those that matter.
-func (c *cluster) surveyObjects(ctx context.Context, objects []object, s scope) ([]report, error) {
+func surveyObjects(ctx context.Context, c *agentClient, objects []object, s scope) ([]report, error) {
 	reports, surveys := make([]report, len(objects)), make([]*objectSurvey, len(objects))
 	for i, o := range objects {
 		surveys[i] = &objectSurvey{object: o, answers: map[string]answer{}}
@@ -82,7 +80,7 @@ func (c *cluster) surveyObjects(ctx context.Context, objects []object, s scope) 
 		reports[i] = one.report()
 		reports[i].keys = slices.DeleteFunc(slices.Clone(s.keys), func(key string) bool { return !one.has(key) })
 	}
-	c.markLeaving(ctx, namespace, reports, mixes)
+	markLeaving(ctx, c.cluster, namespace, reports, mixes)
 	return reports, nil
 }
 
@@ -124,58 +122,19 @@ func (o *objectSurvey) report() report {
 	return r
 }
 
-// directoryUID is the name of a pod's directory. A static pod's has the UID of the manifest, not of its mirror.
-func directoryUID(pod *corev1.Pod) string {
-	return cmp.Or(pod.Annotations[corev1.MirrorPodAnnotationKey], string(pod.UID))
-}
-
-// surveyNamespace collects the namespace's findings, and those of its pods'
-// nodes that name no pod.
-func (c *cluster) surveyNamespace(ctx context.Context) (report, error) {
-	var nodes []string
-	err := c.eachLivePod(ctx, c.namespace, metav1.ListOptions{}, func(pod *corev1.Pod) {
-		if pod.Spec.NodeName != "" {
-			nodes = append(nodes, pod.Spec.NodeName)
+// markLeaving marks the rows that are behind in a workload whose pods are being replaced.
+func markLeaving(ctx context.Context, c *cluster, namespace string, reports []report, mixes podMixes) {
+	rolling := map[string]bool{}
+	for _, r := range reports {
+		for i := range r.Rows {
+			row := &r.Rows[i]
+			if _, stopped := row.Hops.Stop(api.HopRead); !stopped {
+				continue
+			}
+			if _, asked := rolling[row.Workload]; !asked {
+				rolling[row.Workload] = isRolling(ctx, c, ref{namespace, targetOf(row.Workload)}, mixes[row.Workload])
+			}
+			row.RollingOut = rolling[row.Workload]
 		}
-	})
-	if err != nil {
-		return report{}, err
 	}
-	answers, err := c.askNodes(ctx, distinct(nodes), question{findings: true})
-	if err != nil {
-		return report{}, err
-	}
-	var r report
-	r.addAnswers(answers, func(f nodeFinding) bool { return f.Namespace == c.namespace || f.Namespace+f.PodUID == "" })
-	return r, nil
-}
-
-// surveyCluster collects every finding.
-func (c *cluster) surveyCluster(ctx context.Context) (report, error) {
-	agents, err := c.findAgents(ctx)
-	if err != nil {
-		return report{}, err
-	}
-	nodes, err := c.linuxNodes(ctx)
-	forbidden := apierrors.IsForbidden(err)
-	if err != nil && !forbidden {
-		return report{}, err
-	}
-	nodes = distinct(slices.AppendSeq(nodes, maps.Keys(agents)))
-	answers, err := c.askNodes(ctx, nodes, question{findings: true})
-	if err != nil {
-		return report{}, err
-	}
-	var r report
-	r.addAnswers(answers, func(nodeFinding) bool { return true })
-	if forbidden {
-		r.UnknownNodes = append(r.UnknownNodes,
-			unknownNode{"*", "you may not list nodes, so any without an agent are left out"})
-	}
-	return r, nil
-}
-
-func distinct(names []string) []string {
-	slices.Sort(names)
-	return slices.Compact(names)
 }

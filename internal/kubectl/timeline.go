@@ -12,12 +12,8 @@ import (
 	"github.com/mountsight/mountsight/pkg/api"
 )
 
-const (
-	// maxShown bounds the changes of one volume, and the kinds of finding that have ended. JSON has all.
-	maxShown = 5
-	// sameChange is how far apart the kubelets can take one edit.
-	sameChange = 5 * time.Minute
-)
+// maxShown bounds the changes of one volume, and the kinds of finding that have ended. JSON has all.
+const maxShown = 5
 
 type moment struct {
 	at time.Time

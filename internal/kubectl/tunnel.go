@@ -27,7 +27,7 @@ type tunnel struct {
 }
 
 // openTunnel connects to an agent. The tunnel closes when ctx ends.
-func (c *cluster) openTunnel(ctx context.Context, a agent) (*tunnel, error) {
+func (c *agentClient) openTunnel(ctx context.Context, a agent) (*tunnel, error) {
 	if ctx.Err() != nil {
 		return nil, context.Cause(ctx)
 	}
@@ -58,7 +58,7 @@ func (c *cluster) openTunnel(ctx context.Context, a agent) (*tunnel, error) {
 }
 
 // portForwardDialer negotiates as kubectl does: WebSocket, then SPDY.
-func (c *cluster) portForwardDialer(a agent) (httpstream.Dialer, error) {
+func (c *agentClient) portForwardDialer(a agent) (httpstream.Dialer, error) {
 	url := c.core.RESTClient().
 		Post().
 		Namespace(a.namespace).

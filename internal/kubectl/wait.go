@@ -14,8 +14,6 @@ import (
 	"github.com/mountsight/mountsight/pkg/api"
 )
 
-var waitKinds = []kind{configMapKind, secretKind, deploymentKind, statefulSetKind, daemonSetKind}
-
 type waitFlags struct {
 	gate
 	scope     scope
@@ -67,15 +65,14 @@ func (w waitFlags) run(command *cobra.Command, global *globalFlags, args []strin
 	if err != nil {
 		return err
 	}
-	targets, err = c.place(targets)
+	targets, err = place(c.cluster, targets)
 	if err != nil {
 		return err
 	}
 	w.scope.keys = distinct(w.scope.keys)
 	w.progress = command.ErrOrStderr()
 	w.scope.skipEnv = w.scope.skipEnv || w.goal == api.HopDisk // variables never cross the disk
-	f := follower{cluster: c, targets: targets, scope: w.scope, goal: w.goal, first: map[ref]object{}}
-	r, err := w.wait(command.Context(), f.look)
+	r, err := w.wait(command.Context(), newPoller(c, targets, w.scope, w.goal).look)
 	switch {
 	case exitCode(err) == exitError:
 		return err
@@ -111,65 +108,4 @@ func (w waitFlags) check(args []string, stdin io.Reader) ([]ref, error) {
 			strings.Join(w.manifests.paths, ","))
 	}
 	return refs, nil
-}
-
-// place gives each target its namespace, by kubectl apply's rule, and drops any that is named twice.
-func (c *cluster) place(targets []ref) (placed []ref, err error) {
-	for _, t := range targets {
-		t.namespace = cmp.Or(t.namespace, c.namespace)
-		if c.namespaceGiven && t.namespace != c.namespace {
-			return nil, fmt.Errorf("the manifest puts %s in namespace %s, and -n says %s", t.target, t.namespace,
-				c.namespace)
-		}
-		if !slices.Contains(placed, t) {
-			placed = append(placed, t)
-		}
-	}
-	return placed, nil
-}
-
-// waitResult is the form of "wait -o json".
-type waitResult struct {
-	// State and Reason are the verdict on the whole.
-	State        api.State     `json:"state"`
-	Reason       string        `json:"reason"`
-	Items        []waitItem    `json:"items"`
-	UnknownNodes []unknownNode `json:"unknownNodes,omitempty"`
-	BlindNodes   []blindNode   `json:"blindNodes,omitempty"`
-}
-
-type waitItem struct {
-	Namespace string `json:"namespace"`
-	api.ObjectVersion
-	Keys       []string      `json:"keys,omitempty"`
-	State      api.State     `json:"state"`
-	Reason     string        `json:"reason"`
-	Containers []row         `json:"containers"`
-	Findings   []nodeFinding `json:"findings,omitempty"`
-}
-
-func (g gate) result(r release, verdict error) waitResult {
-	whole := g.stand(r)
-	result := waitResult{
-		State:        whole.state,
-		Reason:       g.describe(whole),
-		Items:        []waitItem{},
-		UnknownNodes: r.gaps().UnknownNodes,
-		BlindNodes:   r.gaps().BlindNodes,
-	}
-	if verdict != nil {
-		result.Reason = verdict.Error()
-	}
-	for _, one := range r.reports {
-		s := g.stand(release{reports: []report{one}})
-		item := waitItem{
-			Namespace: one.Namespace, ObjectVersion: *one.Object, Keys: one.keys, State: s.state, Reason: g.describe(s),
-			Containers: append([]row{}, one.Rows...), Findings: one.Findings,
-		}
-		if len(one.Rows) == 0 {
-			item.State = api.Unused
-		}
-		result.Items = append(result.Items, item)
-	}
-	return result
 }

@@ -12,7 +12,7 @@ import (
 )
 
 func TestWaitAsksOnlyTheNodesThatMatter(t *testing.T) {
-	c := newTestCluster(t)
+	c := newTestCluster(t, Run)
 	c.addReplica("web-0", "n0", hopOK, hopOK)
 	c.addReplica("web-1", "n1", hopPending, hopOK)
 	c.addReplica("done", "n2", hopPending, hopOK).Status.Phase = corev1.PodSucceeded
@@ -30,7 +30,7 @@ func TestWaitAsksOnlyTheNodesThatMatter(t *testing.T) {
 }
 
 func TestWaitExitCodes(t *testing.T) {
-	c := newTestCluster(t)
+	c := newTestCluster(t, Run)
 	c.run("wait cm app --timeout=0", exitCannotTell, "no live pod")
 
 	c.addReplica("web-0", "n0", hopOK, hopOK).Labels = map[string]string{"track": "stable"}
@@ -50,7 +50,7 @@ func TestWaitExitCodes(t *testing.T) {
 }
 
 func TestWaitHasNoEvidenceAboutVariables(t *testing.T) {
-	c := newTestCluster(t)
+	c := newTestCluster(t, Run)
 	main := &c.addReplica("web-0", "n0", hopOK, hopOK).Spec.Containers[0]
 	main.EnvFrom = []corev1.EnvFromSource{{ConfigMapRef: &corev1.ConfigMapEnvSource{LocalObjectReference: appRef}}}
 	c.run("wait cm/app --timeout=0", exitCannotTell, "--ignore-env")
@@ -63,7 +63,7 @@ func TestWaitHasNoEvidenceAboutVariables(t *testing.T) {
 }
 
 func TestWaitForSomeKeys(t *testing.T) {
-	c := newTestCluster(t)
+	c := newTestCluster(t, Run)
 	c.configMap.Data, c.configMap.BinaryData = map[string]string{"a": "", "deaf": "1"}, map[string][]byte{"b": {0}}
 	pod := c.addReplica("web-0", "n0", hopOK, hopMissed)
 	read := appDelivery("web-0", hopOK, hopOK)
@@ -104,7 +104,7 @@ func TestAPassEndsWithTheHopAndNoMore(t *testing.T) {
 			d.Hops.Read = api.Hop{State: api.Failed, Accepted: true, Reason: "it has not reloaded"}
 		}, plain + ", counting 1 accepted"},
 	} {
-		c := newTestCluster(t)
+		c := newTestCluster(t, Run)
 		_, d := c.addWebPod("web-a", "new", hopOK)
 		test.change(d)
 		if out := c.run("wait cm/app --timeout=0", exitReached); !strings.HasSuffix(out, "\n"+test.want+"\n") {
@@ -126,7 +126,7 @@ func TestWaitFollowsOnlyTheContentThatItFound(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			c := newTestCluster(t)
+			c := newTestCluster(t, Run)
 			c.addReplica("web-0", "n0", hopPending, hopOK)
 			c.beforeLook = func() {
 				if len(c.asked) > 0 {
@@ -142,7 +142,7 @@ func TestWaitFollowsOnlyTheContentThatItFound(t *testing.T) {
 }
 
 func TestBadCommandLinesAreErrors(t *testing.T) {
-	c := newTestCluster(t)
+	c := newTestCluster(t, Run)
 	for commandLine, want := range map[string]string{
 		"wait":                      "want -f FILE, or configmap/NAME",
 		"wait pod/web":              `got "pod/web"`,
@@ -162,4 +162,46 @@ func TestBadCommandLinesAreErrors(t *testing.T) {
 	} {
 		c.run(commandLine, exitError, want)
 	}
+}
+
+func TestWaitAddsUpDeliveries(t *testing.T) {
+	c := newTestCluster(t, Run)
+	pod := c.addReplica("web-0", "n0", hopOK, hopOK)
+	answers := func(deliveries ...api.Delivery) { c.answers["n0"] = answer{deliveries: deliveries} }
+	to := func(container string, read api.Hop) api.Delivery {
+		d := appDelivery("web-0", hopOK, read)
+		d.Container = container
+		return d
+	}
+	const wait = "wait cm/app --timeout=0"
+
+	answers(to("main", hopOK))
+	c.run(wait, exitReached)
+	answers(to("main", hopMissed))
+	c.run(wait, exitNotReached, "web-0/main is failed at read")
+	answers(to("main", hopOK), to("uses-a-copy", hopMissed))
+	c.run(wait, exitNotReached, "web-0/uses-a-copy is failed at read")
+	c.run("status pod/web-0", exitReached, "web-0/uses-a-copy")
+	answers(to("another", hopOK))
+	c.run(wait, exitCannotTell, "does not see this volume")
+
+	older := to("main", hopOK)
+	older.ResourceVersion = "6"
+	answers(older)
+	c.run(wait, exitCannotTell, "about resourceVersion 6, not 7")
+
+	exported := to("main", hopOK)
+	exported.Copies = []api.Copy{{Key: "app.yaml", Path: "/etc/cni/net.d/10.conf", Writer: "main"}}
+	answers(exported)
+	c.run(wait, exitReached, "Not followed:", "10.conf (from app.yaml, by container main)")
+
+	pod.Spec.Containers[0].EnvFrom = []corev1.EnvFromSource{
+		{ConfigMapRef: &corev1.ConfigMapEnvSource{LocalObjectReference: appRef}},
+	}
+	answers(to("main", hopOK))
+	c.run(wait, exitCannotTell, "--ignore-env")
+	variables := to("main", api.Hop{State: api.Unused})
+	variables.Volume, variables.Env = "", true
+	answers(to("main", hopOK), variables)
+	c.run(wait, exitReached)
 }
