@@ -8,6 +8,10 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/mountsight/mountsight/internal/kubectl/agents"
+	"github.com/mountsight/mountsight/internal/kubectl/cluster"
+	"github.com/mountsight/mountsight/internal/kubectl/release"
+	"github.com/mountsight/mountsight/internal/kubectl/status"
 	"github.com/mountsight/mountsight/internal/view/audit"
 	"github.com/mountsight/mountsight/internal/view/workload"
 	"github.com/mountsight/mountsight/pkg/api"
@@ -29,15 +33,15 @@ func (f *listFlags) register(command *cobra.Command) {
 
 // pods lists those that have a node and are not on their way out. namespace is "" for all.
 func (f *listFlags) pods(
-	ctx context.Context, c *cluster, keep func(*corev1.Pod) bool,
-) (namespace string, pods podsByNode, err error) {
-	pods = podsByNode{}
+	ctx context.Context, c *cluster.Cluster, keep func(*corev1.Pod) bool,
+) (namespace string, pods cluster.PodsByNode, err error) {
+	pods = cluster.PodsByNode{}
 	if !f.allNamespaces {
-		namespace = c.namespace
+		namespace = c.Namespace
 	}
-	err = c.eachLivePod(ctx, namespace, metav1.ListOptions{LabelSelector: f.selector}, func(pod *corev1.Pod) {
+	err = c.EachLivePod(ctx, namespace, metav1.ListOptions{LabelSelector: f.selector}, func(pod *corev1.Pod) {
 		if pod.Spec.NodeName != "" && pod.DeletionTimestamp == nil && keep(pod) {
-			pods.add(pod)
+			pods.Add(pod)
 		}
 	})
 	return namespace, pods, err
@@ -47,8 +51,8 @@ func (f *listFlags) pods(
 type auditResult struct {
 	Items []audit.Item `json:"items"`
 	// Ignored has the findings that an annotation accepts, and those about its unknown words.
-	Ignored []nodeFinding `json:"ignored,omitempty"`
-	coverage
+	Ignored []status.Finding `json:"ignored,omitempty"`
+	status.Coverage
 }
 
 func newAuditCommand(global *globalFlags) *cobra.Command {
@@ -70,7 +74,7 @@ CURRENT is yes, no or unknown. ON CHANGE is what would become of the next edit:
 			if err != nil {
 				return err
 			}
-			namespace, pods, err := flags.pods(command.Context(), c.cluster, usesObjects)
+			namespace, pods, err := flags.pods(command.Context(), c.Cluster, usesObjects)
 			if err != nil {
 				return err
 			}
@@ -81,9 +85,9 @@ CURRENT is yes, no or unknown. ON CHANGE is what would become of the next edit:
 				return writeJSON(command.OutOrStdout(), result)
 			}
 			p := newPrinter(command.OutOrStdout())
-			p.coverage(result.coverage)
+			p.coverage(result.Coverage)
 			if len(result.Items) == 0 {
-				p.Line("No running pod in " + describeNamespace(namespace) + " uses a ConfigMap or Secret.")
+				p.Line("No running pod in " + cluster.DescribeNamespace(namespace) + " uses a ConfigMap or Secret.")
 			} else {
 				audit.Print(p.Printer, result.Items)
 			}
@@ -99,30 +103,30 @@ CURRENT is yes, no or unknown. ON CHANGE is what would become of the next edit:
 	return command
 }
 
-func usesObjects(pod *corev1.Pod) bool { return len(sourcesOf(&pod.Spec)) > 0 }
+func usesObjects(pod *corev1.Pod) bool { return len(release.SourcesOf(&pod.Spec)) > 0 }
 
-func auditPods(ctx context.Context, c *agentClient, namespace string, pods podsByNode) (auditResult, error) {
+func auditPods(ctx context.Context, c *agents.Client, namespace string, pods cluster.PodsByNode) (auditResult, error) {
 	var tally audit.Tally
-	answers := map[string]answer{}
-	add := func(node string, pods []*corev1.Pod, a answer) {
-		a.findings = slices.DeleteFunc(a.findings, func(f api.Finding) bool {
+	answers := map[string]agents.Answer{}
+	add := func(node string, pods []*corev1.Pod, a agents.Answer) {
+		a.Findings = slices.DeleteFunc(a.Findings, func(f api.Finding) bool {
 			concerns := func(pod *corev1.Pod) bool {
-				return f.PodUID == directoryUID(pod) || f.PodUID == "" && f.Namespace == pod.Namespace
+				return f.PodUID == cluster.DirectoryUID(pod) || f.PodUID == "" && f.Namespace == pod.Namespace
 			}
 			return !f.Accepted && f.Reason != api.IgnoreUnknown || !slices.ContainsFunc(pods, concerns)
 		})
-		answers[node] = a.brief()
-		byPod := a.byPod()
+		answers[node] = a.WithoutItems()
+		byPod := a.ByPod()
 		for _, pod := range pods {
-			a.deliveries = byPod[directoryUID(pod)]
-			for _, d := range append(a.deliveries, unanswered(pod, a)...) {
+			a.Deliveries = byPod[cluster.DirectoryUID(pod)]
+			for _, d := range append(a.Deliveries, status.Unanswered(pod, a)...) {
 				d.Namespace, d.Pod, d.Workload = pod.Namespace, pod.Name, workload.Of(pod)
 				tally.Add(d)
 			}
 		}
 	}
-	err := c.askAbout(ctx, pods, question{filter: client.Filter{Namespace: namespace}, findings: true}, add)
-	var ignored report
-	ignored.addAnswers(answers, func(nodeFinding) bool { return true })
-	return auditResult{tally.Items(), ignored.Findings, ignored.coverage}, err
+	err := c.AskDeliveries(ctx, pods, agents.Question{Filter: client.Filter{Namespace: namespace}, Findings: true}, add)
+	var ignored status.Report
+	ignored.AddAnswers(answers, func(status.Finding) bool { return true })
+	return auditResult{tally.Items(), ignored.Findings, ignored.Coverage}, err
 }

@@ -4,19 +4,22 @@ import (
 	"errors"
 	"testing"
 
+	"github.com/mountsight/mountsight/internal/kubectl/agents"
+	"github.com/mountsight/mountsight/internal/kubectl/gate"
 	"github.com/mountsight/mountsight/pkg/api"
+	"github.com/mountsight/mountsight/test/fake"
 )
 
 func TestAuditGroupsReplicasWorstFirst(t *testing.T) {
-	c := newTestCluster(t, Run)
-	c.addWebPod("web-a", "new", hopOK)
-	_, stale := c.addWebPod("web-b", "new", hopStale)
+	c := fake.NewCluster(t, Run)
+	c.AddWebPod("web-a", "new", fake.OK)
+	_, stale := c.AddWebPod("web-b", "new", fake.Stale)
 	stale.OnChange, stale.OnChangeReason = api.NeedsRestart, "main (pid 7) read it once"
-	once, d := c.addWebPod("once", "new", hopOK)
+	once, d := c.AddWebPod("once", "new", fake.OK)
 	once.OwnerReferences, d.OnChange = nil, api.NeedsRestart
-	silent, _ := c.addWebPod("silent", "new", hopOK)
-	silent.OwnerReferences, c.answers["node-silent"] = nil, answer{err: errors.New("connection refused")}
-	expectOutput(t, c.run("audit", 0), `
+	silent, _ := c.AddWebPod("silent", "new", fake.OK)
+	silent.OwnerReferences, c.Answers["node-silent"] = nil, agents.Answer{Err: errors.New("connection refused")}
+	expectOutput(t, c.Run("audit", 0), `
 unknown on node node-silent: no answer from its agent
   agent agents/agent-node-silent: connection refused
   Run: kubectl get pods -A -o wide -l app.kubernetes.io/name=mountsight
@@ -40,8 +43,8 @@ restart: pod/once
   These are current, and take a change only when their pods are replaced.
   Fix: Put a checksum of the object in the pod template's annotations, or make the program reload.
 `)
-	c.run("audit -n empty -o json", 0, `"items": []`)
-	c.run("audit -n empty", 0, "No running pod in namespace empty uses")
+	c.Run("audit -n empty -o json", 0, `"items": []`)
+	c.Run("audit -n empty", 0, "No running pod in namespace empty uses")
 }
 
 func TestTheCommandsAgree(t *testing.T) {
@@ -51,26 +54,28 @@ func TestTheCommandsAgree(t *testing.T) {
 		wait         int
 		audit, tally string
 	}{
-		"ok":        {api.Hop{State: api.OK}, exitReached, "yes", "1 of 1 mount."},
-		"in doubt":  {api.Hop{State: api.OK, Reason: "unchanged", Doubt: why}, exitReached, "unknown", cannotTell},
-		"unsettled": {api.Hop{State: api.Pending, Reason: why, Unsettled: true}, exitNotReached, "unknown", cannotTell},
-		"unknown":   {api.Hop{State: api.Unknown, Reason: why}, exitCannotTell, "unknown", cannotTell},
-		"behind":    {api.Hop{State: api.Pending, Reason: why}, exitNotReached, "no", "0 of 1 mount."},
+		"ok":       {api.Hop{State: api.OK}, gate.ExitReached, "yes", "1 of 1 mount."},
+		"in doubt": {api.Hop{State: api.OK, Reason: "unchanged", Doubt: why}, gate.ExitReached, "unknown", cannotTell},
+		"unsettled": {
+			api.Hop{State: api.Pending, Reason: why, Unsettled: true}, gate.ExitNotReached, "unknown", cannotTell,
+		},
+		"unknown": {api.Hop{State: api.Unknown, Reason: why}, gate.ExitCannotTell, "unknown", cannotTell},
+		"behind":  {api.Hop{State: api.Pending, Reason: why}, gate.ExitNotReached, "no", "0 of 1 mount."},
 	} {
 		t.Run(name, func(t *testing.T) {
-			c := newTestCluster(t, Run)
-			c.addReplica("web-0", "n0", hopOK, test.read)
+			c := fake.NewCluster(t, Run)
+			c.AddReplica("web-0", "n0", fake.OK, test.read)
 			// A current file of the same volume must not hide it.
-			labels := appDelivery("web-0", hopOK, hopOK)
+			labels := fake.Delivery("web-0", fake.OK, fake.OK)
 			labels.ObjectVersion = api.ObjectVersion{}
-			c.answers["n0"] = answer{deliveries: append([]api.Delivery{labels}, c.answers["n0"].deliveries...)}
+			c.Answers["n0"] = agents.Answer{Deliveries: append([]api.Delivery{labels}, c.Answers["n0"].Deliveries...)}
 			reason := why
 			if test.audit == "yes" {
 				reason = ""
 			}
-			c.run("wait cm/app --timeout=0", test.wait)
-			c.run("audit -o json", 0, `"current": "`+test.audit+`"`, `"reason": "`+reason+`"`)
-			c.run("status pod/web-0", 0, test.tally, reason)
+			c.Run("wait cm/app --timeout=0", test.wait)
+			c.Run("audit -o json", 0, `"current": "`+test.audit+`"`, `"reason": "`+reason+`"`)
+			c.Run("status pod/web-0", 0, test.tally, reason)
 		})
 	}
 }

@@ -10,6 +10,10 @@ import (
 	"github.com/spf13/cobra"
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/mountsight/mountsight/internal/kubectl/agents"
+	"github.com/mountsight/mountsight/internal/kubectl/cluster"
+	"github.com/mountsight/mountsight/internal/kubectl/status"
+	"github.com/mountsight/mountsight/internal/view/group"
 	"github.com/mountsight/mountsight/internal/view/terminal"
 	"github.com/mountsight/mountsight/internal/view/text"
 	"github.com/mountsight/mountsight/internal/view/workload"
@@ -20,7 +24,7 @@ import (
 // certsResult is the form of "certs -o json".
 type certsResult struct {
 	Items []api.Certificate `json:"items"`
-	coverage
+	status.Coverage
 }
 
 func newCertsCommand(global *globalFlags) *cobra.Command {
@@ -38,7 +42,7 @@ and in a bundle of CAs the latest.`,
 			if err != nil {
 				return err
 			}
-			namespace, pods, err := flags.pods(command.Context(), c.cluster, func(*corev1.Pod) bool { return true })
+			namespace, pods, err := flags.pods(command.Context(), c.Cluster, func(*corev1.Pod) bool { return true })
 			if err != nil {
 				return err
 			}
@@ -62,19 +66,21 @@ and in a bundle of CAs the latest.`,
 	return command
 }
 
-func listCertificates(ctx context.Context, c *agentClient, namespace string, pods podsByNode) (certsResult, error) {
-	q := question{filter: client.Filter{Namespace: namespace}, certificates: true}
-	answers, err := c.askNodes(ctx, pods.nodes(), q)
+func listCertificates(
+	ctx context.Context, c *agents.Client, namespace string, pods cluster.PodsByNode,
+) (certsResult, error) {
+	q := agents.Question{Filter: client.Filter{Namespace: namespace}, Certificates: true}
+	answers, err := c.AskNodes(ctx, pods.Nodes(), q)
 	if err != nil {
 		return certsResult{}, err
 	}
-	result := certsResult{[]api.Certificate{}, coverageOf(answers)}
+	result := certsResult{[]api.Certificate{}, status.CoverageOf(answers)}
 	for node, a := range answers {
 		byUID := map[string]*corev1.Pod{}
-		for _, pod := range pods.on(node) {
-			byUID[directoryUID(pod)] = pod
+		for _, pod := range pods.On(node) {
+			byUID[cluster.DirectoryUID(pod)] = pod
 		}
-		for _, item := range a.certificates {
+		for _, item := range a.Certificates {
 			if pod := byUID[item.PodUID]; pod != nil {
 				item.Namespace, item.Pod, item.Workload = pod.Namespace, pod.Name, workload.Of(pod)
 				item.Object = cmp.Or(item.Object, "volume/"+item.Volume)
@@ -100,8 +106,8 @@ func firstEnd(c api.Certificate) time.Time {
 
 // certificates sums up all, and lists those of the result.
 func (p printer) certificates(result certsResult, all []api.Certificate, namespace string) {
-	p.coverage(result.coverage)
-	if result.isEmpty() {
+	p.coverage(result.Coverage)
+	if result.IsEmpty() {
 		return
 	}
 	p.Break()
@@ -109,7 +115,7 @@ func (p printer) certificates(result certsResult, all []api.Certificate, namespa
 	if len(result.Items) == 0 {
 		return
 	}
-	replicas := groupBy(result.Items, func(c api.Certificate) string {
+	replicas := group.By(result.Items, func(c api.Certificate) string {
 		return fmt.Sprintln(c.Namespace, c.Workload, c.Container, c.Object, c.Key, c.DiskNotAfter, c.ReadNotAfter,
 			c.Stale, c.State)
 	})
@@ -118,10 +124,10 @@ func (p printer) certificates(result certsResult, all []api.Certificate, namespa
 	}
 	for _, alike := range replicas {
 		c := alike[0]
-		line := terminal.Cells(c.Workload, c.Container, targetOf(c.Object).name+"/"+c.Key, fmt.Sprint(len(alike)),
-			p.ends(c.ReadNotAfter), p.ends(c.DiskNotAfter), "no")
+		line := terminal.Cells(c.Workload, c.Container, cluster.TargetOf(c.Object).Name+"/"+c.Key,
+			fmt.Sprint(len(alike)), p.ends(c.ReadNotAfter), p.ends(c.DiskNotAfter), "no")
 		if namespace == "" {
-			line[0].Words = c.Namespace + "/" + targetOf(c.Workload).name
+			line[0].Words = c.Namespace + "/" + cluster.TargetOf(c.Workload).Name
 		}
 		switch {
 		case c.Stale:
@@ -141,7 +147,7 @@ func (p printer) certificates(result certsResult, all []api.Certificate, namespa
 
 func (p printer) certificateSummary(all []api.Certificate, namespace string) string {
 	if len(all) == 0 {
-		return "No running pod in " + describeNamespace(namespace) + " mounts a certificate."
+		return "No running pod in " + cluster.DescribeNamespace(namespace) + " mounts a certificate."
 	}
 	counts := map[api.Currency]int{}
 	for _, c := range all {

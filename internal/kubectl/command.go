@@ -1,5 +1,5 @@
-// Package kubectl is the kubectl plugin. It joins what the Kubernetes API says
-// about an object and its pods with what the agents on their nodes have seen.
+// Package kubectl has the plugin's commands: their flags, and what they print.
+// The work is done below it, and imports run one way: gate, status, agents, release, cluster.
 package kubectl
 
 import (
@@ -11,6 +11,9 @@ import (
 	"github.com/spf13/cobra"
 	"k8s.io/cli-runtime/pkg/genericclioptions"
 
+	"github.com/mountsight/mountsight/internal/kubectl/agents"
+	"github.com/mountsight/mountsight/internal/kubectl/cluster"
+	"github.com/mountsight/mountsight/internal/kubectl/gate"
 	"github.com/mountsight/mountsight/internal/version"
 	"github.com/mountsight/mountsight/internal/view/text"
 )
@@ -22,9 +25,9 @@ type globalFlags struct {
 	stderr         io.Writer
 }
 
-func (f *globalFlags) connect() (*agentClient, error) {
-	c, err := connectTo(f.kube)
-	return &agentClient{cluster: c, agentNamespace: f.agentNamespace, progress: f.stderr}, err
+func (f *globalFlags) connect() (*agents.Client, error) {
+	c, err := cluster.Connect(f.kube)
+	return &agents.Client{Cluster: c, AgentNamespace: f.agentNamespace, Progress: f.stderr}, err
 }
 
 // Run executes one command line and returns its exit code.
@@ -50,8 +53,8 @@ func Run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 	root.SetErr(stderr)
 
 	err := root.ExecuteContext(ctx)
-	code := exitCode(err)
-	if code == exitError {
+	code := gate.ExitCode(err)
+	if code == gate.ExitError {
 		// Only cobra's suggestions have lines of their own.
 		for line := range strings.Lines("error: " + err.Error()) {
 			fmt.Fprintln(stderr, text.Printable(strings.TrimSpace(line)))

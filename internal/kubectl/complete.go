@@ -11,12 +11,14 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/metadata"
+
+	"github.com/mountsight/mountsight/internal/kubectl/cluster"
 )
 
 const completionTimeout = 3 * time.Second
 
 // completeTarget offers the kinds, and then the names of the chosen kind.
-func (f *globalFlags) completeTarget(kinds []kind) cobra.CompletionFunc {
+func (f *globalFlags) completeTarget(kinds []cluster.Kind) cobra.CompletionFunc {
 	return func(command *cobra.Command, args []string, typed string) ([]string, cobra.ShellCompDirective) {
 		if len(args) > 0 && command.Name() != "wait" {
 			return nil, cobra.ShellCompDirectiveNoFileComp
@@ -29,7 +31,7 @@ func (f *globalFlags) completeTarget(kinds []kind) cobra.CompletionFunc {
 			}
 			return withPrefix(offers, typed), cobra.ShellCompDirectiveNoFileComp | cobra.ShellCompDirectiveNoSpace
 		}
-		if k := kindSpellings[spelling]; slices.Contains(kinds, k) {
+		if k := cluster.KindSpellings[spelling]; slices.Contains(kinds, k) {
 			for _, name := range f.names(command.Context(), string(k)+"s") {
 				offers = append(offers, spelling+"/"+name)
 			}
@@ -55,21 +57,21 @@ func (f *globalFlags) names(ctx context.Context, resource string) []string {
 	if err != nil {
 		return nil
 	}
-	lister, err := metadata.NewForConfig(c.config)
+	lister, err := metadata.NewForConfig(c.Config)
 	if err != nil {
 		return nil
 	}
 	if resource == "namespaces" {
-		c.namespace = metav1.NamespaceNone
+		c.Namespace = metav1.NamespaceNone
 	}
 	group := corev1.SchemeGroupVersion
-	if kindSpellings[resource].isWorkload() {
+	if cluster.KindSpellings[resource].IsWorkload() {
 		group = appsv1.SchemeGroupVersion
 	}
 	ctx, cancel := context.WithTimeout(ctx, completionTimeout)
 	defer cancel()
-	list, err := lister.Resource(group.WithResource(resource)).Namespace(c.namespace).
-		List(ctx, metav1.ListOptions{Limit: pageSize})
+	list, err := lister.Resource(group.WithResource(resource)).Namespace(c.Namespace).
+		List(ctx, metav1.ListOptions{Limit: cluster.PageSize})
 	if err != nil {
 		return nil
 	}

@@ -6,6 +6,9 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/mountsight/mountsight/internal/kubectl/cluster"
+	"github.com/mountsight/mountsight/internal/kubectl/status"
+	"github.com/mountsight/mountsight/internal/view/group"
 	"github.com/mountsight/mountsight/internal/view/terminal"
 	"github.com/mountsight/mountsight/internal/view/text"
 	"github.com/mountsight/mountsight/internal/view/workload"
@@ -13,14 +16,14 @@ import (
 )
 
 // replicasOf groups the findings that the replicas of one workload have alike.
-func replicasOf(findings []nodeFinding) [][]nodeFinding {
-	return groupBy(findings, func(f nodeFinding) [8]string {
-		return [8]string{string(f.Severity), f.title(), f.Namespace, f.Workload, f.Container, f.Volume, f.Object, f.Key}
+func replicasOf(findings []status.Finding) [][]status.Finding {
+	return group.By(findings, func(f status.Finding) [8]string {
+		return [8]string{string(f.Severity), f.Title(), f.Namespace, f.Workload, f.Container, f.Volume, f.Object, f.Key}
 	})
 }
 
-func (p printer) findingsTable(r report) {
-	if r.isEmpty() && len(r.Findings) == 0 {
+func (p printer) findingsTable(r status.Report) {
+	if r.IsEmpty() && len(r.Findings) == 0 {
 		return
 	}
 	from := text.Count(r.NodesAnswered, "node")
@@ -33,17 +36,17 @@ func (p printer) findingsTable(r report) {
 			r.Findings[0].Severity),
 	)
 	lines := [][]terminal.Cell{terminal.Cells("SEVERITY", "FINDING", "NAMESPACE", "POD", "NODE", "VOLUME", "AGE")}
-	for _, alike := range groupBy(r.Findings, func(f nodeFinding) [5]string {
-		return [5]string{string(f.Severity), f.title(), f.Namespace, cmp.Or(f.Workload, f.Node+f.PodUID), f.Volume}
+	for _, alike := range group.By(r.Findings, func(f status.Finding) [5]string {
+		return [5]string{string(f.Severity), f.Title(), f.Namespace, cmp.Or(f.Workload, f.Node+f.PodUID), f.Volume}
 	}) {
 		f := alike[0]
-		line := terminal.Cells(string(f.Severity), f.title(), f.Namespace, cmp.Or(f.Pod, f.PodUID), f.Node, f.Volume,
+		line := terminal.Cells(string(f.Severity), f.Title(), f.Namespace, cmp.Or(f.Pod, f.PodUID), f.Node, f.Volume,
 			text.Duration(p.now.Sub(f.Since)))
 		line[0].Colour = severityColours[f.Severity]
-		if pods := groupBy(alike, func(f nodeFinding) string { return f.PodUID }); len(pods) > 1 {
-			line[3].Words = fmt.Sprintf("%s (%d pods)", targetOf(f.Workload).name, len(pods))
+		if pods := group.By(alike, func(f status.Finding) string { return f.PodUID }); len(pods) > 1 {
+			line[3].Words = fmt.Sprintf("%s (%d pods)", cluster.TargetOf(f.Workload).Name, len(pods))
 		}
-		if nodes := groupBy(alike, func(f nodeFinding) string { return f.Node }); len(nodes) > 1 {
+		if nodes := group.By(alike, func(f status.Finding) string { return f.Node }); len(nodes) > 1 {
 			line[4].Words = text.Count(len(nodes), "node")
 		}
 		lines = append(lines, line)
@@ -53,17 +56,17 @@ func (p printer) findingsTable(r report) {
 
 // findings gives the evidence and remedy of the first of each kind, and only
 // names the others: replicas fail alike.
-func (p printer) findings(findings []nodeFinding) {
+func (p printer) findings(findings []status.Finding) {
 	for _, alike := range replicasOf(findings) {
 		f := alike[0]
 		label := terminal.Cell{Words: string(f.Severity), Colour: severityColours[f.Severity]}
 		if f.Accepted {
 			label.Words = "accepted"
 		}
-		p.Heading(label, fmt.Sprintf("%s: %s, for %s", f.title(), f.place(), text.Duration(p.now.Sub(f.Since))))
+		p.Heading(label, fmt.Sprintf("%s: %s, for %s", f.Title(), f.Place(), text.Duration(p.now.Sub(f.Since))))
 		p.Detail(f.Message)
 		if len(alike) > 1 {
-			p.Detail(fmt.Sprintf("And %d like it: %s", len(alike)-1, list(alike[1:], nodeFinding.place)))
+			p.Detail(fmt.Sprintf("And %d like it: %s", len(alike)-1, group.Names(alike[1:], status.Finding.Place)))
 		}
 		p.Detail("Fix: " + f.Remedy)
 		p.Run(commandFor(alike))
@@ -71,7 +74,7 @@ func (p printer) findings(findings []nodeFinding) {
 }
 
 // commandFor is the first thing to run: a restart where that brings the change in, and otherwise a closer look.
-func commandFor(alike []nodeFinding) string {
+func commandFor(alike []status.Finding) string {
 	f, catalogue := alike[0], api.Catalogue()
 	at := slices.IndexFunc(catalogue, func(d api.Description) bool { return d.Reason == f.Reason })
 	switch {
@@ -90,5 +93,5 @@ func commandFor(alike []nodeFinding) string {
 	for _, f := range alike {
 		pods = append(pods, f.Pod)
 	}
-	return workload.RestartCommand(f.Namespace, f.Workload, distinct(pods)...)
+	return workload.RestartCommand(f.Namespace, f.Workload, group.Distinct(pods)...)
 }

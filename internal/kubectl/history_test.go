@@ -7,11 +7,14 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/mountsight/mountsight/internal/kubectl/agents"
+	"github.com/mountsight/mountsight/internal/kubectl/gate"
 	"github.com/mountsight/mountsight/pkg/api"
+	"github.com/mountsight/mountsight/test/fake"
 )
 
 func TestHistoryOfPodsThatAreGone(t *testing.T) {
-	c := newTestCluster(t, Run)
+	c := fake.NewCluster(t, Run)
 	at := func(seconds time.Duration) time.Time {
 		return time.Date(2020, 1, 1, 3, 0, 0, 0, time.UTC).Add(seconds * time.Second)
 	}
@@ -22,7 +25,7 @@ func TestHistoryOfPodsThatAreGone(t *testing.T) {
 		r := record(pod)
 		r.Rollout = &api.Rollout{
 			Objects: []api.ObjectVersion{
-				appVersion,
+				fake.Version,
 			},
 			Writes:      []api.Write{{Object: "configmap/app", Manager: "helm", At: at(0)}},
 			RequestedAt: at(1),
@@ -34,13 +37,13 @@ func TestHistoryOfPodsThatAreGone(t *testing.T) {
 		}
 		return r
 	}
-	missed, f := record("web-b"), missedReload("web-b")
+	missed, f := record("web-b"), fake.MissedReload("web-b")
 	f.Since = at(20)
 	missed.Finding, missed.EndedAt = &f, at(900)
-	c.addNode("n0", answer{history: []api.Record{change("web-a", 50, api.Reaction{At: at(52)})}})
-	c.addNode("n1", answer{history: []api.Record{change("web-b", 20), missed}})
+	c.AddNode("n0", agents.Answer{History: []api.Record{change("web-a", 50, api.Reaction{At: at(52)})}})
+	c.AddNode("n1", agents.Answer{History: []api.Record{change("web-b", 20), missed}})
 
-	expectOutput(t, regexp.MustCompile(`\d+ days`).ReplaceAllString(c.run("status deployment/web", 0), "long"), `
+	expectOutput(t, regexp.MustCompile(`\d+ days`).ReplaceAllString(c.Run("status deployment/web", 0), "long"), `
 deployment/web (namespace shop) is not running. The agents remember 3 events.
 
 Rollout of volume config, long ago
@@ -55,21 +58,21 @@ Ended warning ReloadMissed/Notified, from 1 Jan 03:00:20Z to 1 Jan 03:15:00Z
   In web-b/main, on node n1.
   It has not opened the new app.yaml.
 `)
-	c.run("status pod/web-b -o json", 0, `"history"`, `"endedAt"`, `"manager": "helm"`)
-	c.run("status pod/web-c", exitError, "no agent remembers it")
-	c.run("status deployment/other", exitError, "deployment/other")
+	c.Run("status pod/web-b -o json", 0, `"history"`, `"endedAt"`, `"manager": "helm"`)
+	c.Run("status pod/web-c", gate.ExitError, "no agent remembers it")
+	c.Run("status deployment/other", gate.ExitError, "deployment/other")
 
-	successor := c.addReplica("web-b", "n2", hopOK, hopOK)
+	successor := c.AddReplica("web-b", "n2", fake.OK, fake.OK)
 	successor.OwnerReferences = []metav1.OwnerReference{{Kind: "StatefulSet", Name: "web", Controller: new(true)}}
-	c.run("status pod/web-b", 0, "Ended warning ReloadMissed/Notified", "on node n1")
+	c.Run("status pod/web-b", 0, "Ended warning ReloadMissed/Notified", "on node n1")
 	successor.Spec.NodeName = ""
-	c.run("status pod/web-b", 0, "Ended warning ReloadMissed/Notified")
+	c.Run("status pod/web-b", 0, "Ended warning ReloadMissed/Notified")
 }
 
 func TestStatusOfATargetInEveryNamespace(t *testing.T) {
-	c := newTestCluster(t, Run)
-	c.addReplica("web-0", "n0", hopOK, hopOK)
-	c.pods[0].Spec.Volumes = nil // the agent's
-	c.run("status configmap/app -A -n other", 0, "configmap/app in shop")
-	c.run("status configmap/absent -A", exitError, "no namespace has a live pod")
+	c := fake.NewCluster(t, Run)
+	c.AddReplica("web-0", "n0", fake.OK, fake.OK)
+	c.Pods[0].Spec.Volumes = nil // the agent's
+	c.Run("status configmap/app -A -n other", 0, "configmap/app in shop")
+	c.Run("status configmap/absent -A", gate.ExitError, "no namespace has a live pod")
 }

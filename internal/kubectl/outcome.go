@@ -5,14 +5,17 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/mountsight/mountsight/internal/kubectl/gate"
+	"github.com/mountsight/mountsight/internal/kubectl/status"
+	"github.com/mountsight/mountsight/internal/view/group"
 	"github.com/mountsight/mountsight/internal/view/terminal"
 	"github.com/mountsight/mountsight/internal/view/text"
 	"github.com/mountsight/mountsight/pkg/api"
 )
 
 // outcome prints the end of a wait. verdict is nil if the release has arrived.
-func (p printer) outcome(r release, g gate, verdict error) {
-	unused, leftOut := r.unused()
+func (p printer) outcome(r gate.Snapshot, g gate.Gate, verdict error) {
+	unused, leftOut := r.Unused()
 	if len(leftOut) > 0 {
 		p.Labelled(terminal.Cell{Words: "left out:", Colour: terminal.Yellow},
 			"pods use "+text.List(leftOut)+" only as environment variables")
@@ -20,29 +23,29 @@ func (p printer) outcome(r release, g gate, verdict error) {
 	if len(unused) > 0 {
 		p.Labelled(terminal.Cell{Words: "unused:", Colour: terminal.Yellow}, "no live pod uses "+text.List(unused))
 	}
-	if len(r.idle) > 0 {
+	if len(r.Idle) > 0 {
 		p.Labelled(terminal.Cell{Words: "unused:", Colour: terminal.Yellow},
-			"no ConfigMap or Secret is used by "+text.List(r.idle))
+			"no ConfigMap or Secret is used by "+text.List(r.Idle))
 	}
-	p.gaps(joinCoverage(r.reports))
+	p.gaps(status.JoinCoverage(r.Reports))
 	p.Break()
 	if verdict != nil {
 		word, rest, _ := strings.Cut(verdict.Error(), " ")
 		p.Labelled(terminal.Cell{Words: word, Colour: terminal.Red}, rest)
 	}
-	byKey := slices.ContainsFunc(r.reports, func(one report) bool { return len(one.keys) > 0 })
-	var behind []report
-	for _, one := range r.reports {
+	byKey := slices.ContainsFunc(r.Reports, func(one status.Report) bool { return len(one.Keys) > 0 })
+	var behind []status.Report
+	for _, one := range r.Reports {
 		if len(one.Rows) == 0 {
 			continue
-		} else if !g.passes(one) {
+		} else if !g.Passes(one) {
 			behind = append(behind, one)
 			continue
 		}
-		p.reached(one, g.goal, byKey)
+		p.reached(one, g.Goal, byKey)
 	}
-	for _, one := range r.reports {
-		if !slices.ContainsFunc(behind, func(other report) bool { return other.Object == one.Object }) {
+	for _, one := range r.Reports {
+		if !slices.ContainsFunc(behind, func(other status.Report) bool { return other.Object == one.Object }) {
 			p.accepted(one)
 			p.copies(one.Rows)
 		}
@@ -55,18 +58,18 @@ func (p printer) outcome(r release, g gate, verdict error) {
 	if verdict == nil {
 		// This comes last, whatever was shown above, and claims no more than the hop.
 		p.Break()
-		p.Labelled(terminal.Cell{Words: "ok:", Colour: terminal.Green}, g.summary(r))
+		p.Labelled(terminal.Cell{Words: "ok:", Colour: terminal.Green}, g.Summary(r))
 	}
 }
 
-func (p printer) reached(r report, goal api.HopName, byKey bool) {
-	if byKey && len(r.keys) == 0 {
+func (p printer) reached(r status.Report, goal api.HopName, byKey bool) {
+	if byKey && len(r.Keys) == 0 {
 		goal = api.HopDisk // no more was asked of it
 	}
 	pods, unused, accepted := map[string]bool{}, 0, 0
 	for _, row := range r.Rows {
 		pods[row.PodUID] = true
-		if row.accepted() != "" {
+		if row.Accepted() != "" {
 			accepted++
 		} else if row.Hops.At(goal).State == api.Unused && (!row.Env || row.Hops.Container.State == api.Unused) {
 			unused++
@@ -74,8 +77,8 @@ func (p printer) reached(r report, goal api.HopName, byKey bool) {
 	}
 	words := fmt.Sprintf("%s (resourceVersion %s) reached %s in %s", r.Object.Object, r.Object.ResourceVersion, goal,
 		text.Count(len(pods), "pod"))
-	if len(r.keys) > 0 && goal != api.HopDisk {
-		words += ", for " + text.List(r.keys)
+	if len(r.Keys) > 0 && goal != api.HopDisk {
+		words += ", for " + text.List(r.Keys)
 	}
 	if unused > 0 {
 		words += fmt.Sprintf("; it is unused in %d of %s", unused, text.Count(len(r.Rows), "container"))
@@ -87,12 +90,12 @@ func (p printer) reached(r report, goal api.HopName, byKey bool) {
 }
 
 // accepted shows what the pods' annotations have kept from failing the wait.
-func (p printer) accepted(r report) {
-	rows := slices.DeleteFunc(slices.Clone(r.Rows), func(r row) bool { return r.accepted() == "" })
-	for _, alike := range groupBy(rows, func(r row) [2]string { return [2]string{r.Workload, r.Container} }) {
-		hop := alike[0].Hops.At(alike[0].accepted())
+func (p printer) accepted(r status.Report) {
+	rows := slices.DeleteFunc(slices.Clone(r.Rows), func(r status.Row) bool { return r.Accepted() == "" })
+	for _, alike := range group.By(rows, func(r status.Row) [2]string { return [2]string{r.Workload, r.Container} }) {
+		hop := alike[0].Hops.At(alike[0].Accepted())
 		p.Heading(terminal.Cell{Words: "accepted", Colour: terminal.Yellow},
-			strings.TrimSpace(string(hop.Finding)+" by "+api.IgnoreAnnotation)+": "+list(alike, row.name))
+			strings.TrimSpace(string(hop.Finding)+" by "+api.IgnoreAnnotation)+": "+group.Names(alike, status.Row.Name))
 		p.Detail(hop.Reason)
 	}
 }

@@ -6,6 +6,9 @@ import (
 	"io"
 
 	"github.com/spf13/cobra"
+
+	"github.com/mountsight/mountsight/internal/kubectl/gate"
+	"github.com/mountsight/mountsight/internal/kubectl/status"
 )
 
 // output is the value of -o.
@@ -30,7 +33,7 @@ func (o *output) Set(value string) error {
 	return nil
 }
 
-func writeJSON[Result report | waitResult | auditResult | certsResult](out io.Writer, result Result) error {
+func writeJSON[Result status.Report | gate.Result | auditResult | certsResult](out io.Writer, result Result) error {
 	encoder := json.NewEncoder(out)
 	encoder.SetIndent("", "  ")
 	return encoder.Encode(result)

@@ -9,6 +9,10 @@ import (
 	"slices"
 	"time"
 
+	"github.com/mountsight/mountsight/internal/kubectl/agents"
+	"github.com/mountsight/mountsight/internal/kubectl/cluster"
+	"github.com/mountsight/mountsight/internal/kubectl/status"
+	"github.com/mountsight/mountsight/internal/view/group"
 	"github.com/mountsight/mountsight/internal/view/terminal"
 	"github.com/mountsight/mountsight/internal/view/text"
 	"github.com/mountsight/mountsight/internal/view/workload"
@@ -35,11 +39,11 @@ func stateCell(state api.State) terminal.Cell {
 }
 
 // status prints a report about t, or a list of findings if t is zero.
-func (p printer) status(r report, t target) {
-	p.coverage(r.coverage)
+func (p printer) status(r status.Report, t cluster.Target) {
+	p.coverage(r.Coverage)
 	p.Break()
 	switch {
-	case t == target{}:
+	case t == cluster.Target{}:
 		p.findingsTable(r)
 	case r.Object != nil && len(r.Rows) == 0:
 		p.Line(fmt.Sprintf("No live pod uses %s in namespace %s.", t, r.Namespace))
@@ -47,7 +51,7 @@ func (p printer) status(r report, t target) {
 		p.headline(r)
 	case len(r.Rows) > 0:
 		p.Line(fmt.Sprintf("%s (namespace %s) is current in %s.", t, r.Namespace, tally(r.Rows, "mount")))
-	case r.gone:
+	case r.Gone:
 		p.Line(fmt.Sprintf("%s (namespace %s) is not running. The agents remember %s.", t, r.Namespace,
 			text.Count(len(r.History), "event")))
 	case len(r.UnknownNodes) == 0:
@@ -58,7 +62,7 @@ func (p printer) status(r report, t target) {
 }
 
 // tally counts the rows that are current, and apart from the rest those of which that is not known.
-func tally(rows []row, noun string) string {
+func tally(rows []status.Row, noun string) string {
 	counts := map[api.Currency]int{}
 	for _, r := range rows {
 		currency, _ := r.Hops.Currency()
@@ -71,23 +75,23 @@ func tally(rows []row, noun string) string {
 	return words
 }
 
-func (p printer) headline(r report) {
+func (p printer) headline(r status.Report) {
 	p.Line(fmt.Sprintf("%s in %s (resourceVersion %s) has reached %s.",
 		r.Object.Object, r.Namespace, r.Object.ResourceVersion, tally(r.Rows, "container")))
 }
 
-func (p printer) evidence(r report) {
+func (p printer) evidence(r status.Report) {
 	p.hopsTable(r.Rows)
 	p.stops(r)
 	p.doubts(r.Rows)
 	p.copies(r.Rows)
-	p.findings(slices.DeleteFunc(slices.Clone(r.Findings), func(f nodeFinding) bool {
-		return slices.ContainsFunc(r.Rows, func(r row) bool { return r.leaving() && r.PodUID == f.PodUID })
+	p.findings(slices.DeleteFunc(slices.Clone(r.Findings), func(f status.Finding) bool {
+		return slices.ContainsFunc(r.Rows, func(r status.Row) bool { return r.Leaving() && r.PodUID == f.PodUID })
 	}))
 }
 
 // copies states the copies that no other container of their pod mounts, which the agent cannot follow.
-func (p printer) copies(rows []row) {
+func (p printer) copies(rows []status.Row) {
 	var names []string
 	for _, r := range rows {
 		for _, cp := range r.Copies {
@@ -100,27 +104,27 @@ func (p printer) copies(rows []row) {
 	if len(names) > 0 {
 		p.Heading(terminal.Cell{Words: "Not followed:"},
 			"files that were written just after a read, and that no other container mounts")
-		p.Detail(text.List(distinct(names)))
+		p.Detail(text.List(group.Distinct(names)))
 	}
 }
 
 // hopsTable has one line for the replicas that stand alike.
-func (p printer) hopsTable(rows []row) {
+func (p printer) hopsTable(rows []status.Row) {
 	if len(rows) == 0 {
 		return
 	}
 	lines := [][]terminal.Cell{terminal.Cells("POD/CONTAINER", "NODE", "VOLUME", "DISK", "CONTAINER", "READ")}
-	for _, alike := range groupBy(rows, func(r row) string {
-		return fmt.Sprintln(cmp.Or(r.Workload, r.Pod), r.Container, r.Volume, r.leaving(), r.Hops.Disk.State,
+	for _, alike := range group.By(rows, func(r status.Row) string {
+		return fmt.Sprintln(cmp.Or(r.Workload, r.Pod), r.Container, r.Volume, r.Leaving(), r.Hops.Disk.State,
 			r.Hops.Container.State, r.Hops.Read.State)
 	}) {
 		r := alike[0]
-		line := terminal.Cells(r.name(), r.Node, r.Volume)
+		line := terminal.Cells(r.Name(), r.Node, r.Volume)
 		if len(alike) > 1 {
 			line[0].Words = fmt.Sprintf("%s (%d pods)",
-				row{Pod: targetOf(r.Workload).name, Container: r.Container}.name(), len(alike))
+				status.Row{Pod: cluster.TargetOf(r.Workload).Name, Container: r.Container}.Name(), len(alike))
 		}
-		if nodes := groupBy(alike, func(r row) string { return r.Node }); len(nodes) > 1 {
+		if nodes := group.By(alike, func(r status.Row) string { return r.Node }); len(nodes) > 1 {
 			line[1].Words = text.Count(len(nodes), "node")
 		}
 		if r.Env {
@@ -152,20 +156,21 @@ func (p printer) hopCell(hop api.Hop) terminal.Cell {
 
 // stops explains each row's first broken hop, unless a finding or a silent node
 // will, or the pod is leaving. Replicas that stopped alike share a paragraph.
-func (p printer) stops(r report) {
-	unexplained := slices.DeleteFunc(slices.Clone(r.Rows), func(row row) bool {
+func (p printer) stops(r status.Report) {
+	unexplained := slices.DeleteFunc(slices.Clone(r.Rows), func(row status.Row) bool {
 		name, stopped := row.Hops.Stop(api.HopRead)
-		explains := func(f nodeFinding) bool { return f.Reason == row.Hops.At(name).Finding && row.explains(f) }
-		return !stopped || row.leaving() || slices.ContainsFunc(r.Findings, explains) ||
-			slices.ContainsFunc(r.UnknownNodes, func(n unknownNode) bool { return n.Node == row.Node })
+		explains := func(f status.Finding) bool { return f.Reason == row.Hops.At(name).Finding && row.Explains(f) }
+		return !stopped || row.Leaving() || slices.ContainsFunc(r.Findings, explains) ||
+			slices.ContainsFunc(r.UnknownNodes, func(n status.UnknownNode) bool { return n.Node == row.Node })
 	})
-	for _, rows := range groupBy(unexplained, func(row row) [4]string {
+	for _, rows := range group.By(unexplained, func(row status.Row) [4]string {
 		name, _ := row.Hops.Stop(api.HopRead)
-		return [4]string{row.Workload, string(name), string(row.Hops.At(name).State), processIDs.ReplaceAllString(row.Hops.At(name).Reason, "")}
+		hop := row.Hops.At(name)
+		return [4]string{row.Workload, string(name), string(hop.State), processIDs.ReplaceAllString(hop.Reason, "")}
 	}) {
 		name, _ := rows[0].Hops.Stop(api.HopRead)
 		hop := rows[0].Hops.At(name)
-		p.Heading(stateCell(hop.State), fmt.Sprintf("at %s: %s", name, list(rows, row.name)))
+		p.Heading(stateCell(hop.State), fmt.Sprintf("at %s: %s", name, group.Names(rows, status.Row.Name)))
 		p.Detail(hop.Reason)
 		if hop.Stuck && name != api.HopDisk {
 			p.Run(workload.RestartCommand(r.Namespace, rows[0].Workload, rows[0].Pod))
@@ -174,19 +179,19 @@ func (p printer) stops(r report) {
 }
 
 // doubts explains the rows that every change the agent saw has reached, and that still are not known to be current.
-func (p printer) doubts(rows []row) {
-	doubt := func(r row) string {
+func (p printer) doubts(rows []status.Row) {
+	doubt := func(r status.Row) string {
 		currency, name := r.Hops.Currency()
 		if _, stopped := r.Hops.Stop(api.HopRead); stopped || currency != api.CurrencyUnknown {
 			return ""
 		}
 		return r.Hops.At(name).Doubt
 	}
-	for _, alike := range groupBy(rows, func(r row) [2]string {
+	for _, alike := range group.By(rows, func(r status.Row) [2]string {
 		return [2]string{r.Workload, processIDs.ReplaceAllString(doubt(r), "")}
 	}) {
 		if why := doubt(alike[0]); why != "" {
-			p.Heading(stateCell(api.Unknown), "about earlier changes: "+list(alike, row.name))
+			p.Heading(stateCell(api.Unknown), "about earlier changes: "+group.Names(alike, status.Row.Name))
 			p.Detail(why)
 		}
 	}
@@ -194,3 +199,33 @@ func (p printer) doubts(rows []row) {
 
 // processIDs are all that tells the reasons of replicas apart.
 var processIDs = regexp.MustCompile(`pid \d+`)
+
+// coverage comes first in every command.
+func (p printer) coverage(c status.Coverage) {
+	if c.IsEmpty() && len(c.BlindNodes) == 0 {
+		p.Line("Nothing is known: no agent answered.")
+	} else if c.IsEmpty() {
+		p.Line("Nothing is known: no agent can see its node's pods.")
+	}
+	p.gaps(c)
+}
+
+var agentNames = regexp.MustCompile(`^agent \S+`)
+
+func (p printer) gaps(c status.Coverage) {
+	for _, alike := range group.By(c.BlindNodes, func(n status.BlindNode) api.BlindSpot { return n.BlindSpot }) {
+		nodes := group.Names(alike, func(n status.BlindNode) string { return n.Node })
+		p.Heading(stateCell(api.Unknown), "on node "+nodes+": its agent cannot see "+alike[0].What)
+		p.Detail("Cause: " + alike[0].Message + ".")
+		p.Detail("Fix: " + alike[0].Fix + ".")
+	}
+	reason := func(n status.UnknownNode) string { return agentNames.ReplaceAllString(n.Reason, "") }
+	for _, alike := range group.By(c.UnknownNodes, reason) {
+		nodes := group.Names(alike, func(n status.UnknownNode) string { return n.Node })
+		p.Heading(stateCell(api.Unknown), "on node "+nodes+": no answer from its agent")
+		p.Detail(alike[0].Reason)
+	}
+	if len(c.UnknownNodes) > 0 {
+		p.Run("kubectl get pods -A -o wide -l " + agents.Label)
+	}
+}

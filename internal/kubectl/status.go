@@ -9,16 +9,24 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/mountsight/mountsight/internal/kubectl/agents"
+	"github.com/mountsight/mountsight/internal/kubectl/cluster"
+	"github.com/mountsight/mountsight/internal/kubectl/release"
+	"github.com/mountsight/mountsight/internal/kubectl/status"
+	"github.com/mountsight/mountsight/internal/view/group"
 	"github.com/mountsight/mountsight/internal/view/workload"
 )
 
-var statusKinds = []kind{configMapKind, secretKind, podKind, deploymentKind, statefulSetKind, daemonSetKind}
-
-type statusFlags struct {
-	allNamespaces bool
-	output        output
-	selector      string
+var statusKinds = []cluster.Kind{
+	cluster.ConfigMap,
+	cluster.Secret,
+	cluster.Pod,
+	cluster.Deployment,
+	cluster.StatefulSet,
+	cluster.DaemonSet,
 }
+
+type statusFlags struct{ listFlags }
 
 func newStatusCommand(global *globalFlags) *cobra.Command {
 	var flags statusFlags
@@ -43,12 +51,12 @@ With no argument, list the findings, worst first.`,
 			if err != nil {
 				return err
 			}
-			reports, err := flags.surveyAll(command.Context(), c, t)
+			reports, err := flags.reports(command.Context(), c, t)
 			if err != nil {
 				return err
 			}
 			if flags.output.isJSON() {
-				return writeJSON(command.OutOrStdout(), joined(reports))
+				return writeJSON(command.OutOrStdout(), status.Join(reports))
 			}
 			p := newPrinter(command.OutOrStdout())
 			for _, r := range reports {
@@ -57,10 +65,7 @@ With no argument, list the findings, worst first.`,
 			return nil
 		},
 	}
-	command.Flags().
-		BoolVarP(&flags.allNamespaces, "all-namespaces", "A", false, "Look in every namespace and on every node")
-	flags.output.register(command)
-	addSelectorFlag(command, &flags.selector)
+	flags.register(command)
 	return command
 }
 
@@ -70,8 +75,8 @@ func addSelectorFlag(command *cobra.Command, selector *string) {
 }
 
 // check returns the zero target if there is no argument.
-func (f statusFlags) check(args []string) (t target, err error) {
-	targets, err := parseTargets(args, statusKinds...)
+func (f statusFlags) check(args []string) (t cluster.Target, err error) {
+	targets, err := cluster.ParseTargets(args, statusKinds...)
 	if len(targets) > 0 {
 		t = targets[0]
 	}
@@ -79,19 +84,22 @@ func (f statusFlags) check(args []string) (t target, err error) {
 	case err != nil:
 	case len(targets) > 1:
 		err = fmt.Errorf("want one target, got %d", len(targets))
-	case f.selector != "" && (t.kind == podKind || t == target{}):
+	case f.selector != "" && (t.Kind == cluster.Pod || t == cluster.Target{}):
 		err = errors.New("--selector needs a ConfigMap, a Secret or a workload")
 	}
 	return t, err
 }
 
-// surveyAll has one report, or with -A and a target one for each namespace in which a live pod has to do with it.
-func (f statusFlags) surveyAll(ctx context.Context, c *agentClient, t target) (reports []report, err error) {
-	namespaces := []string{c.namespace}
-	if f.allNamespaces && t != (target{}) {
+// reports has one report, or with -A and a target one for each namespace in which a live pod has to do with it.
+func (f statusFlags) reports(
+	ctx context.Context, c *agents.Client, t cluster.Target,
+) (reports []status.Report, err error) {
+	namespaces := []string{c.Namespace}
+	if f.allNamespaces && t != (cluster.Target{}) {
 		namespaces = nil
-		err = c.eachLivePod(ctx, "", metav1.ListOptions{LabelSelector: f.selector}, func(pod *corev1.Pod) {
-			if t == (target{podKind, pod.Name}) || workload.Of(pod) == t.String() || len(usesOf(pod, t)) > 0 {
+		err = c.EachLivePod(ctx, "", metav1.ListOptions{LabelSelector: f.selector}, func(pod *corev1.Pod) {
+			if t == (cluster.Target{Kind: cluster.Pod, Name: pod.Name}) || workload.Of(pod) == t.String() ||
+				len(release.UsesOf(pod, t)) > 0 {
 				namespaces = append(namespaces, pod.Namespace)
 			}
 		})
@@ -102,8 +110,8 @@ func (f statusFlags) surveyAll(ctx context.Context, c *agentClient, t target) (r
 	if err != nil {
 		return nil, err
 	}
-	for _, namespace := range distinct(namespaces) {
-		r, err := f.survey(ctx, c, ref{namespace, t})
+	for _, namespace := range group.Distinct(namespaces) {
+		r, err := f.report(ctx, c, cluster.Ref{Namespace: namespace, Target: t})
 		if err != nil {
 			return nil, err
 		}
@@ -112,24 +120,24 @@ func (f statusFlags) surveyAll(ctx context.Context, c *agentClient, t target) (r
 	return reports, nil
 }
 
-func (f statusFlags) survey(ctx context.Context, c *agentClient, t ref) (report, error) {
+func (f statusFlags) report(ctx context.Context, c *agents.Client, t cluster.Ref) (status.Report, error) {
 	switch {
-	case t.target == target{} && f.allNamespaces:
-		return surveyCluster(ctx, c)
-	case t.target == target{}:
-		return surveyNamespace(ctx, c)
-	case t.kind == podKind:
-		return surveyPod(ctx, c, t)
-	case t.kind.isWorkload():
-		return surveyWorkload(ctx, c, t, f.selector)
+	case t.Target == cluster.Target{} && f.allNamespaces:
+		return status.OfCluster(ctx, c)
+	case t.Target == cluster.Target{}:
+		return status.OfNamespace(ctx, c)
+	case t.Kind == cluster.Pod:
+		return status.OfPod(ctx, c, t)
+	case t.Kind.IsWorkload():
+		return status.OfWorkload(ctx, c, t, f.selector)
 	}
-	o, err := c.getObject(ctx, t)
+	o, err := c.GetObject(ctx, t)
 	if err != nil {
-		return report{}, err
+		return status.Report{}, err
 	}
-	reports, err := surveyObjects(ctx, c, []object{o}, scope{selector: f.selector})
+	reports, err := status.OfObjects(ctx, c, []cluster.Object{o}, status.Scope{Selector: f.selector})
 	if err != nil {
-		return report{}, err
+		return status.Report{}, err
 	}
 	return reports[0], nil
 }

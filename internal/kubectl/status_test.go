@@ -10,7 +10,12 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/mountsight/mountsight/internal/fact/blind"
+	"github.com/mountsight/mountsight/internal/kubectl/agents"
+	"github.com/mountsight/mountsight/internal/kubectl/cluster"
+	"github.com/mountsight/mountsight/internal/kubectl/gate"
+	"github.com/mountsight/mountsight/internal/kubectl/status"
 	"github.com/mountsight/mountsight/pkg/api"
+	"github.com/mountsight/mountsight/test/fake"
 )
 
 func expectOutput(t *testing.T, got, want string) {
@@ -22,19 +27,19 @@ func expectOutput(t *testing.T, got, want string) {
 }
 
 func TestStatusOfAnObject(t *testing.T) {
-	c := newTestCluster(t, Run)
-	otherVolume := missedReload("web-0")
+	c := fake.NewCluster(t, Run)
+	otherVolume := fake.MissedReload("web-0")
 	otherVolume.Volume, otherVolume.Object = "tls", ""
-	c.addReplica("web-0", "n0", hopOK, hopOK, otherVolume)
-	c.addReplica("web-1", "n1", hopOK, hopMissed, missedReload("web-1"))
-	c.addReplica("web-2", "n2", hopOK, hopMissed, missedReload("web-2"))
-	c.addReplica("web-3", "n3", hopPending, hopOK)
-	c.addReplica("web-4", "n4", api.Hop{State: api.Failed, Finding: api.SyncStalled}, hopOK, api.Finding{
+	c.AddReplica("web-0", "n0", fake.OK, fake.OK, otherVolume)
+	c.AddReplica("web-1", "n1", fake.OK, fake.Missed, fake.MissedReload("web-1"))
+	c.AddReplica("web-2", "n2", fake.OK, fake.Missed, fake.MissedReload("web-2"))
+	c.AddReplica("web-3", "n3", fake.Pending, fake.OK)
+	c.AddReplica("web-4", "n4", api.Hop{State: api.Failed, Finding: api.SyncStalled}, fake.OK, api.Finding{
 		Reason: api.SyncStalled, Cause: api.KubeletDown, Severity: api.Warning, Since: time.Now().Add(-72 * time.Hour),
 		Message: "No volume was synced.", Remedy: "Start the kubelet.",
 	})
-	c.pods = append(c.pods, appPod("web-5", "bare"), appPod("web-6", ""))
-	expectOutput(t, c.run("status configmap/app", 0), `
+	c.Pods = append(c.Pods, fake.Pod("web-5", "bare"), fake.Pod("web-6", ""))
+	expectOutput(t, c.Run("status configmap/app", 0), `
 unknown on node bare: no answer from its agent
   no running pod there has the label app.kubernetes.io/name=mountsight
   Run: kubectl get pods -A -o wide -l app.kubernetes.io/name=mountsight
@@ -69,20 +74,21 @@ warning ReloadMissed/Notified: web-1/main, for 2h00m
 }
 
 func TestStatusListsFindingsWorstFirst(t *testing.T) {
-	c := newTestCluster(t, Run)
-	detached := missedReload("db-0")
-	detached.Namespace, detached.Reason, detached.Cause, detached.Severity = "bank", api.MountDetached, api.Emptied, api.Critical
-	c.addReplica("web-0", "n0", hopOK, hopMissed, missedReload("web-0"), detached,
+	c := fake.NewCluster(t, Run)
+	detached := fake.MissedReload("db-0")
+	detached.Namespace, detached.Severity = "bank", api.Critical
+	detached.Reason, detached.Cause = api.MountDetached, api.Emptied
+	c.AddReplica("web-0", "n0", fake.OK, fake.Missed, fake.MissedReload("web-0"), detached,
 		api.Finding{Reason: api.CSINodeStale, Severity: api.Info})
-	c.addNode("n1", answer{findings: []api.Finding{detached}})
-	c.nodes = append(c.nodes, "bare")
+	c.AddNode("n1", agents.Answer{Findings: []api.Finding{detached}})
+	c.Nodes = append(c.Nodes, "bare")
 
 	for commandLine, want := range map[string]string{
 		"status -A -o json": "n0:MountDetached n1:MountDetached n0:ReloadMissed n0:CSINodeStale bare:unknown",
 		"status -o json":    "n0:ReloadMissed n0:CSINodeStale",
 	} {
-		var r report
-		if err := json.Unmarshal([]byte(c.run(commandLine, 0)), &r); err != nil {
+		var r status.Report
+		if err := json.Unmarshal([]byte(c.Run(commandLine, 0)), &r); err != nil {
 			t.Fatal(err)
 		}
 		var got []string
@@ -94,16 +100,16 @@ func TestStatusListsFindingsWorstFirst(t *testing.T) {
 		}
 		expectOutput(t, strings.Join(got, " "), want)
 	}
-	c.run("status -A", 0, "critical  MountDetached/Emptied  bank       db-0   n0    config  2h00m\n")
-	c.run("status -n empty -o json", 0, `"items": []`)
+	c.Run("status -A", 0, "critical  MountDetached/Emptied  bank       db-0   n0    config  2h00m\n")
+	c.Run("status -n empty -o json", 0, `"items": []`)
 
-	c.forbidden = []string{"/api/v1/nodes"}
-	c.run("status -A", 0, "ReloadMissed", "may not list nodes")
+	c.Forbidden = []string{"/api/v1/nodes"}
+	c.Run("status -A", 0, "ReloadMissed", "may not list nodes")
 }
 
 func TestStatusOfAPodHasItsTimeline(t *testing.T) {
-	c := newTestCluster(t, Run)
-	mirror := c.addReplica("web-0", "n0", hopOK, hopOK)
+	c := fake.NewCluster(t, Run)
+	mirror := c.AddReplica("web-0", "n0", fake.OK, fake.OK)
 	mirror.Annotations, mirror.UID = map[string]string{corev1.MirrorPodAnnotationKey: string(mirror.UID)}, "mirror"
 	at := func(ms time.Duration) time.Time {
 		return time.Date(2020, 1, 1, 8, 0, 0, 0, time.UTC).Add(ms * time.Millisecond)
@@ -117,7 +123,7 @@ func TestStatusOfAPodHasItsTimeline(t *testing.T) {
 	rollouts := []api.Rollout{
 		{
 			TraceID:     "abc",
-			Objects:     []api.ObjectVersion{appVersion},
+			Objects:     []api.ObjectVersion{fake.Version},
 			RequestedAt: at(0),
 			StartedAt:   at(40000),
 			SwappedAt:   at(40002),
@@ -127,12 +133,12 @@ func TestStatusOfAPodHasItsTimeline(t *testing.T) {
 		},
 		{StartedAt: at(-5000), Error: "mkdir: ENOSPC"},
 	}
-	a := c.answers["n0"]
+	a := c.Answers["n0"]
 	for i := range rollouts {
-		a.history = append(a.history, api.Record{Pod: "web-0", Volume: "config", Rollout: &rollouts[i]})
+		a.History = append(a.History, api.Record{Pod: "web-0", Volume: "config", Rollout: &rollouts[i]})
 	}
-	c.answers["n0"] = a
-	expectOutput(t, regexp.MustCompile(`\d+ days`).ReplaceAllString(c.run("status pod/web-0", 0), "long"), `
+	c.Answers["n0"] = a
+	expectOutput(t, regexp.MustCompile(`\d+ days`).ReplaceAllString(c.Run("status pod/web-0", 0), "long"), `
 pod/web-0 (namespace shop) is current in 1 of 1 mount.
 
 POD/CONTAINER  NODE  VOLUME  DISK  CONTAINER  READ
@@ -152,18 +158,18 @@ Rollout of volume config, long ago, trace abc
 }
 
 func TestNamesStayText(t *testing.T) {
-	f := missedReload("web\x1b[2J")
+	f := fake.MissedReload("web\x1b[2J")
 	f.Message = "one\nline\a"
 	var piped strings.Builder
-	newPrinter(&piped).status(report{Findings: []nodeFinding{{"n0", f}}}, target{})
+	newPrinter(&piped).status(status.Report{Findings: []status.Finding{{Node: "n0", Finding: f}}}, cluster.Target{})
 	if out := piped.String(); strings.ContainsAny(out, "\x1b\a") || !strings.Contains(out, `one\nline`) {
 		t.Errorf("the output is %q", out)
 	}
 }
 
 func TestCompletion(t *testing.T) {
-	c := newTestCluster(t, Run)
-	t.Setenv("KUBECONFIG", c.kubeconfig)
+	c := fake.NewCluster(t, Run)
+	t.Setenv("KUBECONFIG", c.Kubeconfig)
 	for commandLine, want := range map[string]string{
 		"status p":            "pod/\n:6\n",
 		"wait p":              ":6\n",
@@ -177,11 +183,9 @@ func TestCompletion(t *testing.T) {
 }
 
 func TestABlindAgentIsNoCleanNode(t *testing.T) {
-	c := newTestCluster(t, Run)
-	c.addNode("n1", answer{blind: []api.BlindSpot{blind.WrongRoot}})
-	if out := c.run(
-		"status -A", exitReached, "Nothing is known", "n1", "kubeletRoot",
-	); strings.Contains(
+	c := fake.NewCluster(t, Run)
+	c.AddNode("n1", agents.Answer{Blind: []api.BlindSpot{blind.WrongRoot}})
+	if out := c.Run("status -A", gate.ExitReached, "Nothing is known", "n1", "kubeletRoot"); strings.Contains(
 		out, "No findings",
 	) {
 		t.Error(out)
@@ -189,8 +193,8 @@ func TestABlindAgentIsNoCleanNode(t *testing.T) {
 }
 
 func TestStatusSaysFirstThatNothingIsKnown(t *testing.T) {
-	c := newTestCluster(t, Run)
-	c.addReplica("web-0", "n0", hopOK, hopOK)
-	c.answers["n0"] = answer{err: errNoAgent}
-	c.run("status", exitReached, "Nothing is known")
+	c := fake.NewCluster(t, Run)
+	c.AddReplica("web-0", "n0", fake.OK, fake.OK)
+	c.Answers["n0"] = agents.Answer{Err: agents.ErrNoAgent}
+	c.Run("status", gate.ExitReached, "Nothing is known")
 }

@@ -7,6 +7,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/mountsight/mountsight/internal/kubectl/status"
+	"github.com/mountsight/mountsight/internal/view/group"
 	"github.com/mountsight/mountsight/internal/view/terminal"
 	"github.com/mountsight/mountsight/internal/view/text"
 	"github.com/mountsight/mountsight/pkg/api"
@@ -21,8 +23,8 @@ type moment struct {
 }
 
 // history prints each volume's last changes, oldest first, and then the findings that have ended.
-func (p printer) history(records []nodeRecord) {
-	var rollouts, ended []nodeRecord
+func (p printer) history(records []status.Record) {
+	var rollouts, ended []status.Record
 	for _, r := range records {
 		if r.Rollout != nil {
 			rollouts = append(rollouts, r)
@@ -31,20 +33,20 @@ func (p printer) history(records []nodeRecord) {
 		}
 	}
 	left := 0
-	for _, volume := range groupBy(rollouts, func(r nodeRecord) string { return r.Volume }) {
+	for _, volume := range group.By(rollouts, func(r status.Record) string { return r.Volume }) {
 		changes := changesOf(volume)
 		left += max(0, len(changes)-maxShown)
 		for _, replicas := range changes[max(0, len(changes)-maxShown):] {
-			p.change(replicas, len(groupBy(rollouts, func(r nodeRecord) string { return r.PodUID })) > 1)
+			p.change(replicas, len(group.By(rollouts, func(r status.Record) string { return r.PodUID })) > 1)
 		}
 	}
-	kinds := groupBy(ended, func(r nodeRecord) string {
+	kinds := group.By(ended, func(r status.Record) string {
 		f := r.Finding
 		return fmt.Sprintln(f.Reason, f.Cause, f.Container, f.Volume, f.Since.Truncate(time.Hour))
 	})
 	// The gravest are shown, not only the latest.
 	slices.SortStableFunc(kinds,
-		func(a, b []nodeRecord) int { return a[0].Finding.Severity.Rank() - b[0].Finding.Severity.Rank() })
+		func(a, b []status.Record) int { return a[0].Finding.Severity.Rank() - b[0].Finding.Severity.Rank() })
 	for _, alike := range kinds[max(0, len(kinds)-maxShown):] {
 		p.ended(alike)
 	}
@@ -55,14 +57,15 @@ func (p printer) history(records []nodeRecord) {
 }
 
 // changesOf groups the rollouts by which one edit reached the replicas.
-func changesOf(rollouts []nodeRecord) (changes [][]nodeRecord) {
+func changesOf(rollouts []status.Record) (changes [][]status.Record) {
 	for _, r := range rollouts {
-		at := slices.IndexFunc(changes, func(change []nodeRecord) bool {
+		at := slices.IndexFunc(changes, func(change []status.Record) bool {
 			first := change[0].Rollout
+			near := r.At().Sub(first.StartedAt) < status.SameChange
 			versioned := len(first.Objects) > 0 && first.Objects[0].ResourceVersion != ""
 			return slices.Equal(first.Objects, r.Rollout.Objects) && first.Error == r.Rollout.Error &&
-				(versioned || slices.Equal(first.ChangedKeys, r.Rollout.ChangedKeys) && r.at().Sub(first.StartedAt) < sameChange) &&
-				!slices.ContainsFunc(change, func(other nodeRecord) bool { return other.PodUID == r.PodUID })
+				(versioned || near && slices.Equal(first.ChangedKeys, r.Rollout.ChangedKeys)) &&
+				!slices.ContainsFunc(change, func(other status.Record) bool { return other.PodUID == r.PodUID })
 		})
 		if at < 0 {
 			at, changes = len(changes), append(changes, nil)
@@ -73,15 +76,15 @@ func changesOf(rollouts []nodeRecord) (changes [][]nodeRecord) {
 }
 
 // change gives the times of the replica that took longest, or of one that never read it.
-func (p printer) change(replicas []nodeRecord, namePods bool) {
-	var unread []nodeRecord
+func (p printer) change(replicas []status.Record, namePods bool) {
+	var unread []status.Record
 	for _, r := range replicas {
 		if len(r.Rollout.Reads) == 0 {
 			unread = append(unread, r)
 		}
 	}
-	last := func(r nodeRecord) time.Time { steps := moments(*r.Rollout); return steps[len(steps)-1].at }
-	shown := slices.MaxFunc(replicas, func(a, b nodeRecord) int {
+	last := func(r status.Record) time.Time { steps := moments(*r.Rollout); return steps[len(steps)-1].at }
+	shown := slices.MaxFunc(replicas, func(a, b status.Record) int {
 		return cmp.Or(min(len(b.Rollout.Reads), 1)-min(len(a.Rollout.Reads), 1), last(a).Compare(last(b)))
 	})
 	steps := moments(*shown.Rollout)
@@ -102,18 +105,19 @@ func (p printer) change(replicas []nodeRecord, namePods bool) {
 	p.Rows(lines)
 }
 
-func (p printer) ended(alike []nodeRecord) {
+func (p printer) ended(alike []status.Record) {
 	const layout = "2 Jan 15:04:05Z"
-	first := slices.MinFunc(alike, func(a, b nodeRecord) int { return a.Finding.Since.Compare(b.Finding.Since) })
-	last, f := alike[len(alike)-1], nodeFinding{first.Node, *first.Finding}
+	first := slices.MinFunc(alike, func(a, b status.Record) int { return a.Finding.Since.Compare(b.Finding.Since) })
+	last, f := alike[len(alike)-1], status.Finding{Node: first.Node, Finding: *first.Finding}
 	until := "to " + last.EndedAt.UTC().Format(layout)
 	if last.Interrupted {
 		until += " or later; the agent then stopped"
 	}
 	p.Heading(terminal.Cell{Words: "Ended"},
-		fmt.Sprintf("%s %s, from %s %s", f.Severity, f.title(), f.Since.UTC().Format(layout), until))
-	p.Detail("In " + list(alike, func(r nodeRecord) string { return nodeFinding{r.Node, *r.Finding}.place() }) +
-		", on node " + list(alike, func(r nodeRecord) string { return r.Node }) + ".")
+		fmt.Sprintf("%s %s, from %s %s", f.Severity, f.Title(), f.Since.UTC().Format(layout), until))
+	place := func(r status.Record) string { return status.Finding{Node: r.Node, Finding: *r.Finding}.Place() }
+	node := func(r status.Record) string { return r.Node }
+	p.Detail("In " + group.Names(alike, place) + ", on node " + group.Names(alike, node) + ".")
 	p.Detail(f.Message)
 }
 
