@@ -45,6 +45,7 @@ func newSource(k cluster.Kind, name string, optional *bool) Source {
 	return Source{cluster.Target{Kind: k, Name: name}, optional != nil && *optional}
 }
 
+// VolumeSources lists the objects that a volume is made of.
 func VolumeSources(volume corev1.Volume) (sources []Source) {
 	switch {
 	case volume.ConfigMap != nil:
