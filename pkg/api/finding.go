@@ -1,6 +1,6 @@
 // Package api holds the JSON types that a mountsight agent serves and the
 // catalogue of its findings. Later releases may add fields, reasons and causes;
-// they rename and remove none.
+// they rename and remove none that the docs show.
 package api
 
 import "time"

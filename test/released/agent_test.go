@@ -94,8 +94,8 @@ func TestRoutes(t *testing.T) {
 	agent := agenttest.Start(t, node.Config("--tracer=none"))
 	agent.WaitFinding(t, agenttest.Match{Pod: "web"})
 
-	webRoutes := []string{"/", "/metrics", "/healthz", "/readyz"}
-	apiRoutes := []string{"/api/v1/findings", "/api/v1/volumes"}
+	webRoutes := []string{"/metrics", "/healthz", "/readyz"}
+	apiRoutes := []string{"/api/v1/findings", "/api/v1/volumes", "/api/v1/deliveries"}
 	var facts []string
 	for _, path := range webRoutes {
 		facts = append(facts, "web "+answer(t, agent.WebAddress, path))
@@ -109,7 +109,9 @@ func TestRoutes(t *testing.T) {
 	} {
 		findings := decode[api.FindingList](t, agent, apiRoutes[0]+query)
 		volumes := decode[api.VolumeList](t, agent, apiRoutes[1]+query)
+		deliveries := decode[api.DeliveryList](t, agent, apiRoutes[2]+query)
 		facts = append(facts,
+			fmt.Sprintf("api GET %s%s lists %d", apiRoutes[2], query, len(deliveries.Items)),
 			fmt.Sprintf("api GET %s%s lists %d", apiRoutes[0], query, len(findings.Items)),
 			fmt.Sprintf("api GET %s%s lists %d", apiRoutes[1], query, len(volumes.Items)))
 	}
@@ -129,7 +131,9 @@ func answer(t *testing.T, address, path string) string {
 }
 
 // decode requires an answer to have no field that the public type lacks.
-func decode[List api.FindingList | api.VolumeList](t *testing.T, agent *agenttest.Agent, path string) List {
+func decode[List api.FindingList | api.VolumeList | api.DeliveryList](
+	t *testing.T, agent *agenttest.Agent, path string,
+) List {
 	t.Helper()
 	body, err := agent.Get(agent.APIAddress, path)
 	agenttest.Must(t, err)

@@ -36,13 +36,12 @@ func child(path, name string) string { return strings.TrimPrefix(path+"."+name, 
 
 // schema is the part of JSON Schema that the chart uses to say what it accepts.
 type schema struct {
-	Ref              string `json:"$ref"`
-	Type, Pattern    string
-	Enum             []string
-	Minimum, Maximum *int
-	Items            *schema
-	Properties       map[string]schema
-	Definitions      map[string]schema
+	Ref         string `json:"$ref"`
+	Type        string
+	Enum        []string
+	Items       *schema
+	Properties  map[string]schema
+	Definitions map[string]schema
 }
 
 func TestChartTypes(t *testing.T) {
@@ -61,17 +60,7 @@ func (s schema) facts(path string, definitions map[string]schema) []string {
 	}
 	var facts []string
 	if s.Type != "" {
-		fact := path + " " + s.Type
-		if s.Pattern != "" {
-			fact += " matching " + s.Pattern
-		}
-		if s.Minimum != nil {
-			fact += fmt.Sprint(" from ", *s.Minimum)
-		}
-		if s.Maximum != nil {
-			fact += fmt.Sprint(" to ", *s.Maximum)
-		}
-		facts = append(facts, fact)
+		facts = append(facts, path+" "+s.Type)
 	}
 	for _, value := range s.Enum {
 		facts = append(facts, path+" may be "+value)

@@ -1,7 +1,6 @@
 package released
 
 import (
-	"bufio"
 	"encoding/json"
 	"fmt"
 	"net/http"
@@ -14,15 +13,13 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/labels"
-	"k8s.io/client-go/tools/portforward"
-	"k8s.io/streaming/pkg/httpstream"
-	"k8s.io/streaming/pkg/httpstream/spdy"
 	"sigs.k8s.io/yaml"
 
 	"github.com/mountsight/mountsight/test/agenttest"
+	"github.com/mountsight/mountsight/test/portforward"
 )
 
-// cluster is testdata/cluster.yaml: an API server, and one agent of the released version.
+// cluster is testdata/cluster.yaml: an API server, and one agent.
 type cluster struct {
 	Nodes      corev1.NodeList
 	ConfigMaps []corev1.ConfigMap
@@ -83,40 +80,13 @@ func (c cluster) listPods(w http.ResponseWriter, r *http.Request) {
 	serveJSON(corev1.PodList{Items: selected})(w, r)
 }
 
-// forward speaks the port-forward protocol: for each request an error stream, then a data stream.
 func (c cluster) forward(w http.ResponseWriter, r *http.Request) {
-	if _, err := httpstream.Handshake(r, w, []string{portforward.PortForwardProtocolV1Name}); err != nil {
-		return // Handshake has answered.
-	}
-	accept := func(stream httpstream.Stream, replied <-chan struct{}) error {
-		go func() {
-			<-replied
-			defer stream.Close()
-			if stream.Headers().Get(corev1.StreamType) == corev1.StreamTypeData {
-				c.answerAsAgent(stream)
-			}
-		}()
-		return nil
-	}
-	connection := spdy.NewResponseUpgrader().UpgradeResponse(w, r, accept)
-	if connection != nil {
-		defer connection.Close()
-		<-connection.CloseChan()
-	}
-}
-
-func (c cluster) answerAsAgent(stream httpstream.Stream) {
-	request, err := http.ReadRequest(bufio.NewReader(stream))
-	if err != nil {
-		return // The client reports the closed stream.
-	}
 	routes := http.NewServeMux()
 	for path, answer := range c.Agent {
 		routes.Handle("GET "+path, serveJSON(answer))
 	}
-	recorder := httptest.NewRecorder()
-	routes.ServeHTTP(recorder, request)
-	response := recorder.Result()
-	defer response.Body.Close()
-	_ = response.Write(stream) // The client reports a broken answer.
+	portforward.Serve(w, r, func(_ string, w http.ResponseWriter, r *http.Request) error {
+		routes.ServeHTTP(w, r)
+		return nil
+	})
 }

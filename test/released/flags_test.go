@@ -50,10 +50,8 @@ func TestAgentFlagValues(t *testing.T) {
 var helpFlag = regexp.MustCompile(`(?m)^ +(?:-(\w), )?--([\w.-]+)(?: (\w+))?  +.*?(?: \(default "?([^"()]*)"?\))?$`)
 
 func TestPluginFlags(t *testing.T) {
-	t.Setenv("HOME", "/home/user") // It is part of a default.
-	t.Setenv("KUBECACHEDIR", "")
 	var facts []string
-	for _, command := range []string{"status", "wait"} {
+	for _, command := range []string{"audit", "certs", "status", "wait"} {
 		var help strings.Builder
 		if code := kubectl.Run(t.Context(), []string{command, "--help"}, &help, &help); code != 0 {
 			t.Fatalf("%s --help exits %d:\n%s", command, code, &help)

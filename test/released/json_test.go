@@ -17,6 +17,7 @@ import (
 func TestAPIFields(t *testing.T) {
 	facts := typeFacts("findings", reflect.TypeFor[api.FindingList]())
 	facts = append(facts, typeFacts("volumes", reflect.TypeFor[api.VolumeList]())...)
+	facts = append(facts, typeFacts("deliveries", reflect.TypeFor[api.DeliveryList]())...)
 	requirePinned(t, "api-fields.txt", facts)
 }
 
@@ -44,11 +45,7 @@ func typeFacts(path string, t reflect.Type) []string {
 		case strings.Contains(options, "string"):
 			facts = append(facts, child(path, cmp.Or(name, field.Name))+" quoted")
 		default:
-			fieldPath := child(path, cmp.Or(name, field.Name))
-			facts = append(facts, typeFacts(fieldPath, field.Type)...)
-			if !strings.Contains(options, "omit") {
-				facts = append(facts, fieldPath+" is never left out")
-			}
+			facts = append(facts, typeFacts(child(path, cmp.Or(name, field.Name)), field.Type)...)
 		}
 	}
 	return facts

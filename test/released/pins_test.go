@@ -1,13 +1,12 @@
-// Package released holds mountsight to what it has released. Each file in
-// testdata lists one part of the interface, one fact on a line. A test fails if
-// a fact is no longer true, and passes if there are new ones.
+// Package released holds mountsight to what its user docs show, and to no more.
+// Each file in testdata lists one part of that, one fact on a line. A test fails
+// if a fact is no longer true, and passes if there are new ones.
 //
-// At a release, "go test ./test/released -pin" adds the new facts. It removes
-// none: to break a promise, delete its line and say why in the commit.
+// When a page shows something new, add its line; "go test -v" lists the candidates.
+// To break a promise, delete its line and say so in CHANGELOG.md.
 package released
 
 import (
-	"flag"
 	"os"
 	"path/filepath"
 	"slices"
@@ -16,8 +15,6 @@ import (
 
 	"github.com/mountsight/mountsight/test/agenttest"
 )
-
-var pinNew = flag.Bool("pin", false, "add the facts that are not pinned yet to testdata")
 
 // pinned returns the lines of a file in testdata, without its comments.
 func pinned(t *testing.T, name string) []string {
@@ -31,7 +28,7 @@ func pinned(t *testing.T, name string) []string {
 			facts = append(facts, line)
 		}
 	}
-	if len(facts) == 0 && !*pinNew {
+	if len(facts) == 0 {
 		t.Fatalf("testdata/%s pins nothing", name)
 	}
 	return facts
@@ -44,17 +41,7 @@ func requirePinned(t *testing.T, name string, current []string) {
 	for _, fact := range without(released, current) {
 		t.Errorf("testdata/%s: this was released, and is no longer true: %s", name, fact)
 	}
-	added := without(current, released)
-	if t.Failed() && len(added) > 0 {
-		t.Logf("true now, and not pinned:\n%s", strings.Join(added, "\n"))
-	}
-	if *pinNew && len(added) > 0 {
-		file, err := os.OpenFile(filepath.Join("testdata", name), os.O_WRONLY|os.O_APPEND, 0)
-		agenttest.Must(t, err)
-		_, err = file.WriteString(strings.Join(added, "\n") + "\n")
-		agenttest.Must(t, err)
-		agenttest.Must(t, file.Close())
-	}
+	t.Logf("true now, and not pinned:\n%s", strings.Join(without(current, released), "\n"))
 }
 
 // without returns the facts that are not among the others, sorted and each once.

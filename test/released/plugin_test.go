@@ -33,14 +33,17 @@ func TestPluginExitCodes(t *testing.T) {
 func TestPluginFields(t *testing.T) {
 	kubeconfig := startCluster(t)
 	var facts []string
-	for _, target := range []string{"-A", "configmap/deaf", "configmap/late", "configmap/leaving", "pod/deaf"} {
-		result := runPlugin(t, kubeconfig, "status -o json "+target)
+	for _, commandLine := range []string{
+		"audit", "certs", "status -A", "status configmap/deaf", "status pod/deaf",
+		"wait configmap/healthy --key app.yaml",
+	} {
+		result := runPlugin(t, kubeconfig, commandLine+" -o json")
 		if result.Code != 0 {
-			t.Fatalf("status -o json %s: %+v", target, result)
+			t.Fatalf("%s -o json: %+v", commandLine, result)
 		}
 		var report json.RawMessage
 		agenttest.Must(t, json.Unmarshal([]byte(result.Stdout), &report))
-		facts = append(facts, valueFacts(t, "", report)...)
+		facts = append(facts, valueFacts(t, strings.Fields(commandLine)[0], report)...)
 	}
 	requirePinned(t, "plugin-fields.txt", facts)
 }

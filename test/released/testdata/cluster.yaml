@@ -17,7 +17,6 @@ configMaps:
   - {metadata: {namespace: shop, name: late, uid: late, resourceVersion: "7"}, data: {app.yaml: new}}
   - {metadata: {namespace: shop, name: unwatched, uid: unwatched, resourceVersion: "7"}, data: {app.yaml: new}}
   - {metadata: {namespace: shop, name: variables, uid: variables, resourceVersion: "7"}, data: {app.yaml: new}}
-  - {metadata: {namespace: shop, name: leaving, uid: leaving, resourceVersion: "7"}, data: {app.yaml: new}}
   - {metadata: {namespace: shop, name: accepted, uid: accepted, resourceVersion: "7"}, data: {app.yaml: new}}
   - {metadata: {namespace: shop, name: unused, uid: unused, resourceVersion: "7"}, data: {app.yaml: new}}
 
@@ -60,11 +59,6 @@ pods:
       nodeName: one
       containers: [{name: app, envFrom: [{configMapRef: {name: variables}}]}]
     status: *running
-  - metadata: {namespace: shop, name: leaving, uid: pod-leaving, deletionTimestamp: *time}
-    spec:
-      nodeName: one
-      containers: [{name: app, envFrom: [{configMapRef: {name: leaving}}]}]
-    status: *running
 
 agent:
   /api/v1/deliveries:
@@ -89,7 +83,9 @@ agent:
       - {pod: deaf, podUID: pod-deaf, volume: config, rollout: {startedAt: *time}}
   /api/v1/findings:
     node: one
+    blind: [{what: reads, cause: AppArmor, message: BPF was refused, fix: allow it}]
     items:
+      - {reason: ReloadMissed, cause: ReadOnce, severity: info, podUID: pod-accepted, accepted: true}
       - reason: ReloadMissed
         cause: Notified
         severity: warning
@@ -108,62 +104,4 @@ agent:
   /api/v1/volumes:
     node: one
     items:
-      - namespace: shop
-        pod: healthy
-        podUID: pod-healthy
-        volume: config
-        type: configmap
-        path: /var/lib/kubelet/pods/pod-healthy/volumes/kubernetes.io~configmap/config
-        generation: ..2026_01_02_03_04_05.6
-        lastSync: *time
-        objects: [{object: configmap/healthy, uid: healthy, resourceVersion: "7", disk: *ok}]
-        hops: {disk: *ok, container: *ok, read: *ok}
-        keys:
-          - key: app.yaml
-            object: configmap/healthy
-            disk: *ok
-            changedAt: *time
-            containers: [{name: app, container: *ok, read: *ok, readAt: *time, process: *process}]
-        rollouts: []
-      - namespace: shop
-        pod: late
-        podUID: pod-late
-        volume: config
-        type: configmap
-        path: /var/lib/kubelet/pods/pod-late/volumes/kubernetes.io~configmap/config
-        generation: ..2026_01_02_03_04_05.6
-        lastSync: *time
-        objects: [{object: configmap/late, uid: late, resourceVersion: "7", disk: *pending}]
-        hops: {disk: *pending, container: *ok, read: *ok}
-        keys:
-          - key: app.yaml
-            object: configmap/late
-            disk: *pending
-            changedAt: *time
-            containers: [{name: app, container: *ok, read: *ok, readAt: *time, process: *process}]
-        rollouts: []
-      - namespace: shop
-        pod: deaf
-        podUID: pod-deaf
-        volume: config
-        type: configmap
-        path: /var/lib/kubelet/pods/pod-deaf/volumes/kubernetes.io~configmap/config
-        generation: ..2026_01_02_03_04_05.6
-        lastSync: *time
-        objects: [{object: configmap/deaf, uid: deaf, resourceVersion: "7", disk: *ok}]
-        hops: {disk: *ok, container: *ok, read: *missed}
-        keys:
-          - key: app.yaml
-            object: configmap/deaf
-            disk: *ok
-            changedAt: *time
-            containers: [{name: app, container: *ok, read: *missed, readAt: *time, process: *process}]
-        rollouts:
-          - generation: ..2026_01_02_03_04_05.6
-            traceID: 0af7651916cd43dd8448eb211c80319c
-            objects: [{object: configmap/deaf, uid: deaf, resourceVersion: "7"}]
-            requestedAt: *time
-            startedAt: *time
-            swappedAt: *time
-            changedKeys: [app.yaml]
-            rearms: [{at: *time, container: app, process: *process}]
+      - {podUID: pod-deaf, volume: config, hops: {disk: *ok, container: *ok, read: *missed}}
