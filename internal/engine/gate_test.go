@@ -3,8 +3,8 @@ package engine_test
 import (
 	"flag"
 	"fmt"
-	"math/rand/v2"
 	"maps"
+	"math/rand/v2"
 	"slices"
 	"strings"
 	"sync"

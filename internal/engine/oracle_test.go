@@ -22,7 +22,9 @@ func newProgram() *program {
 	return &program{memory: map[string]string{}, loads: map[string]bool{}, fetched: map[string]bool{}}
 }
 
-func (p *program) load(key, bytes string) { p.memory[key], p.loads[key], p.fetched[key] = bytes, true, true }
+func (p *program) load(key, bytes string) {
+	p.memory[key], p.loads[key], p.fetched[key] = bytes, true, true
+}
 
 func (p *program) fork() *program {
 	child := newProgram()

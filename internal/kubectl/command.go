@@ -1,10 +1,9 @@
-// Package kubectl is the kubectl plugin. It joins what the Kubernetes API says
-// about an object and its pods with what the agents on their nodes have seen.
+// Package kubectl has the plugin's commands: their flags, and what they print.
+// The work is done below it, and imports run one way: gate, status, agents, release, cluster.
 package kubectl
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"io"
 	"strings"
@@ -12,39 +11,23 @@ import (
 	"github.com/spf13/cobra"
 	"k8s.io/cli-runtime/pkg/genericclioptions"
 
+	"github.com/mountsight/mountsight/internal/kubectl/agents"
+	"github.com/mountsight/mountsight/internal/kubectl/cluster"
+	"github.com/mountsight/mountsight/internal/kubectl/gate"
 	"github.com/mountsight/mountsight/internal/version"
 	"github.com/mountsight/mountsight/internal/view/text"
 )
-
-// Exit codes.
-const (
-	exitReached    = 0
-	exitNotReached = 1
-	exitError      = 2
-	exitCannotTell = 3
-)
-
-// verdictError is a wait that ended with an answer other than "reached".
-type verdictError struct {
-	code    int
-	message string
-}
-
-func (e *verdictError) Error() string { return e.message }
-
-// printed keeps a verdict's exit code, once its words are on standard output.
-func printed(verdict error) error {
-	if verdict == nil {
-		return nil
-	}
-	return &verdictError{code: exitCode(verdict)}
-}
 
 // globalFlags are the flags that every subcommand takes.
 type globalFlags struct {
 	kube           *genericclioptions.ConfigFlags
 	agentNamespace string
 	stderr         io.Writer
+}
+
+func (f *globalFlags) connect() (*agents.Client, error) {
+	c, err := cluster.Connect(f.kube)
+	return &agents.Client{Cluster: c, AgentNamespace: f.agentNamespace, Progress: f.stderr}, err
 }
 
 // Run executes one command line and returns its exit code.
@@ -70,8 +53,8 @@ func Run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 	root.SetErr(stderr)
 
 	err := root.ExecuteContext(ctx)
-	code := exitCode(err)
-	if code == exitError {
+	code := gate.ExitCode(err)
+	if code == gate.ExitError {
 		// Only cobra's suggestions have lines of their own.
 		for line := range strings.Lines("error: " + err.Error()) {
 			fmt.Fprintln(stderr, text.Printable(strings.TrimSpace(line)))
@@ -80,14 +63,4 @@ func Run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 		fmt.Fprintln(stderr, text.Printable(err.Error()))
 	}
 	return code
-}
-
-func exitCode(err error) int {
-	if err == nil {
-		return exitReached
-	}
-	if verdict, ok := errors.AsType[*verdictError](err); ok {
-		return verdict.code
-	}
-	return exitError
 }

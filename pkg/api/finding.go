@@ -1,13 +1,13 @@
 // Package api holds the JSON types that a mountsight agent serves and the
 // catalogue of its findings. Later releases may add fields, reasons and causes;
-// they rename and remove none.
+// they rename and remove none that the docs show.
 package api
 
 import "time"
 
 // Routes of the agent's API. All take the optional query parameters "namespace",
-// "pod" and "podUID", which narrow the answer. DeliveriesPath also takes "object" and any number of "key",
-// and by POST a DigestList. HistoryPath also takes "workload".
+// "pod" and "podUID", which narrow the answer. DeliveriesPath also takes "object",
+// any number of "key", and by POST a DigestList. HistoryPath also takes "workload".
 const (
 	FindingsPath     = "/api/v1/findings"
 	VolumesPath      = "/api/v1/volumes"

@@ -116,8 +116,8 @@ func (c *Container) scan(pod *fact.PodScan) fact.ContainerScan {
 			Outsider:   by.Top != c.First,
 			UnseenRing: p.UnseenRing, Script: p.Script,
 			Execed: p.execs > 0, Activity: p.Activity, Instances: p.instances,
-			Watches:   slices.Clone(p.Watches),
-			Held:      p.Held,
+			Watches: slices.Clone(p.Watches),
+			Held:    p.Held,
 		})
 	}
 	for counter, repeats := range c.repeats {

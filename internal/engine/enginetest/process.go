@@ -25,11 +25,11 @@ type Process struct {
 	// LastRead is the truth: the generation and bytes of each key that it last opened.
 	LastRead map[string][2]string
 
-	c         *Container
-	id        fact.ProcessID
-	startedAt time.Time
-	execs     uint32
-	instances []int
+	c           *Container
+	id          fact.ProcessID
+	startedAt   time.Time
+	execs       uint32
+	instances   []int
 	descriptors fact.Descriptors
 }
 
@@ -103,7 +103,9 @@ func (p *Process) Exit() {
 }
 
 // Signal sends one to another process of the pod.
-func (p *Process) Signal(target *Process) { p.c.send(fact.Signalled{Caller: p.Caller(), Target: target.id}) }
+func (p *Process) Signal(target *Process) {
+	p.c.send(fact.Signalled{Caller: p.Caller(), Target: target.id})
+}
 
 // PipeTo makes its output the input of another process.
 func (p *Process) PipeTo(reader *Process) {

@@ -6,6 +6,7 @@ anchors:
   - &ok {state: ok}
   - &pending {state: pending, reason: the kubelet has not synced yet, since: *time, waitedSeconds: 1.5}
   - &missed {state: failed, reason: app has not opened it, finding: ReloadMissed, since: *time, waitedSeconds: 1.5}
+  - &config {namespace: shop, container: app, volume: config, resourceVersion: "7"}
 
 nodes:
   items: [{metadata: {name: one}}, {metadata: {name: two}}]
@@ -16,7 +17,7 @@ configMaps:
   - {metadata: {namespace: shop, name: late, uid: late, resourceVersion: "7"}, data: {app.yaml: new}}
   - {metadata: {namespace: shop, name: unwatched, uid: unwatched, resourceVersion: "7"}, data: {app.yaml: new}}
   - {metadata: {namespace: shop, name: variables, uid: variables, resourceVersion: "7"}, data: {app.yaml: new}}
-  - {metadata: {namespace: shop, name: leaving, uid: leaving, resourceVersion: "7"}, data: {app.yaml: new}}
+  - {metadata: {namespace: shop, name: accepted, uid: accepted, resourceVersion: "7"}, data: {app.yaml: new}}
   - {metadata: {namespace: shop, name: unused, uid: unused, resourceVersion: "7"}, data: {app.yaml: new}}
 
 pods:
@@ -35,6 +36,12 @@ pods:
       containers: [{name: app, volumeMounts: [{name: config, mountPath: /config}]}]
       volumes: [{name: config, configMap: {name: deaf}}]
     status: *running
+  - metadata: {namespace: shop, name: accepted, uid: pod-accepted}
+    spec:
+      nodeName: one
+      containers: [{name: app, volumeMounts: [{name: config, mountPath: /config}]}]
+      volumes: [{name: config, configMap: {name: accepted}}]
+    status: *running
   - metadata: {namespace: shop, name: late, uid: pod-late}
     spec:
       nodeName: one
@@ -52,16 +59,33 @@ pods:
       nodeName: one
       containers: [{name: app, envFrom: [{configMapRef: {name: variables}}]}]
     status: *running
-  - metadata: {namespace: shop, name: leaving, uid: pod-leaving, deletionTimestamp: *time}
-    spec:
-      nodeName: one
-      containers: [{name: app, envFrom: [{configMapRef: {name: leaving}}]}]
-    status: *running
 
 agent:
-  /api/v1/findings:
+  /api/v1/deliveries:
     node: one
     items:
+      - {<<: *config, podUID: pod-healthy, object: configmap/healthy, uid: healthy, onChange: reloads,
+         hops: {disk: *ok, container: *ok, read: *ok}}
+      - {<<: *config, podUID: pod-late, object: configmap/late, uid: late, onChange: watches,
+         hops: {disk: *pending, container: *pending, read: *pending}}
+      - {<<: *config, podUID: pod-deaf, object: configmap/deaf, uid: deaf, onChange: broken,
+         hops: {disk: *ok, container: *ok, read: *missed}}
+      - {<<: *config, podUID: pod-accepted, object: configmap/accepted, uid: accepted, onChange: restart,
+         hops: {disk: *ok, container: *ok, read: {<<: *missed, accepted: true}}}
+  /api/v1/certificates:
+    node: one
+    items:
+      - {podUID: pod-deaf, container: app, volume: config, object: configmap/deaf, key: tls.crt, link: leaf,
+         diskNotAfter: *time, readNotAfter: *time, stale: true, state: failed, reason: app has not opened it}
+  /api/v1/history:
+    node: one
+    items:
+      - {pod: deaf, podUID: pod-deaf, volume: config, rollout: {startedAt: *time}}
+  /api/v1/findings:
+    node: one
+    blind: [{what: reads, cause: AppArmor, message: BPF was refused, fix: allow it}]
+    items:
+      - {reason: ReloadMissed, cause: ReadOnce, severity: info, podUID: pod-accepted, accepted: true}
       - reason: ReloadMissed
         cause: Notified
         severity: warning
@@ -80,62 +104,4 @@ agent:
   /api/v1/volumes:
     node: one
     items:
-      - namespace: shop
-        pod: healthy
-        podUID: pod-healthy
-        volume: config
-        type: configmap
-        path: /var/lib/kubelet/pods/pod-healthy/volumes/kubernetes.io~configmap/config
-        generation: ..2026_01_02_03_04_05.6
-        lastSync: *time
-        objects: [{object: configmap/healthy, uid: healthy, resourceVersion: "7", disk: *ok}]
-        hops: {disk: *ok, container: *ok, read: *ok}
-        keys:
-          - key: app.yaml
-            object: configmap/healthy
-            disk: *ok
-            changedAt: *time
-            containers: [{name: app, container: *ok, read: *ok, readAt: *time, process: *process}]
-        rollouts: []
-      - namespace: shop
-        pod: late
-        podUID: pod-late
-        volume: config
-        type: configmap
-        path: /var/lib/kubelet/pods/pod-late/volumes/kubernetes.io~configmap/config
-        generation: ..2026_01_02_03_04_05.6
-        lastSync: *time
-        objects: [{object: configmap/late, uid: late, resourceVersion: "7", disk: *pending}]
-        hops: {disk: *pending, container: *ok, read: *ok}
-        keys:
-          - key: app.yaml
-            object: configmap/late
-            disk: *pending
-            changedAt: *time
-            containers: [{name: app, container: *ok, read: *ok, readAt: *time, process: *process}]
-        rollouts: []
-      - namespace: shop
-        pod: deaf
-        podUID: pod-deaf
-        volume: config
-        type: configmap
-        path: /var/lib/kubelet/pods/pod-deaf/volumes/kubernetes.io~configmap/config
-        generation: ..2026_01_02_03_04_05.6
-        lastSync: *time
-        objects: [{object: configmap/deaf, uid: deaf, resourceVersion: "7", disk: *ok}]
-        hops: {disk: *ok, container: *ok, read: *missed}
-        keys:
-          - key: app.yaml
-            object: configmap/deaf
-            disk: *ok
-            changedAt: *time
-            containers: [{name: app, container: *ok, read: *missed, readAt: *time, process: *process}]
-        rollouts:
-          - generation: ..2026_01_02_03_04_05.6
-            traceID: 0af7651916cd43dd8448eb211c80319c
-            objects: [{object: configmap/deaf, uid: deaf, resourceVersion: "7"}]
-            requestedAt: *time
-            startedAt: *time
-            swappedAt: *time
-            changedKeys: [app.yaml]
-            rearms: [{at: *time, container: app, process: *process}]
+      - {podUID: pod-deaf, volume: config, hops: {disk: *ok, container: *ok, read: *missed}}

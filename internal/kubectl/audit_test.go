@@ -1,0 +1,81 @@
+package kubectl
+
+import (
+	"errors"
+	"testing"
+
+	"github.com/mountsight/mountsight/internal/kubectl/agents"
+	"github.com/mountsight/mountsight/internal/kubectl/gate"
+	"github.com/mountsight/mountsight/pkg/api"
+	"github.com/mountsight/mountsight/test/fake"
+)
+
+func TestAuditGroupsReplicasWorstFirst(t *testing.T) {
+	c := fake.NewCluster(t, Run)
+	c.AddWebPod("web-a", "new", fake.OK)
+	_, stale := c.AddWebPod("web-b", "new", fake.Stale)
+	stale.OnChange, stale.OnChangeReason = api.NeedsRestart, "main (pid 7) read it once"
+	once, d := c.AddWebPod("once", "new", fake.OK)
+	once.OwnerReferences, d.OnChange = nil, api.NeedsRestart
+	silent, _ := c.AddWebPod("silent", "new", fake.OK)
+	silent.OwnerReferences, c.Answers["node-silent"] = nil, agents.Answer{Err: errors.New("connection refused")}
+	expectOutput(t, c.Run("audit", 0), `
+unknown on node node-silent: no answer from its agent
+  agent agents/agent-node-silent: connection refused
+  Run: kubectl get pods -A -o wide -l app.kubernetes.io/name=mountsight
+
+Stale now: 1 of 3 workloads. Would miss the next change: 1 more. Cannot tell: 1.
+
+WORKLOAD        CONTAINER  OBJECT         PODS  CURRENT  ON CHANGE
+deployment/web  main       configmap/app  2     no       restart
+pod/silent      main       configmap/app  1     unknown  unknown
+pod/once        main       configmap/app  1     yes      restart
+
+stale: configmap/app in deployment/web, container main, in 1 of 2 pods
+  main (pid 7) has not opened the new app.yaml.
+  Next change: main (pid 7) read it once.
+  Run: kubectl -n shop rollout restart deployment/web
+
+unknown: configmap/app in pod/silent, container main
+  the node's agent did not answer.
+
+restart: pod/once
+  These are current, and take a change only when their pods are replaced.
+  Fix: Put a checksum of the object in the pod template's annotations, or make the program reload.
+`)
+	c.Run("audit -n empty -o json", 0, `"items": []`)
+	c.Run("audit -n empty", 0, "No running pod in namespace empty uses")
+}
+
+func TestTheCommandsAgree(t *testing.T) {
+	const why, cannotTell = "for this reason", "cannot tell for 1"
+	for name, test := range map[string]struct {
+		read         api.Hop
+		wait         int
+		audit, tally string
+	}{
+		"ok":       {api.Hop{State: api.OK}, gate.ExitReached, "yes", "1 of 1 mount."},
+		"in doubt": {api.Hop{State: api.OK, Reason: "unchanged", Doubt: why}, gate.ExitReached, "unknown", cannotTell},
+		"unsettled": {
+			api.Hop{State: api.Pending, Reason: why, Unsettled: true}, gate.ExitNotReached, "unknown", cannotTell,
+		},
+		"unknown": {api.Hop{State: api.Unknown, Reason: why}, gate.ExitCannotTell, "unknown", cannotTell},
+		"behind":  {api.Hop{State: api.Pending, Reason: why}, gate.ExitNotReached, "no", "0 of 1 mount."},
+	} {
+		t.Run(name, func(t *testing.T) {
+			c := fake.NewCluster(t, Run)
+			c.AddReplica("web-0", "n0", fake.OK, test.read)
+			// A current file of the same volume must not hide it.
+			labels := fake.Delivery("web-0", fake.OK, fake.OK)
+			labels.ObjectVersion = api.ObjectVersion{}
+			c.Answers["n0"] = agents.Answer{Deliveries: append([]api.Delivery{labels}, c.Answers["n0"].Deliveries...)}
+			reason := why
+			if test.audit == "yes" {
+				reason = ""
+			}
+			c.Run("wait cm/app --timeout=0", test.wait)
+			c.Run("audit -o json", 0, `"current": "`+test.audit+`"`, `"reason": "`+reason+`"`)
+			c.Run("status pod/web-0", 0, test.tally, reason)
+		})
+	}
+}
