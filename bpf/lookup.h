@@ -27,6 +27,13 @@ struct root_key {
 
 LRU_MAP(mount_names, 2048, struct root_key, struct mount_names);
 
+static __always_inline u8 *slot_of(struct mount_names *names, int mark)
+{
+	volatile u32 index = mark; // or the compiler drops the bound that the verifier needs
+
+	return mark < 0 ? NULL : &names->marked[index % NAME_SLOTS];
+}
+
 static __always_inline u32 hash_step(u32 hash, u8 next)
 {
 	return (hash ^ next) * 16777619;
@@ -88,10 +95,10 @@ __noinline int mark_mounts(u64 container)
 	bpf_map_update_elem(&mount_names, &key, &no_names, BPF_NOEXIST);
 	names = bpf_map_lookup_elem(&mount_names, &key);
 	for (int i = 0; i < MOST_MOUNTS && names && (mount = next_mount(mount, key.root)); i++) {
-		int mark = volume_mark(mount);
+		u8 *marked = slot_of(names, volume_mark(mount));
 
-		if (mark >= 0)
-			names->marked[(u8)mark] = 1;
+		if (marked)
+			*marked = 1;
 	}
 	if (names)
 		names->whole = true;
@@ -130,10 +137,10 @@ __noinline int names_a_volume(u32 slot, u64 container)
 	}
 	if (!e || !names)
 		return false;
-	for (u32 i = 0; i < LOOKUP_BYTES && e->text[i]; i++) {
-		int mark = i == 0 || e->text[i - 1] == '/' ? path_mark(slot, i) : -1;
+	for (u32 i = 0, before = '/'; i < LOOKUP_BYTES && before; before = e->text[i++]) {
+		u8 *marked = before == '/' ? slot_of(names, path_mark(slot, i)) : NULL;
 
-		if (mark >= 0 && names->marked[(u8)mark])
+		if (marked && *marked)
 			return true;
 	}
 	return false;

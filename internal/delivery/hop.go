@@ -89,6 +89,7 @@ const (
 	KeyAbsent
 	NeverOpened
 	UnchangedSinceStart
+	NothingOlder
 	CatchingUp
 	NotOpenedYet
 	NotListedYet

@@ -106,7 +106,11 @@ func (u *use) explain(s standing, drains bool, fresh []Holder) Lag {
 	}
 	failure, failed := u.Failures[s.Key]
 	_, holdsOld := p.Held[u.slot(s.Key, process.Content)]
-	reloaded := slices.ContainsFunc(fresh, func(f Holder) bool { return f.Process.Opened(f.Holding) })
+	// A watch is meant for this process, unless the watcher reads for itself or another has acted on it.
+	forOther := slices.ContainsFunc(u.byAge(), func(other *process.Process) bool {
+		has := u.holding(other, s.Key)
+		return other.Opened(has) && (watcher != nil && other.PID == watcher.PID || has.OpenedAt.After(s.behindSince))
+	})
 	masterReloaded := slices.ContainsFunc(fresh, func(f Holder) bool { return f.Process.PID == p.Parent })
 
 	switch {
@@ -127,8 +131,7 @@ func (u *use) explain(s standing, drains bool, fresh []Holder) Lag {
 		lag.Cause = api.StoppedPolling
 	case u.onDemand(s):
 		lag.Cause, lag.OnDemand = api.ReadOnce, true
-	case watcher != nil && !reloaded:
-		// The watch is meant for this process, unless another has acted on it.
+	case watcher != nil && !forOther:
 		lag.Cause, lag.Watcher = api.Notified, watcher
 	default:
 		lag.Cause = api.ReadOnce

@@ -106,7 +106,7 @@ func (u *use) judgeHolders(key string, r *reading) {
 			r.holders = append(r.holders, h)
 		}
 	}
-	if r.isFresh {
+	if r.isFresh && (len(r.holders)+len(others) > 0 || left.Current) {
 		r.hop = ok(NoReason)
 	}
 	for _, s := range others {
@@ -183,6 +183,8 @@ func (u *use) compare(s *standing) {
 	switch {
 	case h.Unsure && u.changedAt(key).After(u.podStart()) && (!h.ReplacedAt.IsZero() || h.Copy != nil):
 		s.doubt = unknown(MayHoldOther)
+	case h.Overheard && h.ReplacedAt.IsZero() && s.Process.Listens && h.Taker.Program == s.Process.Program:
+		s.doubt = unknown(MayHoldOther) // a server's health check that reads the key is no reload
 	case h.Generation == u.Volume.Content.Generation:
 		s.Current = true
 	case !file.Digest.Known():

@@ -56,7 +56,7 @@ func (u *use) rhythmOf(p *process.Process, h *process.Holding) Rhythm {
 		asOf = h.ReplacedAt
 	}
 	if h.Taker == p.Run && opening < longestStart && asOf.Sub(out.LastAt) > max(3*opening, startUp) {
-		return Rhythm{LastAt: out.LastAt}
+		return Rhythm{LastAt: out.LastAt, polls: out.polls && opening > startUp}
 	}
 	return out
 }

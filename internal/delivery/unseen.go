@@ -145,7 +145,7 @@ func (u *use) judgeUnseen(key string, r *reading) {
 	case ring >= 0:
 		hop.Why, hop.Process = UnseenRing, u.byAge()[ring].Named()
 	case !unsettled && nobody && u.changedAt(key).After(started):
-		hop = unused(NeverOpened)
+		hop = ok(NothingOlder)
 	case !unsettled:
 		hop = ok(UnchangedSinceStart)
 	case c.Unread != "":
@@ -167,8 +167,10 @@ func (u *use) judgeSuspects(key string, r *reading, nobody bool) Hop {
 		return u.unsettled(streams, key, from)
 	})
 	switch {
-	case p == nil && nobody:
+	case p == nil && nobody && !slices.ContainsFunc(u.byAge(), func(p *process.Process) bool { return !p.Gone() }):
 		return pending(CatchingUp, u.Pod.SeenAt)
+	case p == nil && nobody:
+		return unused(NeverOpened)
 	case p == nil:
 		return Hop{}
 	}

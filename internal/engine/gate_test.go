@@ -164,6 +164,7 @@ func (h *history) act() {
 		h.load(a, key)
 	case action == "cat":
 		child := h.fork(a, "cat")
+		child.Capture()
 		h.load(child, key)
 		child.answer()
 		h.exit(child)
@@ -171,6 +172,7 @@ func (h *history) act() {
 		h.fork(a, h.newName())
 	case action == "worker" && !a.outsider:
 		h.fork(a, a.Program)
+		a.serves = false // a master keeps its socket, and leaves the requests to its workers
 	case action == "daemonize" && !a.outsider:
 		parent := h.fork(a, h.newName())
 		h.load(parent, key)
@@ -298,9 +300,9 @@ func (h *history) play() (outcome string, err error) {
 	} else if err := agree(h.Snapshot()); err != nil || h.missed || passes {
 		return outcome, err
 	}
-	// Whatever it was held for, a reload by the first process and all others must open the gate.
-	for key := range h.v.Files {
-		h.actors[0].memory[key] = ""
+	// Whatever it was held for, a reload of every key by every process must open the gate.
+	for _, a := range h.actors {
+		maps.Copy(a.memory, h.v.Files)
 	}
 	h.reload()
 	if h.Wait(2 * time.Second); !h.passes() {

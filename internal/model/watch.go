@@ -107,6 +107,10 @@ func (c *Container) applyWatchAdded(v *Volume, added fact.WatchAdded) {
 	if w == nil {
 		return
 	}
+	if added.At.Before(w.changedAt) {
+		c.pod.env.WantLook(c.pod.UID) // its removal may have overtaken it
+		return
+	}
 	watch := Watch{Watch: added.Watch, SeenAt: added.At}
 	watch.Key, watch.Generation = strings.Clone(watch.Key), strings.Clone(watch.Generation)
 	if watch.Target == fact.OnGeneration && watch.Generation == "" {
@@ -156,11 +160,11 @@ func (c *Container) applyWatchRemoved(removed fact.WatchRemoved) {
 			w.Loss = nil
 		}
 		at := slices.IndexFunc(w.Watches, func(watch Watch) bool { return watch.is(gone) })
-		if at < 0 {
+		if w.changedAt = clock.Later(w.changedAt, removed.At); at < 0 {
 			continue
 		}
 		watch := w.Watches[at]
-		w.Watches, w.changedAt = slices.Delete(w.Watches, at, at+1), clock.Later(w.changedAt, removed.At)
+		w.Watches = slices.Delete(w.Watches, at, at+1)
 		// Tidying up after the swap is not the same as choosing to stop before it.
 		if swap := v.replacedAt(watch.Generation); watch.Target == fact.OnGeneration && !swap.IsZero() &&
 			swap.Before(removed.At) {

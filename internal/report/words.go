@@ -73,6 +73,7 @@ var words = [delivery.Reasons]string{
 	delivery.KeyAbsent:           "the key is not on disk",
 	delivery.NeverOpened:         "the container has never opened it",
 	delivery.UnchangedSinceStart: "no change has touched it since the container started",
+	delivery.NothingOlder: "the container never opened an older version",
 	delivery.CatchingUp:          "the agent is still reading the events from before the change",
 	delivery.NotOpenedYet:        "${process} has not opened the new ${key} yet",
 	delivery.NotListedYet:        "${process} has not looked for ${key}, or read the directory, since it was removed",

@@ -62,25 +62,20 @@ func TestWhatACopyComesFrom(t *testing.T) {
 			copyAll(s, numbered(2, nil), "f0", "f1")
 			s.swap(numbered(1, nil))
 		}, want: frozen, says: "f1", verdict: api.Failed},
+		{name: "a directory, of which the application opens one file", play: func(s scene) {
+			copyAll(s, numbered(3, nil), "f2")
+			s.swap(numbered(3, enginetest.Files{"f0": "2"}))
+		}, verdict: api.OK},
 		{name: "more files than are followed", play: func(s scene) {
-			copyAll(s, numbered(300, nil), "f290")
-			s.swap(numbered(300, enginetest.Files{"f290": "2"}))
-		}, wait: 10 * time.Second, verdict: api.Unknown},
-		{name: "more keys than are followed", play: func(s scene) {
-			s.initRuns(numbered(300, nil), func(init *enginetest.Container) {
-				for i := range 300 {
-					init.Read(s.v, fmt.Sprint("f", i))
-				}
-				init.WriteFile("bundle")
-			}, "bundle")
-			s.swap(numbered(300, enginetest.Files{"f1": "2"}))
+			copyAll(s, numbered(600, nil), "f10")
+			s.swap(numbered(600, enginetest.Files{"f10": "2"}))
 		}, wait: 10 * time.Second, verdict: api.Unknown},
 		{name: "a sidecar that reads the change and writes nothing", play: func(s scene) {
 			sidecar := s.sidecar("app.conf")
 			s.c.ReadFile("app.conf")
 			s.swap(second)
 			sidecar.Cat(s.v, "k")
-		}, verdict: api.Unknown},
+		}, want: "CopyStale/NotRead info", verdict: api.Unknown},
 		{name: "a sidecar that keeps a checksum beside its copy", play: func(s scene) {
 			sidecar := s.sidecar("k.conf")
 			s.render(sidecar, "k.md5")
@@ -102,6 +97,28 @@ func TestWhatACopyComesFrom(t *testing.T) {
 			s.c.ReadFile("k.conf")
 		}, wait: 10 * time.Second, verdict: api.OK},
 	})
+}
+
+// Which of the keys fit is left to chance, so the answer is failed or unknown.
+func TestACopyOfMoreKeysThanAreFollowedNeverPasses(t *testing.T) {
+	keys := enginetest.Files{}
+	for i := range 1000 {
+		keys[fmt.Sprint("f", i)] = "1"
+	}
+	s := newScene()
+	s.initRuns(keys, func(init *enginetest.Container) {
+		for key := range keys {
+			init.Read(s.v, key)
+		}
+		init.WriteFile("bundle")
+	}, "bundle")
+	for i := range 8 {
+		changed := maps.Clone(keys)
+		changed[fmt.Sprint("f", i)] = "2"
+		if s.swap(changed); s.Verdict("conf").Crossed() {
+			t.Errorf("key %d: got %+v", i, s.Verdict("conf"))
+		}
+	}
 }
 
 func TestAKeyThatComesBack(t *testing.T) {

@@ -78,8 +78,7 @@ func TestCopyStale(t *testing.T) {
 		},
 		{name: "rendered and not opened again", play: rendered("app.conf", opens, idle),
 			want: "CopyStale/NotRead", says: "Container renderer wrote app.conf", verdict: api.Failed},
-		{name: "rendered and never opened", play: rendered("app.conf", idle, idle),
-			want: "CopyStale/NotRead info", verdict: api.Failed},
+		{name: "rendered and never opened", play: rendered("app.conf", idle, idle), verdict: api.OK},
 		{name: "rendered and opened", play: rendered("app.conf", opens, opens), verdict: api.OK},
 		{name: "a PID file", play: rendered("app.pid", idle, idle), verdict: api.OK},
 		{name: "the sidecar is deaf", play: func(s scene) { s.sidecar("app.conf"); opens(s); s.swap(second) },
@@ -89,7 +88,7 @@ func TestCopyStale(t *testing.T) {
 			s.c.ReadFile("k.conf")
 			s.swap(second)
 			sidecar.Cat(s.v, "k")
-		}, says: "did not rewrite its copy", verdict: api.Unknown},
+		}, want: "CopyStale/NotRead info", says: "did not rewrite k.conf", verdict: api.Unknown},
 		{name: "across a restart of the agent", play: func(s scene) {
 			sidecar := s.sidecar("app.conf")
 			opens(s)

@@ -159,18 +159,19 @@ func TestWhatIsAcceptedHidesNothingElse(t *testing.T) {
 	}
 }
 
-func TestAnOlderSidecarGetsTimeToWriteItsCopy(t *testing.T) {
-	for writes, want := range map[bool]api.State{true: api.Failed, false: api.OK} {
+func TestAnOlderSidecarMayWriteItsCopyAtAnyTime(t *testing.T) {
+	for writes, want := range map[bool]api.State{true: api.OK, false: api.Unknown} {
 		s := newScene()
 		var sidecar *enginetest.Container
 		s.install(func() { sidecar = s.sidecar("k.conf") })
 		s.swap(second)
 		sidecar.Read(s.v, "k")
-		if s.Wait(2 * time.Second); s.Verdict("conf").State != api.Pending {
-			t.Errorf("just after its read: %+v", s.Verdict("conf"))
+		if s.Wait(time.Minute); s.Verdict("conf").State != api.Unknown {
+			t.Errorf("after its read: %+v", s.Verdict("conf"))
 		}
 		if writes {
 			sidecar.WriteFile("k.conf")
+			s.c.ReadFile("k.conf")
 		}
 		if s.Wait(10 * time.Minute); s.Verdict("conf").State != want {
 			t.Errorf("got %+v, want %s", s.Verdict("conf"), want)

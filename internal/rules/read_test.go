@@ -273,7 +273,8 @@ func TestCredentialExpiring(t *testing.T) {
 			name: "reloaded",
 			play: func(s scene) { load(s, credential.Certificate, 2); s.swap(third); s.c.Read(s.v, "k") },
 		},
-		{name: "retired", play: func(s scene) { load(s, credential.Certificate, 2); s.swap(files{"next": "3"}) }},
+		{name: "retired", play: func(s scene) { load(s, credential.Certificate, 2); s.swap(files{"next": "3"}) },
+			want: "ReloadMissed/KeyRemoved info"},
 		{name: "a client that has gone idle", play: func(s scene) {
 			s.v = s.pod.AddVolumeOf(layout.Projected, "token", first)
 			s.Look()

@@ -113,11 +113,11 @@ func TestReadersAreProcesses(t *testing.T) {
 			s.reads(s.c.Process, "worker")
 			old.Exit()
 		}, verdict: api.OK},
-		{name: "an old worker drains", play: func(s scene) {
-			s.reads(s.c.Process, "worker").Watch(s.v, "")
+		{name: "one of two workers is started again", play: func(s scene) {
+			s.reads(s.c.Process, "worker").Listen().Watch(s.v, "")
 			s.swap(second)
-			s.reads(s.c.Process, "worker")
-		}, want: notified + " info", says: "taken its place", verdict: api.Failed},
+			s.reads(s.c.Process, "worker").Listen()
+		}, want: notified, verdict: api.Failed},
 		{name: "a file server is idle", play: func(s scene) {
 			s.poll(2*time.Second, time.Minute, 9*time.Second)
 			s.swap(second)
@@ -258,7 +258,7 @@ func TestWhatWasNotSeen(t *testing.T) {
 			s.Wait(time.Hour)
 			s.Unseen(s.Save(), func() {})
 			s.swap(files{"k": "1"})
-		}, verdict: api.OK},
+		}, says: "while the agent was not running", verdict: api.Unknown},
 		{name: "a watcher's helper tells the server of the new certificate", play: func(s scene) {
 			sidecar := s.pod.Start("inotifywait")
 			sidecar.Watch(s.v, "")

@@ -200,7 +200,7 @@ func (h holding) load() *process.Holding {
 			Generation: h.Generation, File: h.File.load(), KubeletMade: h.KubeletMade, OpenedAt: h.OpenedAt,
 			OpenedBy: h.OpenedBy.load(), ReplacedAt: h.ReplacedAt,
 		},
-		Taker: h.Taker.load(), Via: process.Via(h.Via), At: h.At, Unsure: h.Unsure,
+		Taker: h.Taker.load(), Via: process.Via(h.Via), At: h.At, Unsure: h.Unsure, Overheard: h.Overheard,
 		Habit: &process.Habit{LastOpen: h.LastOpen, Versions: h.Versions, Opens: fact.Repeats(h.Opens)},
 		Copy: ifSet(h.Copy, func(p passage) process.Passage {
 			return process.Passage{Writer: p.load(), Dir: p.Dir, Name: p.Name, Size: p.Size, Growing: p.Growing}

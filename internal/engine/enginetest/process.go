@@ -109,9 +109,12 @@ func (p *Process) Signal(target *Process) {
 
 // PipeTo makes its output the input of another process.
 func (p *Process) PipeTo(reader *Process) {
-	pipe := fact.Inode{Number: uint64(p.c.pod.w.next())}
-	p.descriptors.Outputs[0], reader.descriptors.Input = pipe, pipe
+	p.Capture()
+	reader.descriptors.Input = p.descriptors.Outputs[0]
 }
+
+// Capture makes its output a pipe that its parent reads.
+func (p *Process) Capture() { p.descriptors.Outputs[0] = fact.Inode{Number: uint64(p.c.pod.w.next())} }
 
 // Miss looks for a path in a volume, and does not find it.
 func (p *Process) Miss(v *Volume, key string) {
@@ -121,6 +124,7 @@ func (p *Process) Miss(v *Volume, key string) {
 // Cat reads a key in a short-lived child.
 func (p *Process) Cat(v *Volume, key string) {
 	child := p.Fork("cat")
+	child.Capture()
 	child.Read(v, key)
 	child.Exit()
 }

@@ -182,7 +182,7 @@ func (t *Tree) pour(from *Process, inode fact.Inode, slot Slot, h *Holding) {
 	}
 	for _, p := range t.Processes {
 		if p.Input == inode && p != from {
-			t.offer(p, slot, h, FromPipe)
+			t.offer(p, slot, h, FromPipe, true)
 		}
 	}
 }
@@ -195,7 +195,7 @@ func (t *Tree) noteDescriptors(p *Process, d fact.Descriptors) {
 		return
 	}
 	for slot, h := range t.pipes[at].has.own {
-		t.offer(p, slot, h, FromPipe)
+		t.offer(p, slot, h, FromPipe, true)
 	}
 }
 

@@ -100,7 +100,8 @@ func (t *Tree) Open(p *Process, slot Slot, version Version, counter *fact.Counte
 }
 
 // offer gives a process a version from a child or a pipe, unless it has opened the key itself or has a later one.
-func (t *Tree) offer(p *Process, slot Slot, from *Holding, via Via) {
+// told says whether the way that it came by could have carried the bytes.
+func (t *Tree) offer(p *Process, slot Slot, from *Holding, via Via, told bool) {
 	old := p.Has.Get(slot)
 	if old != nil && (p.Opened(old) || !from.At.After(old.At)) {
 		return
@@ -109,13 +110,23 @@ func (t *Tree) offer(p *Process, slot Slot, from *Holding, via Via) {
 		old.Copy == nil && from.Copy == nil
 	h := old
 	// A loop that runs cat changes nothing but the count.
-	if !same || old.Unsure {
+	if !same || old.Unsure || old.Overheard && told {
 		h = &Holding{Version: from.Version, Via: via, At: from.At, Copy: from.Copy, Unsure: from.Unsure}
+		h.Overheard = !told && slot.Kind == Content && p.hadOther(slot, h)
 		t.gain(p, slot, h)
 	}
 	if h.Habit.noteChild(from.At, !same) {
 		t.flow.Log.Changed()
 	}
+}
+
+// hadOther says whether a process has other bytes of a key than these, or knows it to be absent.
+func (p *Process) hadOther(slot Slot, h *Holding) bool {
+	if old := p.Has.Get(slot); old != nil {
+		return old.Overheard || old.Generation != h.Generation && (!h.File.Digest.Known() || old.File.Digest != h.File.Digest)
+	}
+	slot.Kind = Absence
+	return p.Has.Get(slot) != nil
 }
 
 // gain makes p the taker of a holding, and passes that on to whatever p has open for writing.

@@ -79,6 +79,8 @@ type Holding struct {
 	Copy *Passage
 	// Unsure is set if the process may just as well have another version.
 	Unsure bool
+	// Overheard is set if it took the place of other bytes, and came from a child whose output the Taker did not read.
+	Overheard bool
 	// Habit is the Taker's. It is never nil.
 	Habit *Habit
 

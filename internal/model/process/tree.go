@@ -251,7 +251,7 @@ func (t *Tree) end(p *Process, unsure bool) {
 			h.Unsure = true
 		}
 		if heir != nil {
-			t.offer(heir, slot, h, FromChild)
+			t.offer(heir, slot, h, FromChild, p.Outputs[0] != heir.Outputs[0])
 		} else {
 			t.leave(p.Origin, slot, h)
 		}
