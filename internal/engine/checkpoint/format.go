@@ -287,7 +287,7 @@ type holding struct {
 	At          time.Time `json:"at"`
 	Copy        *passage  `json:"copy,omitempty"`
 	Unsure      bool      `json:"unsure,omitempty"`
-	Overheard bool `json:"overheard,omitempty"`
+	Overheard   bool      `json:"overheard,omitempty"`
 	LastOpen    time.Time `json:"lastOpen"`
 	Versions    int       `json:"versions"`
 	Opens       repeats   `json:"opens,omitzero"`

@@ -3,6 +3,7 @@ package checkpoint
 import (
 	"errors"
 	"fmt"
+	"reflect"
 
 	"github.com/mountsight/mountsight/internal/fact"
 	"github.com/mountsight/mountsight/internal/fact/credential"
@@ -22,7 +23,11 @@ func (f *format3) load() (*Checkpoint, error) {
 	c := &Checkpoint{BootID: f.BootID, Epoch: f.Epoch, Key: f.Key, State: State{
 		SavedAt: f.SavedAt, Pods: map[string]*model.Pod{}, History: f.History,
 		Coverage: &coverage.Ledger{
-			Node: gaps(f.Coverage.Node), Containers: eachValue(f.Coverage.Containers, gaps), Strangers: gaps(f.Coverage.Strangers),
+			Node: gaps(
+				f.Coverage.Node,
+			),
+			Containers: eachValue(f.Coverage.Containers, gaps),
+			Strangers:  gaps(f.Coverage.Strangers),
 		},
 		Projects: eachValue(f.Projects, func(projects map[string]project) map[string]*quota.Project {
 			return eachValue(projects, func(p project) *quota.Project {
@@ -31,6 +36,11 @@ func (f *format3) load() (*Checkpoint, error) {
 		}),
 	}}
 	for uid, saved := range f.Pods {
+		for _, v := range saved.Volumes {
+			if reflect.ValueOf(v).IsZero() {
+				return nil, fmt.Errorf("pod %q has a null entry", uid)
+			}
+		}
 		c.Pods[uid] = saved.load(uid)
 		if err := saved.loadFlow(&c.Pods[uid].Flow); err != nil {
 			return nil, fmt.Errorf("pod %q: %w", uid, err)
@@ -88,7 +98,14 @@ func (f file) load() fact.File {
 }
 
 func (l life) load() credential.Life {
-	return credential.Life{Kind: credential.Kind(l.Kind), Start: l.Start, End: l.End, Authority: l.Authority, Link: l.Link, Root: l.Root}
+	return credential.Life{
+		Kind:      credential.Kind(l.Kind),
+		Start:     l.Start,
+		End:       l.End,
+		Authority: l.Authority,
+		Link:      l.Link,
+		Root:      l.Root,
+	}
 }
 
 func (i inode) load() fact.Inode { return fact.Inode{Dev: fact.Dev(i.Dev), Number: i.Number} }
@@ -101,7 +118,13 @@ func (c container) load() *model.Container {
 		EnvKeys: c.EnvKeys, PodVersion: c.PodVersion, FoundAt: c.FoundAt, Uses: eachValue(c.Uses, use.load),
 		Nested: each(c.Nested, func(n nested) fact.Nested { return fact.Nested(n) }),
 		Mounts: each(c.Mounts, func(m mount) fact.Mount {
-			return fact.Mount{Volume: m.Volume, Path: m.Path, SubPath: m.SubPath, Detached: m.Detached, NestedIn: m.NestedIn}
+			return fact.Mount{
+				Volume:   m.Volume,
+				Path:     m.Path,
+				SubPath:  m.SubPath,
+				Detached: m.Detached,
+				NestedIn: m.NestedIn,
+			}
 		}),
 	}
 }
@@ -135,7 +158,13 @@ func (w watcher) load() *model.Watcher {
 
 func (w watch) load() fact.Watch {
 	return fact.Watch{
-		FD: w.FD, WD: w.WD, Mask: w.Mask, Inode: w.Inode.load(), Target: fact.Target(w.Target), Generation: w.Generation, Key: w.Key,
+		FD:         w.FD,
+		WD:         w.WD,
+		Mask:       w.Mask,
+		Inode:      w.Inode.load(),
+		Target:     fact.Target(w.Target),
+		Generation: w.Generation,
+		Key:        w.Key,
 	}
 }
 
@@ -167,8 +196,13 @@ func (p pod) loadFlow(f *process.Flow) (err error) {
 	}
 	for _, saved := range p.Copies {
 		cp := &process.Copy{
-			File: saved.File.load(), Path: saved.Path, Stamp: saved.Stamp, Writer: saved.load(), Appended: saved.Appended,
-			Opened: saved.Opened, Partial: saved.Partial,
+			File:     saved.File.load(),
+			Path:     saved.Path,
+			Stamp:    saved.Stamp,
+			Writer:   saved.load(),
+			Appended: saved.Appended,
+			Opened:   saved.Opened,
+			Partial:  saved.Partial,
 		}
 		fill(saved.Has, cp.Has.Put)
 		f.Copies[cp.File] = cp
@@ -190,7 +224,11 @@ func (r run) load() process.Run {
 
 func (w writer) load() process.Writer {
 	return process.Writer{
-		Container: w.Container, ContainerName: w.ContainerName, Process: w.Process.load(), Program: w.Program, WrittenAt: w.WrittenAt,
+		Container:     w.Container,
+		ContainerName: w.ContainerName,
+		Process:       w.Process.load(),
+		Program:       w.Program,
+		WrittenAt:     w.WrittenAt,
 	}
 }
 

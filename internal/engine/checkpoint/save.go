@@ -45,10 +45,21 @@ func ifSet[A, B any](from *A, convert func(A) B) *B {
 func save(c Checkpoint) format3 {
 	gaps := func(gaps []coverage.Gap) []gap { return each(gaps, saveGap) }
 	return format3{
-		header: header{Version, c.BootID, c.Epoch, c.Key, c.SavedAt}, Pods: eachValue(c.Pods, savePod), History: c.History,
+		header: header{
+			Version,
+			c.BootID,
+			c.Epoch,
+			c.Key,
+			c.SavedAt,
+		},
+		Pods:     eachValue(c.Pods, savePod),
+		History:  c.History,
 		Coverage: &ledger{gaps(c.Coverage.Node), eachValue(c.Coverage.Containers, gaps), gaps(c.Coverage.Strangers)},
 		Projects: eachValue(c.Projects, func(projects map[string]*quota.Project) map[string]project {
-			return eachValue(projects, func(p *quota.Project) project { return project{p.ID, p.Original, named(p.SetBy), p.SetAt} })
+			return eachValue(
+				projects,
+				func(p *quota.Project) project { return project{p.ID, p.Original, named(p.SetBy), p.SetAt} },
+			)
 		}),
 	}
 }
@@ -65,8 +76,15 @@ func saveGap(g coverage.Gap) gap {
 
 func savePod(p *model.Pod) pod {
 	out := pod{Containers: eachValue(p.Containers, saveContainer), podBase: podBase{
-		Namespace: p.Namespace, Name: p.Name, Volumes: eachValue(p.Volumes, saveVolume), StopAt: p.StopAt, InitEnv: p.InitEnv,
-		Ends: eachValue(p.Ends, func(e *model.End) end { return end{e.At, e.Count, (*update)(e.Update), e.Restarts} }),
+		Namespace: p.Namespace,
+		Name:      p.Name,
+		Volumes:   eachValue(p.Volumes, saveVolume),
+		StopAt:    p.StopAt,
+		InitEnv:   p.InitEnv,
+		Ends: eachValue(
+			p.Ends,
+			func(e *model.End) end { return end{e.At, e.Count, (*update)(e.Update), e.Restarts} },
+		),
 	}}
 	out.saveFlow(&p.Flow)
 	// Calls that wait for a scan are not saved.
@@ -76,9 +94,17 @@ func savePod(p *model.Pod) pod {
 
 func saveVolume(v *model.Volume) volume {
 	return volume{
-		Type: string(v.Type), ContentAt: v.ContentAt, Removed: v.Removed, SteadySince: v.SteadySince, Latest: v.Latest,
-		SwappedAt: v.SwappedAt, FormerSources: v.FormerSources,
-		Content: ifSet(v.Content, func(c fact.Content) content { return content{c.Generation, eachValue(c.Files, saveFile), c.Partial} }),
+		Type:          string(v.Type),
+		ContentAt:     v.ContentAt,
+		Removed:       v.Removed,
+		SteadySince:   v.SteadySince,
+		Latest:        v.Latest,
+		SwappedAt:     v.SwappedAt,
+		FormerSources: v.FormerSources,
+		Content: ifSet(
+			v.Content,
+			func(c fact.Content) content { return content{c.Generation, eachValue(c.Files, saveFile), c.Partial} },
+		),
 		Changes: eachValue(v.Changes, func(c model.Change) change {
 			return change{c.At, c.Generation, c.OldAt, ifSet(c.Replaced, saveLife), c.WasSealed, c.AddedAt}
 		}),
@@ -96,9 +122,18 @@ func saveInode(i fact.Inode) inode { return inode{uint32(i.Dev), i.Number} }
 
 func saveContainer(c *model.Container) container {
 	return container{Uses: eachValue(c.Uses, saveUse), containerBase: containerBase{
-		Name: c.Name, First: processID(c.First), StartedAt: c.StartedAt, Env: c.Env, EnvWitnessed: c.EnvWitnessed,
-		EnvKeys: c.EnvKeys, PodVersion: c.PodVersion, FoundAt: c.FoundAt,
-		Mounts: each(c.Mounts, func(m fact.Mount) mount { return mount{m.Volume, m.Path, m.SubPath, m.Detached, m.NestedIn} }),
+		Name:         c.Name,
+		First:        processID(c.First),
+		StartedAt:    c.StartedAt,
+		Env:          c.Env,
+		EnvWitnessed: c.EnvWitnessed,
+		EnvKeys:      c.EnvKeys,
+		PodVersion:   c.PodVersion,
+		FoundAt:      c.FoundAt,
+		Mounts: each(
+			c.Mounts,
+			func(m fact.Mount) mount { return mount{m.Volume, m.Path, m.SubPath, m.Detached, m.NestedIn} },
+		),
 		Nested: each(c.Nested, func(n fact.Nested) nested { return nested(n) }),
 	}}
 }
@@ -106,19 +141,27 @@ func saveContainer(c *model.Container) container {
 func saveUse(u *model.Use) use {
 	names := func(list []api.Process) []named { return each(list, func(p api.Process) named { return named(p) }) }
 	return use{
-		useBase:    useBase{eachValue(u.Watchers, saveWatcher), eachValue(u.WatchedBy, names)},
-		FileStats:  stats{named(u.FileStats.Process), repeats(u.FileStats.Repeats)},
-		LinkStats:  stats{named(u.LinkStats.Process), repeats(u.LinkStats.Repeats)},
-		Failures:   eachValue(u.Failures, func(f model.OpenFailure) failure { return failure{f.At, named(f.By), f.Gone} }),
+		useBase:   useBase{eachValue(u.Watchers, saveWatcher), eachValue(u.WatchedBy, names)},
+		FileStats: stats{named(u.FileStats.Process), repeats(u.FileStats.Repeats)},
+		LinkStats: stats{named(u.LinkStats.Process), repeats(u.LinkStats.Repeats)},
+		Failures: eachValue(
+			u.Failures,
+			func(f model.OpenFailure) failure { return failure{f.At, named(f.By), f.Gone} },
+		),
 		Unprompted: u.Unprompted,
 	}
 }
 
 func saveWatcher(w *model.Watcher) watcher {
 	return watcher{
-		Process: named(w.Process), Start: w.Start, RearmErrno: string(w.RearmErrno),
-		Watches: each(w.Watches, func(w model.Watch) liveWatch { return liveWatch{saveWatch(w.Watch), w.SeenAt, w.EndedAt} }),
-		Loss:    ifSet(w.Loss, func(l model.Loss) loss { return loss{saveWatch(l.Watch), l.At, l.Unwitnessed} }),
+		Process:    named(w.Process),
+		Start:      w.Start,
+		RearmErrno: string(w.RearmErrno),
+		Watches: each(
+			w.Watches,
+			func(w model.Watch) liveWatch { return liveWatch{saveWatch(w.Watch), w.SeenAt, w.EndedAt} },
+		),
+		Loss: ifSet(w.Loss, func(l model.Loss) loss { return loss{saveWatch(l.Watch), l.At, l.Unwitnessed} }),
 	}
 }
 
@@ -138,7 +181,10 @@ func (out *pod) saveFlow(f *process.Flow) {
 		return list
 	}
 	out.Forgetful, out.Programs = f.Forgetful, f.Programs
-	out.Refusal = ifSet(f.Refusal, func(r process.Refusal) refusal { return refusal{r.At, r.Container, named(r.Process)} })
+	out.Refusal = ifSet(
+		f.Refusal,
+		func(r process.Refusal) refusal { return refusal{r.At, r.Container, named(r.Process)} },
+	)
 	out.Trees = eachValue(f.Trees, func(t *process.Tree) tree {
 		saved := tree{Origin: processID(t.Origin)}
 		for _, pid := range slices.Sorted(maps.Keys(t.Processes)) {
@@ -155,7 +201,16 @@ func (out *pod) saveFlow(f *process.Flow) {
 	})
 	for _, cp := range f.Copies {
 		out.Copies = append(out.Copies, copied{
-			saveWriter(cp.Writer), saveInode(cp.File), cp.Path, cp.Stamp, cp.Appended, cp.Opened, cp.Partial, list(&cp.Has),
+			saveWriter(
+				cp.Writer,
+			),
+			saveInode(cp.File),
+			cp.Path,
+			cp.Stamp,
+			cp.Appended,
+			cp.Opened,
+			cp.Partial,
+			list(&cp.Has),
 		})
 	}
 }

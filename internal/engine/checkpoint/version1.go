@@ -43,10 +43,18 @@ func (f *format1) migrate(startOf StartOf) *format2 {
 	unseenUntil := func(at time.Time) []gap {
 		return []gap{{To: at, Streams: opensBit | watchesBit | copiesBit, Cause: "not-running"}}
 	}
-	out := &format2{header: f.header, Pods: map[string]pod2{}, Projects: map[string]map[string]project{}, Coverage: &ledger{
-		Node: []gap{{To: f.SavedAt, Streams: kubeletBit | watchesBit, Cause: "not-running"}}, Containers: map[string][]gap{},
-		Strangers: unseenUntil(f.SavedAt),
-	}}
+	out := &format2{
+		header:   f.header,
+		Pods:     map[string]pod2{},
+		Projects: map[string]map[string]project{},
+		Coverage: &ledger{
+			Node: []gap{
+				{To: f.SavedAt, Streams: kubeletBit | watchesBit, Cause: "not-running"},
+			},
+			Containers: map[string][]gap{},
+			Strangers:  unseenUntil(f.SavedAt),
+		},
+	}
 	for uid, old := range f.Pods {
 		p := pod2{podBase: old.podBase, Containers: map[string]container2{}}
 		for name, v := range p.Volumes {
@@ -81,12 +89,12 @@ func (c container1) watchedSince(savedAt time.Time) time.Time {
 
 func (c container1) migrate(startOf StartOf) container2 {
 	out := container2{containerBase: c.containerBase, Processes: map[int]process2{}, Uses: map[string]use2{}}
-	for name, old := range c.Uses {
+	for name, old := range inOrder(c.Uses) {
 		u := use2{useBase: useBase{old.Watchers, map[string][]named{}}, Readers: map[int]reader2{}}
 		for _, w := range old.Watchers {
 			out.Processes[w.Process.PID] = c.process(w.Process, w.Start)
 		}
-		for key, read := range old.Reads {
+		for key, read := range inOrder(old.Reads) {
 			p, migrated := c.holder(read, startOf), read.migrate()
 			if p.PID != read.Process.PID {
 				migrated.Via = "child"
@@ -109,7 +117,7 @@ func (c container1) process(p named, start uint64) process2 {
 	return process2{named: p, Start: start, StartedAt: c.StartedAt.Add(time.Duration(start-c.First.Start) * fact.Tick)}
 }
 
-// holder is the process that made a read. One that has gone was a short-lived child, and read for the container's first.
+// holder is the process that made a read. One that has gone was a child, and read for the container's first.
 func (c container1) holder(read read1, startOf StartOf) process2 {
 	if read.Process.PID == c.First.PID {
 		return c.process(read.Process, c.First.Start)

@@ -14,6 +14,7 @@ import (
 	"github.com/mountsight/mountsight/internal/fact"
 	"github.com/mountsight/mountsight/internal/fact/digest"
 	"github.com/mountsight/mountsight/internal/model"
+	"github.com/mountsight/mountsight/internal/model/process"
 	"github.com/mountsight/mountsight/internal/report"
 	"github.com/mountsight/mountsight/pkg/api"
 )
@@ -48,7 +49,7 @@ type busyContainer struct {
 	}
 }
 
-func readFixture[T busyNode | api.FindingList | api.VolumeList](t *testing.T, name string) (decoded T, data []byte) {
+func readFixture[T any](t *testing.T, name string) (decoded T, data []byte) {
 	t.Helper()
 	data, err := os.ReadFile("testdata/" + name)
 	if err == nil {
@@ -63,7 +64,7 @@ func readFixture[T busyNode | api.FindingList | api.VolumeList](t *testing.T, na
 func openBusyNode(t *testing.T) (busyNode, *checkpoint.Checkpoint) {
 	t.Helper()
 	node, data := readFixture[busyNode](t, "v1-busy.json")
-	saved, err := checkpoint.Decode(data)
+	saved, err := checkpoint.Decode(data, noProcess)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -82,9 +83,14 @@ func TestVersion1KeepsEveryRead(t *testing.T) {
 			for volume, use := range old.Uses {
 				for key, want := range use.Reads {
 					reads++
-					got := c.Uses[volume].Readers[want.Process.PID].Reads[key]
+					// A child that has gone read for the container's first process.
+					holder := saved.Pods[uid].Flow.Trees[id].Processes[old.First.PID]
+					got := holder.Has.Get(process.Slot{Volume: volume, Key: key})
+					if got == nil {
+						t.Fatalf("pod %s: the read of %s is lost", pod.Name, key)
+					}
 					sameVersion := got.Generation == want.Generation && got.File.Digest == want.File.Digest
-					if !sameVersion || !got.At.Equal(want.At) || got.By != want.Process {
+					if !sameVersion || !got.At.Equal(want.At) || got.OpenedBy != want.Process {
 						t.Errorf("pod %s, key %s: got %+v, want %+v", pod.Name, key, got, want)
 					}
 				}
@@ -127,10 +133,16 @@ func (c busyContainer) scan(id string) fact.ContainerScan {
 	}
 }
 
-// upgrade starts an agent on the checkpoint, and lets it scan the unchanged node for half a minute.
-func upgrade(t *testing.T) *report.Snapshot {
+func upgradeVersion1(t *testing.T) *report.Snapshot {
 	t.Helper()
 	node, saved := openBusyNode(t)
+	return upgrade(node, saved, func(_, id string, c busyContainer) fact.ContainerScan { return c.scan(id) })
+}
+
+// upgrade starts an agent on the checkpoint, and lets it scan the unchanged node for half a minute.
+func upgrade(
+	node busyNode, saved *checkpoint.Checkpoint, scanOf func(uid, id string, c busyContainer) fact.ContainerScan,
+) *report.Snapshot {
 	graces := model.Graces{
 		Rearm:  2 * time.Second,
 		Reload: 6 * time.Second,
@@ -151,7 +163,7 @@ func upgrade(t *testing.T) *report.Snapshot {
 					fact.VolumeScan{Name: name, Type: kind, Content: v.Content, SwappedAt: v.SwappedAt})
 			}
 			for id, c := range pod.Containers {
-				scan.Containers = append(scan.Containers, c.scan(id))
+				scan.Containers = append(scan.Containers, scanOf(uid, id, c))
 			}
 			e.Apply(scan)
 		}
@@ -161,45 +173,50 @@ func upgrade(t *testing.T) *report.Snapshot {
 	return e.Snapshot(report.Request{Volumes: true, Details: true})
 }
 
-func TestVersion1KeepsEveryFinding(t *testing.T) {
+func describeFindings(findings []api.Finding) (lines []string) {
 	// These rest on the API or on files that the fixture does not hold, and each start finds them anew.
 	foundAnew := []api.Reason{api.OrphanedPod, api.SubPathStale, api.EnvStale}
-	describe := func(findings []api.Finding) (lines []string) {
-		for _, f := range findings {
-			if !slices.Contains(foundAnew, f.Reason) {
-				lines = append(lines, fmt.Sprintln(f.Pod, f.Container, f.Reason, f.Cause, f.Severity, f.Process))
-			}
+	for _, f := range findings {
+		if !slices.Contains(foundAnew, f.Reason) {
+			lines = append(lines, fmt.Sprintln(f.Pod, f.Container, f.Reason, f.Cause, f.Severity, f.Process))
 		}
-		slices.Sort(lines)
-		return lines
 	}
+	slices.Sort(lines)
+	return lines
+}
+
+func findingsOf(s *report.Snapshot) (findings []api.Finding) {
+	for _, f := range s.Findings {
+		findings = append(findings, f.Finding)
+	}
+	return findings
+}
+
+func TestVersion1KeepsEveryFinding(t *testing.T) {
 	before, _ := readFixture[api.FindingList](t, "v1-busy-findings.json")
-	var after []api.Finding
-	for _, f := range upgrade(t).Findings {
-		after = append(after, f.Finding)
-	}
-	want, got := describe(before.Items), describe(after)
+	want, got := describeFindings(before.Items), describeFindings(findingsOf(upgradeVersion1(t)))
 	if len(want) != 15 || !slices.Equal(got, want) {
 		t.Errorf("got\n%s\nwant\n%s", got, want)
 	}
 }
 
-func TestVersion1KeepsEveryPass(t *testing.T) {
-	passes := func(volumes []api.Volume) (places []string) {
-		for _, v := range volumes {
-			for _, key := range v.Keys {
-				for _, c := range key.Containers {
-					if c.Read.State == api.OK && c.Container.State == api.OK && !c.ReadAt.IsZero() {
-						places = append(places, fmt.Sprintln(v.Pod, v.Name, key.Name, c.Name, c.ReadAt.UTC()))
-					}
+func passes(volumes []api.Volume) (places []string) {
+	for _, v := range volumes {
+		for _, key := range v.Keys {
+			for _, c := range key.Containers {
+				if c.Read.State == api.OK && c.Container.State == api.OK && !c.ReadAt.IsZero() {
+					places = append(places, fmt.Sprintln(v.Pod, v.Name, key.Name, c.Name, c.ReadAt.UTC()))
 				}
 			}
 		}
-		slices.Sort(places)
-		return places
 	}
+	slices.Sort(places)
+	return places
+}
+
+func TestVersion1KeepsEveryPass(t *testing.T) {
 	before, _ := readFixture[api.VolumeList](t, "v1-busy-volumes.json")
-	want, got := passes(before.Items), passes(upgrade(t).Volumes)
+	want, got := passes(before.Items), passes(upgradeVersion1(t).Volumes)
 	if len(want) == 0 || !slices.Equal(got, want) {
 		t.Errorf("got\n%s\nwant\n%s", got, want)
 	}

@@ -2,6 +2,7 @@ package checkpoint
 
 import (
 	"cmp"
+	"iter"
 	"maps"
 	"math"
 	"path"
@@ -123,6 +124,17 @@ type source2 struct {
 	Rewritten bool `json:"rewritten"`
 }
 
+// inOrder makes a migration come out the same each time.
+func inOrder[K cmp.Ordered, V any](m map[K]V) iter.Seq2[K, V] {
+	return func(yield func(K, V) bool) {
+		for _, key := range slices.Sorted(maps.Keys(m)) {
+			if !yield(key, m[key]) {
+				return
+			}
+		}
+	}
+}
+
 func (f *format2) migrate() *format3 {
 	out := &format3{header: f.header, Pods: eachValue(f.Pods, pod2.migrate), Projects: f.Projects, History: f.History}
 	if f.Coverage == nil {
@@ -174,8 +186,13 @@ func (c container2) hasRead() bool {
 }
 
 func (p pod2) migrate() pod {
-	out := pod{podBase: p.podBase, Containers: map[string]container{}, Trees: map[string]tree{}, Forgetful: p.CopiesDropped}
-	for id, c := range p.Containers {
+	out := pod{
+		podBase:    p.podBase,
+		Containers: map[string]container{},
+		Trees:      map[string]tree{},
+		Forgetful:  p.CopiesDropped,
+	}
+	for id, c := range inOrder(p.Containers) {
 		out.Containers[id] = container{c.containerBase, eachValue(c.Uses, use2.migrate)}
 		t := tree{Origin: c.First}
 		for _, pid := range slices.Sorted(maps.Keys(c.Processes)) {
@@ -185,8 +202,12 @@ func (p pod2) migrate() pod {
 	}
 	for _, cp := range p.Copies {
 		out.Copies = append(out.Copies, copied{
-			writer: cp.writer(), File: inode{cp.Place.Dir.Dev, cp.Inode}, Path: cp.Path, Opened: cp.Opened, Partial: cp.Partial,
-			Has: out.add(p.carried(cp, cp.WrittenAt)...),
+			writer:  cp.writer(),
+			File:    inode{cp.Place.Dir.Dev, cp.Inode},
+			Path:    cp.Path,
+			Opened:  cp.Opened,
+			Partial: cp.Partial,
+			Has:     out.add(p.carried(cp, cp.WrittenAt)...),
 		})
 	}
 	return out
@@ -206,8 +227,15 @@ func (p *pod) add(holdings ...holding) (places []int) {
 func (p pod2) migrateProcess(out *pod, c container2, old process2) proc {
 	out.Programs += 2
 	now := proc{
-		run: run{processID{old.PID, old.Start}, out.Programs}, Name: old.Name, StartedAt: old.StartedAt, Parent: old.Parent,
-		Origin: c.First, ExecAt: old.ExecAt,
+		run: run{
+			processID{old.PID, old.Start},
+			out.Programs,
+		},
+		Name:      old.Name,
+		StartedAt: old.StartedAt,
+		Parent:    old.Parent,
+		Origin:    c.First,
+		ExecAt:    old.ExecAt,
 	}
 	if old.Visitor {
 		now.Origin = now.processID
@@ -224,7 +252,7 @@ func (p pod2) migrateProcess(out *pod, c container2, old process2) proc {
 		now.Has = append(now.Has, out.add(h)...)
 	}
 	// A later holding of a key takes the place of an earlier one, so the process's own reads come last.
-	for id, read := range c.CopyReaders[old.PID].Reads {
+	for id, read := range inOrder(c.CopyReaders[old.PID].Reads) {
 		cp := p.Copies[id]
 		for _, h := range p.carried(cp, read.At) {
 			h.Copy = &passage{writer: cp.writer(), Dir: path.Dir(cp.Path), Name: cp.Place.Name, Size: math.MaxUint32}
@@ -234,12 +262,20 @@ func (p pod2) migrateProcess(out *pod, c container2, old process2) proc {
 	for volume, u := range c.Uses {
 		for key, read := range u.Readers[old.PID].Reads {
 			take(read.Habit.into(holding{
-				Volume: volume, Key: key, Generation: read.Generation, File: read.File, OpenedAt: read.At, OpenedBy: read.By,
+				Volume:     volume,
+				Key:        key,
+				Generation: read.Generation,
+				File:       read.File,
+				OpenedAt:   read.At,
+				OpenedBy:   read.By,
 				ReplacedAt: cmp.Or(read.WasStale.From, read.StaleSince),
 			}), read.opening2)
 		}
 		for dir, listing := range u.Readers[old.PID].Listings {
-			take(holding{Volume: volume, Key: dir, Kind: "listing", OpenedAt: listing.At, OpenedBy: listing.By}, listing)
+			take(
+				holding{Volume: volume, Key: dir, Kind: "listing", OpenedAt: listing.At, OpenedBy: listing.By},
+				listing,
+			)
 		}
 	}
 	return now
@@ -261,7 +297,14 @@ func (p pod2) carried(cp copy2, at time.Time) (holdings []holding) {
 				write = later
 			}
 		}
-		h := holding{Volume: source.Volume, OpenedAt: write.At, OpenedBy: cp.Process, At: write.At, Via: "open", Versions: 1}
+		h := holding{
+			Volume:   source.Volume,
+			OpenedAt: write.At,
+			OpenedBy: cp.Process,
+			At:       write.At,
+			Via:      "open",
+			Versions: 1,
+		}
 		if listing := h; cp.Listed {
 			listing.Kind = "listing"
 			holdings = append(holdings, listing)
@@ -291,8 +334,13 @@ func (old habit2) into(h holding) holding {
 }
 
 func (old use2) migrate() use {
-	out := use{useBase: old.useBase, FileStats: old.FileStats.migrate(), LinkStats: old.LinkStats.migrate(), Failures: map[string]failure{}}
-	for pid, reader := range old.Readers {
+	out := use{
+		useBase:   old.useBase,
+		FileStats: old.FileStats.migrate(),
+		LinkStats: old.LinkStats.migrate(),
+		Failures:  map[string]failure{},
+	}
+	for pid, reader := range inOrder(old.Readers) {
 		if reader.Untold {
 			out.Unprompted = [2]int{pid, out.Unprompted[0]}
 		}
