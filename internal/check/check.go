@@ -22,10 +22,7 @@ import (
 // Placeholder stands for the volume's path in the command.
 const Placeholder = "{}"
 
-// helpersEnd is how long a program that starts up is given to finish with its helpers.
-const helpersEnd = 3 * time.Second
-
-// rest is how long a program must have opened nothing new to count as settled.
+// rest is how long a pass must last, since a process that has yet to start could undo it.
 const rest = 1500 * time.Millisecond
 
 // Config holds the command line.
@@ -61,8 +58,7 @@ type Update struct {
 // alwaysUnseen is what the agent sees with BPF, and what nothing does.
 var alwaysUnseen = []string{
 	"whether the program accepted what it read",
-	"whether a copy that one process makes of a file reaches another",
-	"why an open or a watch failed",
+	"why a watch failed",
 }
 
 // Run returns an error if it could not try the program. It leaves no process and no file behind.
@@ -114,7 +110,7 @@ type trial struct {
 
 func (t *trial) since(at time.Time) time.Duration { return t.Model.Now.Sub(at) }
 
-// start returns once the program has read its files and come to rest. One that opens none is updated all the same.
+// start returns once the program has had time to settle. One that opens none is updated all the same.
 func (t *trial) start(ctx context.Context) (err error) {
 	if err := t.look(); err != nil {
 		return err
@@ -133,9 +129,7 @@ func (t *trial) start(ctx context.Context) (err error) {
 		if firstOpen = cmp.Or(firstOpen, t.openedAt); firstOpen.IsZero() {
 			return t.since(began) > t.StartTimeout
 		}
-		// Until then a reader could be a helper that is about to exit. A loop of helpers never rests.
-		return t.since(firstOpen) > t.Settle &&
-			(t.since(t.openedAt) > helpersEnd || t.since(firstOpen) > 2*helpersEnd)
+		return t.since(firstOpen) > t.Settle
 	})
 	if err == nil && t.ended != "" {
 		err = fmt.Errorf("%s %s before the first update: it must keep running, as it would in a container",
@@ -150,19 +144,13 @@ func (t *trial) update(ctx context.Context, old, content files) error {
 		return fmt.Errorf("update the volume: %w", err)
 	}
 	t.updated = true
-	// A hop is also ok if the program holds none of the keys that changed, and that has tried nothing.
-	noticed := func() bool {
-		return slices.ContainsFunc(keys, func(key string) bool {
-			_, exists := content[key]
-			return t.opened[key].After(began) || !exists && !t.opened[key].IsZero() && t.listedAt.After(began)
-		})
-	}
 	var hop api.Hop
+	var tried bool
 	var okSince time.Time
 	err := t.await(ctx, func() bool {
 		t.keepFindings()
-		hop = t.readHop()
-		if okSince = cmp.Or(okSince, t.Model.Now); hop.State != api.OK || !noticed() {
+		hop, tried = t.readHop(keys)
+		if okSince = cmp.Or(okSince, t.Model.Now); hop.Currency() != api.Current || !tried {
 			okSince = t.Model.Now
 		}
 		// A finding opens on the second look after its grace, and a slow poller is given three periods.
@@ -172,7 +160,7 @@ func (t *trial) update(ctx context.Context, old, content files) error {
 		return t.since(okSince) > rest || hop.State == api.Failed && waited > rest || late
 	})
 	rollout := t.Model.Pods[t.uid].Volumes[volumeName].Rollouts
-	update := Update{ChangedKeys: keys, State: hop.State, Reason: hop.Reason}
+	update := Update{ChangedKeys: keys, State: hop.State, Reason: hop.Why()}
 	var reads []api.Reaction
 	if last := len(rollout) - 1; last >= 0 {
 		reads = rollout[last].Reads
@@ -180,23 +168,35 @@ func (t *trial) update(ctx context.Context, old, content files) error {
 	switch {
 	case t.ended != "":
 		update.State, update.Reason = api.Failed, "the program "+t.ended
-	case hop.State.Rank() <= api.OK.Rank() && !noticed():
+	case hop.Crossed() && hop.Currency() != api.Current:
+		update.State = api.Unknown
+	case hop.Crossed() && !tried:
 		update.State, update.Reason = api.Unused, "it did not open the files that changed"
 	case hop.State == api.OK && len(reads) > 0:
 		update.Reason = fmt.Sprintf("%s read %s after %s", finding.Who(reads[0].Process), reads[0].Key,
 			text.Duration(reads[0].At.Sub(began)))
-	case hop.State == api.OK:
-		update.Reason = "it read the directory again"
+	case hop.Crossed(): // "unused" if the only key that it used has gone
+		update.State, update.Reason = api.OK, "it looked again"
 	}
 	t.result.Updates = append(t.result.Updates, update)
 	return err
 }
 
-func (t *trial) readHop() api.Hop {
-	for _, d := range t.Snapshot(report.Request{Deliveries: true}).Deliveries {
-		return d.Hops.Read
+// readHop is the engine's verdict. That is also a pass if the program has no use
+// for the keys that changed, and then the update has tried nothing.
+func (t *trial) readHop(changed []string) (hop api.Hop, tried bool) {
+	snapshot := t.Snapshot(report.Request{Deliveries: true, Volumes: true, Details: true})
+	if len(snapshot.Deliveries) == 0 || len(snapshot.Volumes) == 0 {
+		return api.Hop{State: api.Unknown}, false
 	}
-	return api.Hop{State: api.Unknown}
+	keys := snapshot.Volumes[0].Keys
+	return snapshot.Deliveries[0].Hops.Read, slices.ContainsFunc(changed, func(name string) bool {
+		at := slices.IndexFunc(keys, func(key api.Key) bool { return key.Name == name })
+		if at < 0 {
+			return t.opened[name] // it has been removed
+		}
+		return slices.ContainsFunc(keys[at].Containers, func(c api.Consumer) bool { return c.Read.State != api.Unused })
+	})
 }
 
 // keepFindings keeps the latest form of each.

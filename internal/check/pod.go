@@ -31,7 +31,7 @@ const (
 )
 
 // pod is a pod's directory with one volume, as the agent's own scans and rules expect it.
-// Its one container is this process, as the init, with the command below it.
+// Its one container is this process, as the init, with the keeper and the command below it.
 type pod struct {
 	*engine.Engine
 	uid, root string
@@ -41,10 +41,10 @@ type pod struct {
 	tree      *child.Tree
 	// ended says how the command ended, once it has.
 	ended string
-	// openedAt is the last open or listing that was a process's first of that version.
-	openedAt, listedAt time.Time
-	// opened has the last such open of each key.
-	opened  map[string]time.Time
+	// openedAt is the last open, listing or failed look-up that was a process's first of that version.
+	openedAt time.Time
+	// opened has the keys that any process has opened.
+	opened  map[string]bool
 	updated bool
 }
 
@@ -62,7 +62,7 @@ func newPod(first files, timeout time.Duration) (*pod, error) {
 	if err != nil {
 		return nil, err
 	}
-	p, now, key := &pod{uid: uuid.NewString(), opened: map[string]time.Time{}}, clock.New(time.Now), digest.NewKey()
+	p, now, key := &pod{uid: uuid.NewString(), opened: map[string]bool{}}, clock.New(time.Now), digest.NewKey()
 	if err := p.makeVolume(first); err != nil {
 		own.Close()
 		return nil, errors.Join(err, os.RemoveAll(p.root))
@@ -141,9 +141,11 @@ func (p *pod) look() error {
 		case *fact.PodScan:
 			p.asContainer(f)
 		case fact.Opened:
-			p.openedAt, p.opened[f.Key] = f.At, f.At
+			p.openedAt, p.opened[f.Key] = f.At, true
 		case fact.Listed:
-			p.openedAt, p.listedAt = f.At, f.At
+			p.openedAt = f.At
+		case fact.OpenFailed:
+			p.openedAt = f.At
 		}
 		p.Apply(f)
 	}
@@ -164,7 +166,9 @@ func (p *pod) asContainer(scan *fact.PodScan) {
 		c := &scan.Containers[i]
 		c.Name, c.Infra, c.Mounts = containerName, false, []fact.Mount{{Volume: volumeName, Path: p.writer.Dir}}
 		for j := range c.Processes {
-			c.Processes[j].Script = c.Processes[j].Script || c.Processes[j].PID == os.Getpid()
+			if pid := c.Processes[j].PID; pid == os.Getpid() || p.tree != nil && pid == p.tree.Keeper {
+				c.Processes[j].Script = true
+			}
 		}
 	}
 }

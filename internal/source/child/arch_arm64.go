@@ -2,8 +2,14 @@ package child
 
 import "golang.org/x/sys/unix"
 
+const nativeArch = unix.AUDIT_ARCH_AARCH64
+
+// These calls do not exist here, and none has their numbers.
 const (
-	nativeArch = unix.AUDIT_ARCH_AARCH64
-	// There is no open(2) here, and no call has this number.
-	sysOpen = 0xffff
+	sysOpen = 0xfff0 + iota
+	sysCreat
+	sysStat
+	sysLstat
+	sysAccess
+	sysRename
 )

@@ -1,24 +1,20 @@
 package child
 
 import (
-	"bytes"
 	"encoding/binary"
 	"errors"
 	"fmt"
 	"io/fs"
-	"os"
-	"path/filepath"
 	"sync"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/mountsight/mountsight/internal/fact"
 	"github.com/mountsight/mountsight/internal/fact/clock"
-	"github.com/mountsight/mountsight/internal/fact/layout"
 	"github.com/mountsight/mountsight/internal/source/proc"
 )
 
-// maxKept bounds the facts that wait, and the first opens whose repeats are counted.
+// maxKept bounds the facts that wait, the written files, and the first opens whose repeats are counted.
 const maxKept = 1 << 16
 
 // Calls turns the held calls into the facts that the tracer would report. It is safe for concurrent use.
@@ -31,18 +27,28 @@ type Calls struct {
 	// Container is what every caller is said to be in.
 	Container fact.Caller
 
-	mu       sync.Mutex
-	facts    []fact.Fact
-	versions map[string]uint64
-	repeats  map[fact.Counter]*fact.Repeats
-	execs    map[int]uint32
-	unseen   string
+	// keeper is set before the first call.
+	keeper int
+
+	mu        sync.Mutex
+	facts     []fact.Fact
+	versions  map[string]uint64
+	repeats   map[fact.Counter]*fact.Repeats
+	processes map[int]*process
+	written   map[fact.Inode]*written
+	creations []creation
+	stamps    uint64
+	// started is set once the command's first process has been found.
+	started bool
+	unseen  string
 }
 
 // Take returns what has happened since the last time, up to a CaughtUp.
 func (c *Calls) Take() []fact.Fact {
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	c.settleCreations(0)
+	c.settleProcesses()
 	facts := append(c.facts, fact.CaughtUp{At: c.Clock.Now()})
 	c.facts = nil
 	return facts
@@ -69,34 +75,68 @@ func (c *Calls) look(held *call) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.repeats == nil {
-		c.versions, c.repeats, c.execs = map[string]uint64{}, map[fact.Counter]*fact.Repeats{}, map[int]uint32{}
+		c.versions, c.repeats = map[string]uint64{}, map[fact.Counter]*fact.Repeats{}
+		c.processes, c.written = map[int]*process{}, map[fact.Inode]*written{}
 	}
-	thread, args := int(held.thread), held.args
-	var err error
+	c.settleCreations(int(held.thread))
 	switch {
 	case held.arch != nativeArch:
 		c.lose("a process is built for another architecture")
-	case len(c.facts) >= maxKept || len(c.repeats) >= maxKept:
+	case max(len(c.facts), len(c.repeats), len(c.written)) >= maxKept:
 		c.lose(fmt.Sprintf("it opened over %d versions of files", maxKept))
-	case held.number == sysOpen:
-		err = c.open(thread, unix.AT_FDCWD, args[0], args[1])
-	case held.number == unix.SYS_OPENAT:
-		err = c.open(thread, int32(args[0]), args[1], args[2])
-	case held.number == unix.SYS_OPENAT2:
-		var flags [8]byte
-		if err = c.peek(thread, args[2], flags[:]); err == nil {
-			err = c.open(thread, int32(args[0]), args[1], binary.NativeEndian.Uint64(flags[:]))
-		}
-	case held.number == unix.SYS_GETDENTS64:
-		c.list(thread, int32(args[0]))
-	default:
-		c.execOrExit(thread, held.number == unix.SYS_EXECVE)
-	}
-	// Any other error is the call's own, such as a bad address.
-	if errors.Is(err, fs.ErrPermission) {
+	case errors.Is(c.dispatch(held), fs.ErrPermission): // any other error is the call's own, such as a bad address
 		c.lose("a process does not let its parent look at it")
 	}
 }
+
+func (c *Calls) dispatch(held *call) error {
+	thread, args := int(held.thread), held.args
+	switch held.number {
+	case sysOpen:
+		return c.open(thread, unix.AT_FDCWD, args[0], args[1])
+	case sysCreat:
+		return c.open(thread, unix.AT_FDCWD, args[0], unix.O_WRONLY|unix.O_CREAT|unix.O_TRUNC)
+	case unix.SYS_OPENAT:
+		return c.open(thread, int32(args[0]), args[1], args[2])
+	case unix.SYS_OPENAT2:
+		var flags [8]byte
+		if err := c.peek(thread, args[2], flags[:]); err != nil {
+			return err
+		}
+		return c.open(thread, int32(args[0]), args[1], binary.NativeEndian.Uint64(flags[:]))
+	case sysStat, sysLstat, sysAccess:
+		return c.lookUp(thread, unix.AT_FDCWD, args[0])
+	case unix.SYS_NEWFSTATAT, unix.SYS_STATX, unix.SYS_FACCESSAT, unix.SYS_FACCESSAT2:
+		return c.lookUp(thread, int32(args[0]), args[1])
+	case unix.SYS_GETDENTS64:
+		c.list(thread, int32(args[0]))
+	case unix.SYS_EXECVE, unix.SYS_EXECVEAT:
+		return c.exec(thread)
+	case unix.SYS_EXIT_GROUP:
+		c.exit(thread)
+	case unix.SYS_KILL:
+		c.signal(thread, int(int32(args[0])), unix.Signal(int32(args[1])))
+	case unix.SYS_PIDFD_SEND_SIGNAL:
+		c.signal(thread, c.pidOf(thread, int32(args[0])), unix.Signal(int32(args[1])))
+	}
+	return nil // a rename or a link is held only so that a new file is found under its first name
+}
+
+// first counts a program's open of one version of something, and says whether it is the first.
+func (c *Calls) first(p *process, version string) (fact.Counter, bool) {
+	if c.versions[version] == 0 {
+		c.versions[version] = uint64(len(c.versions) + 1)
+	}
+	counter := fact.Counter{Version: c.versions[version], Start: p.Start, PID: uint32(p.PID), ExecID: p.execs}
+	_, again := c.repeats[counter]
+	if !again {
+		c.repeats[counter] = &fact.Repeats{}
+	}
+	c.repeats[counter].Add(c.Clock.Now())
+	return counter, !again
+}
+
+func (c *Calls) report(f fact.Fact) { c.facts = append(c.facts, f) }
 
 func (c *Calls) lose(why string) {
 	now := c.Clock.Now()
@@ -105,7 +145,7 @@ func (c *Calls) lose(why string) {
 		From:      now,
 		At:        now,
 		Count:     1,
-		Streams:   fact.Opens,
+		Streams:   fact.ContainerCalls,
 		Container: c.Container.Container,
 	}
 	if last := len(c.facts) - 1; last >= 0 {
@@ -114,102 +154,4 @@ func (c *Calls) lose(why string) {
 		}
 	}
 	c.unseen, c.facts = why, append(c.facts, lost)
-}
-
-func (c *Calls) peek(thread int, address uint64, into []byte) error {
-	memory, err := os.Open(c.Proc.Path(thread, "mem"))
-	if err != nil {
-		return err
-	}
-	defer memory.Close()
-	// The string may end just before the memory does.
-	if n, err := memory.ReadAt(into, int64(address)); n == 0 {
-		return err
-	}
-	return nil
-}
-
-func (c *Calls) pathOf(thread int, fd int32) string {
-	link := fmt.Sprint("fd/", fd)
-	if fd == unix.AT_FDCWD {
-		link = "cwd"
-	}
-	path, _ := os.Readlink(c.Proc.Path(thread, link)) // without it the call fails too
-	return path
-}
-
-func (c *Calls) open(thread int, dir int32, address, flags uint64) error {
-	if flags&(unix.O_PATH|unix.O_DIRECTORY|unix.O_WRONLY) != 0 {
-		return nil
-	}
-	var buffer [unix.PathMax]byte
-	if err := c.peek(thread, address, buffer[:]); err != nil {
-		return err
-	}
-	name, _, _ := bytes.Cut(buffer[:], []byte{0})
-	path := string(name)
-	if !filepath.IsAbs(path) {
-		path = c.pathOf(thread, dir) + "/" + path
-	}
-	if info, err := os.Lstat(path); flags&unix.O_NOFOLLOW != 0 && err == nil && !info.Mode().IsRegular() {
-		return nil
-	}
-	path, _ = filepath.EvalSymlinks(path) // what does not resolve is not opened
-	top, generation, key, _ := layout.CutGeneration(path)
-	if info, err := os.Stat(path); top == c.Dir && err == nil && info.Mode().IsRegular() {
-		c.opened(thread, generation, key)
-	}
-	return nil
-}
-
-func (c *Calls) opened(thread int, generation, key string) {
-	by, ok := c.caller(thread)
-	if !ok {
-		return
-	}
-	version := generation + "/" + key
-	if c.versions[version] == 0 {
-		c.versions[version] = uint64(len(c.versions) + 1)
-	}
-	pid := by.Process.PID
-	counter := fact.Counter{Version: c.versions[version], Start: by.Start, PID: uint32(pid), ExecID: c.execs[pid]}
-	if c.repeats[counter] == nil {
-		c.repeats[counter] = &fact.Repeats{}
-		c.facts = append(c.facts,
-			fact.Opened{Caller: by, Volume: c.Root, Generation: generation, Key: key, Counter: counter})
-	}
-	c.repeats[counter].Add(by.At)
-}
-
-func (c *Calls) list(thread int, fd int32) {
-	path := c.pathOf(thread, fd)
-	top, generation, dir, _ := layout.CutGeneration(path)
-	if path != c.Dir && top != c.Dir {
-		return
-	}
-	if by, ok := c.caller(thread); ok {
-		c.facts = append(c.facts, fact.Listed{Caller: by, Volume: c.Root, Generation: generation, Dir: dir})
-	}
-}
-
-func (c *Calls) execOrExit(thread int, isExec bool) {
-	by, ok := c.caller(thread)
-	switch pid := by.Process.PID; {
-	case !ok:
-	case isExec:
-		c.execs[pid]++
-		c.facts = append(c.facts, fact.Execed{Caller: by})
-	default:
-		delete(c.execs, pid)
-		c.facts = append(c.facts, fact.Exited{Caller: by})
-	}
-}
-
-func (c *Calls) caller(thread int) (fact.Caller, bool) {
-	process, err := c.Proc.Stat(c.Proc.GroupOf(thread))
-	parent, parentErr := c.Proc.Stat(process.Parent)
-	by := c.Container
-	by.At, by.Process, by.Start = c.Clock.Now(), process.Process, process.Start
-	by.Parent = fact.ProcessID{PID: parent.PID, Start: parent.Start}
-	return by, err == nil && parentErr == nil
 }

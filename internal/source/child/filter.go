@@ -1,5 +1,8 @@
-// Package child runs a command and reports its opens, without privilege. A seccomp
+// Package child runs a command and reports what its processes do, without privilege. A seccomp
 // filter holds each call until it has been looked at, and then lets it go on.
+//
+// A call is seen before it runs. So what came of an exec or of a file's creation is settled
+// at a later call, before anything is reported that could depend on it.
 package child
 
 import (
@@ -12,12 +15,17 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// linkFD is where the launcher finds its socket to the parent.
-const linkFD = 3
+// heldCalls leaves out the forks: a signal can make a held call fail with EINTR, which no shell expects of those.
+var heldCalls = []uint32{
+	sysOpen, sysCreat, unix.SYS_OPENAT, unix.SYS_OPENAT2, unix.SYS_GETDENTS64,
+	sysStat, sysLstat, sysAccess, unix.SYS_STATX, unix.SYS_FACCESSAT, unix.SYS_FACCESSAT2,
+	sysRename, unix.SYS_RENAMEAT, unix.SYS_RENAMEAT2, unix.SYS_LINKAT,
+	unix.SYS_EXECVE, unix.SYS_EXECVEAT, unix.SYS_EXIT_GROUP, unix.SYS_KILL, unix.SYS_PIDFD_SEND_SIGNAL,
+}
 
 // filter allows all that it does not hold. It refuses io_uring, as container runtimes do: its opens would not show.
 func filter() []unix.SockFilter {
-	const numberAt, archAt = 0, 4
+	const numberAt, archAt, fourthArgumentAt = 0, 4, 40
 	load := func(offset uint32) unix.SockFilter {
 		return unix.SockFilter{Code: unix.BPF_LD | unix.BPF_W | unix.BPF_ABS, K: offset}
 	}
@@ -32,18 +40,20 @@ func filter() []unix.SockFilter {
 	on := func(call, action uint32) {
 		program = append(program, unix.SockFilter{Code: equals, K: call, Jf: 1}, answer(action))
 	}
-	for _, call := range []uint32{
-		sysOpen, unix.SYS_OPENAT, unix.SYS_OPENAT2, unix.SYS_GETDENTS64, unix.SYS_EXECVE, unix.SYS_EXIT_GROUP,
-	} {
+	for _, call := range heldCalls {
 		on(call, unix.SECCOMP_RET_USER_NOTIF)
 	}
 	on(unix.SYS_IO_URING_SETUP, unix.SECCOMP_RET_ERRNO|uint32(unix.ENOSYS))
-	return append(program, answer(unix.SECCOMP_RET_ALLOW))
+	// With AT_EMPTY_PATH this is the C library's fstat, which looks nothing up.
+	return append(program,
+		unix.SockFilter{Code: equals, K: unix.SYS_NEWFSTATAT, Jf: 3}, load(fourthArgumentAt),
+		unix.SockFilter{Code: unix.BPF_JMP | unix.BPF_JSET | unix.BPF_K, K: unix.AT_EMPTY_PATH, Jt: 1},
+		answer(unix.SECCOMP_RET_USER_NOTIF), answer(unix.SECCOMP_RET_ALLOW))
 }
 
-// Launch is the first step of the process that Start makes. It installs the filter,
-// hands its listener to the parent, and becomes the command. If it returns, it has told the parent why.
-func Launch(path string, argv []string) {
+// become installs the filter, hands its listener over the link, and becomes the command.
+// If it returns, it has sent the reason.
+func become(path string, argv []string) {
 	runtime.LockOSThread() // the filter is this thread's alone, until the exec
 	unix.CloseOnExec(linkFD)
 	err := install()
@@ -95,6 +105,19 @@ type reply struct {
 // serve shows each held call to look, until no process has the filter.
 func serve(listener int, look func(*call)) {
 	defer unix.Close(listener)
+	// Only a call that has been received is safe from signals, so receiving does not wait for looking.
+	calls := make(chan *call, 1024)
+	go receive(listener, calls)
+	for c := range calls {
+		look(c)
+		// This fails if a signal has ended the call.
+		_, _, _ = unix.Syscall(unix.SYS_IOCTL, uintptr(listener), unix.SECCOMP_IOCTL_NOTIF_SEND,
+			uintptr(unsafe.Pointer(&reply{id: c.id, flags: unix.SECCOMP_USER_NOTIF_FLAG_CONTINUE})))
+	}
+}
+
+func receive(listener int, calls chan<- *call) {
+	defer close(calls)
 	for {
 		ready := []unix.PollFd{{Fd: int32(listener), Events: unix.POLLIN}}
 		if _, err := unix.Poll(ready, -1); err != nil {
@@ -102,15 +125,11 @@ func serve(listener int, look func(*call)) {
 		} else if ready[0].Revents&unix.POLLIN == 0 {
 			return
 		}
-		var c call
-		// Either fails if a signal has interrupted the call.
+		c := new(call)
 		_, _, errno := unix.Syscall(unix.SYS_IOCTL, uintptr(listener), unix.SECCOMP_IOCTL_NOTIF_RECV,
-			uintptr(unsafe.Pointer(&c)))
-		if errno != 0 {
-			continue
+			uintptr(unsafe.Pointer(c)))
+		if errno == 0 {
+			calls <- c
 		}
-		look(&c)
-		_, _, _ = unix.Syscall(unix.SYS_IOCTL, uintptr(listener), unix.SECCOMP_IOCTL_NOTIF_SEND,
-			uintptr(unsafe.Pointer(&reply{id: c.id, flags: unix.SECCOMP_USER_NOTIF_FLAG_CONTINUE})))
 	}
 }

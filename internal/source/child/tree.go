@@ -1,10 +1,12 @@
 package child
 
 import (
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"os"
 	"os/exec"
+	"slices"
 	"syscall"
 	"time"
 
@@ -13,15 +15,21 @@ import (
 	"github.com/mountsight/mountsight/internal/source/proc"
 )
 
-// stopGrace is how long the processes have between SIGTERM and SIGKILL.
-const stopGrace = 2 * time.Second
+const (
+	// stopGrace is how long the processes have between SIGTERM and SIGKILL.
+	stopGrace   = 2 * time.Second
+	signalEvery = 20 * time.Millisecond
+)
 
-// Tree is a command and all that it starts. This process adopts their orphans, so none can leave it.
+// Tree is a command and all that it starts. Their keeper adopts the orphans, so none can leave it.
 type Tree struct {
-	fs     proc.FS
-	first  int
-	status *unix.WaitStatus
-	forked bool
+	fs proc.FS
+	// Keeper is the PID of the command's parent.
+	Keeper int
+	// lifeline ends with this process, and report brings the command's status.
+	lifeline, report int
+	status           *unix.WaitStatus
+	forked           bool
 }
 
 // Start runs a command through launcher, which are the arguments that make this program call Launch.
@@ -31,30 +39,47 @@ func Start(fs proc.FS, launcher, command []string, calls *Calls) (*Tree, error) 
 	if err != nil {
 		return nil, fmt.Errorf("cannot run %s: %w", command[0], errors.Unwrap(err))
 	}
+	// In case the keeper is killed.
 	if err := unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0); err != nil {
 		return nil, fmt.Errorf("adopt the command's children: %w", err)
 	}
-	pair, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_SEQPACKET|unix.SOCK_CLOEXEC, 0)
+	var lifeline, report [2]int
+	link, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_SEQPACKET|unix.SOCK_CLOEXEC, 0)
+	err = errors.Join(err,
+		unix.Pipe2(lifeline[:], unix.O_CLOEXEC), unix.Pipe2(report[:], unix.O_CLOEXEC|unix.O_NONBLOCK))
 	if err != nil {
 		return nil, err
 	}
-	defer unix.Close(pair[0])
-	theirs := os.NewFile(uintptr(pair[1]), "link")
-	cmd := exec.Command("/proc/self/exe", append(append(launcher, path), command...)...)
-	cmd.Stdout, cmd.Stderr, cmd.ExtraFiles = os.Stderr, os.Stderr, []*os.File{theirs}
-	// In a group of its own, a script's "kill 0" does not reach this process.
-	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true, Pdeathsig: syscall.SIGKILL}
-	err = cmd.Start()
-	theirs.Close()
-	if err != nil {
-		return nil, fmt.Errorf("start the command: %w", err)
+	defer unix.Close(link[0])
+	t := &Tree{fs: fs, lifeline: lifeline[1], report: report[0]}
+	t.Keeper, err = spawn(slices.Concat(launcher, []string{asKeeper}, launcher, []string{path}, command), 0,
+		link[1], lifeline[0], report[1])
+	if err == nil {
+		calls.keeper = t.Keeper
+		err = awaitExec(link[0], calls)
 	}
-	t := &Tree{fs: fs, first: cmd.Process.Pid}
-	if err := awaitExec(pair[0], calls); err != nil {
+	if err != nil {
 		t.Stop()
 		return nil, err
 	}
 	return t, nil
+}
+
+// spawn runs this program again, and gives away descriptors to it, which it finds from 3 on.
+func spawn(args []string, onParentsDeath unix.Signal, descriptors ...int) (pid int, err error) {
+	cmd := exec.Command("/proc/self/exe", args...)
+	cmd.Stdout, cmd.Stderr = os.Stderr, os.Stderr
+	for _, fd := range descriptors {
+		file := os.NewFile(uintptr(fd), "")
+		defer file.Close()
+		cmd.ExtraFiles = append(cmd.ExtraFiles, file)
+	}
+	// In a group of its own, neither a script's "kill 0" nor a signal to the parent's group reaches both.
+	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true, Pdeathsig: onParentsDeath}
+	if err := cmd.Start(); err != nil {
+		return 0, fmt.Errorf("start the command: %w", err)
+	}
+	return cmd.Process.Pid, nil
 }
 
 // awaitExec takes the launcher's listener and then its error, until the exec closes the socket.
@@ -101,9 +126,13 @@ func (t *Tree) reap() (empty bool) {
 	for {
 		var status unix.WaitStatus
 		pid, err := unix.Wait4(-1, &status, unix.WNOHANG, nil)
+		var reported [4]byte
+		if n, _ := unix.Read(t.report, reported[:]); n == len(reported) {
+			t.status = new(unix.WaitStatus(binary.NativeEndian.Uint32(reported[:])))
+		}
 		if pid <= 0 {
 			return errors.Is(err, unix.ECHILD)
-		} else if pid == t.first {
+		} else if pid == t.Keeper && t.status == nil {
 			t.status = &status
 		}
 	}
@@ -111,18 +140,21 @@ func (t *Tree) reap() (empty bool) {
 
 // Stop ends every process of the tree.
 func (t *Tree) Stop() {
-	t.signal(unix.SIGTERM)
-	for began := time.Now(); !t.reap(); time.Sleep(20 * time.Millisecond) {
+	signalAll(t.fs, unix.SIGTERM)
+	for began := time.Now(); !t.reap(); time.Sleep(signalEvery) {
 		if time.Since(began) > stopGrace {
-			t.signal(unix.SIGKILL)
+			signalAll(t.fs, unix.SIGKILL)
 		}
 	}
+	unix.Close(t.lifeline)
+	unix.Close(t.report)
 }
 
-func (t *Tree) signal(signal unix.Signal) {
-	pids, _ := t.fs.PIDs() // Stop comes back for any that are missed
+// signalAll signals every process below this one.
+func signalAll(fs proc.FS, signal unix.Signal) {
+	pids, _ := fs.PIDs() // the callers come back for any that are missed
 	for _, pid := range pids {
-		if pid != os.Getpid() && Descends(t.fs, pid) {
+		if pid != os.Getpid() && Descends(fs, pid) {
 			_ = unix.Kill(pid, signal) // it may have just ended
 		}
 	}
