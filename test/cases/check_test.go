@@ -3,8 +3,11 @@
 package cases
 
 import (
+	"bufio"
 	"bytes"
 	"encoding/json"
+	"errors"
+	"io"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -12,6 +15,7 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/mountsight/mountsight/internal/check"
 	"github.com/mountsight/mountsight/pkg/api"
@@ -34,23 +38,28 @@ func newLaptop(t *testing.T) laptop {
 	return laptop{dir: dir}
 }
 
-// check runs as nobody, and requires that nothing is left behind.
-func (l laptop) check(t *testing.T, args ...string) (code int, stdout, stderr string) {
+// command runs check as nobody. It keeps its files in tmp, and the program can write to $OUT.
+func (l laptop) command(t *testing.T, args ...string) (cmd *exec.Cmd, tmp string) {
 	t.Helper()
-	tmp := sim.TempDir(t)
-	agenttest.Must(t, os.Chmod(tmp, 0o777))
-	var out, errOut bytes.Buffer
-	cmd := exec.CommandContext(
-		t.Context(),
-		"./mountsight",
-		append([]string{"check", "--from=from", "--timeout=5s"}, args...)...)
-	cmd.Dir, cmd.Stdout, cmd.Stderr = l.dir, &out, &errOut
-	cmd.Env = []string{"TMPDIR=" + tmp, "PATH=/usr/bin:/bin"}
+	tmp, out := sim.TempDir(t), sim.TempDir(t)
+	agenttest.Must(t, errors.Join(os.Chmod(tmp, 0o777), os.Chmod(out, 0o777)))
+	args = append([]string{"check", "--from=from", "--timeout=5s"}, args...)
+	cmd = exec.CommandContext(t.Context(), "./mountsight", args...)
+	cmd.Dir, cmd.Env = l.dir, []string{"TMPDIR=" + tmp, "OUT=" + out, "PATH=/usr/bin:/bin"}
 	if os.Geteuid() == 0 {
 		cmd.SysProcAttr = &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: 65534, Gid: 65534}}
 	}
 	// A process that was left would hold the pipes.
 	cmd.WaitDelay = agenttest.Patience
+	return cmd, tmp
+}
+
+// check requires that nothing is left behind.
+func (l laptop) check(t *testing.T, args ...string) (code int, stdout, stderr string) {
+	t.Helper()
+	var out, errOut bytes.Buffer
+	cmd, tmp := l.command(t, args...)
+	cmd.Stdout, cmd.Stderr = &out, &errOut
 	agenttest.Must(t, cmd.Start())
 	if err := cmd.Wait(); err != nil && cmd.ProcessState.Success() {
 		t.Error(err)
@@ -73,10 +82,35 @@ func documented(t *testing.T, language string) string {
 	return example
 }
 
+// preforkServer forks a worker for each version, and keeps or replaces the one before.
+const preforkServer = `
+import os, signal, socket, sys, time
+listener = socket.create_server(("127.0.0.1", 0))
+seen, worker = None, 0
+while True:
+    with open(sys.argv[1]) as file:
+        content = file.read()
+    if content != seen:
+        seen, old, worker = content, worker, os.fork()
+        while worker == 0:
+            listener.accept()
+        if old and sys.argv[2] == "replace":
+            os.kill(old, signal.SIGKILL)
+            os.waitpid(old, 0)
+    time.sleep(1)
+`
+
 func TestCheck(t *testing.T) {
 	t.Parallel()
 	l := newLaptop(t)
 	app := func(mode string) []string { return []string{"./app", "--mode=" + mode, "--file={}/k"} }
+	script := func(text string) []string { return []string{"--", "sh", "-c", text} }
+	added := func(text string) []string { return append([]string{"--to=added"}, script(text)...) }
+	recopies := func(then string) string {
+		return "cp {}/k $OUT/conf; while sleep 1; do cp {}/k $OUT/new; mv $OUT/new $OUT/conf; " + then + "; done & " +
+			"exec ./app --mode=read-once --file=$OUT/conf"
+	}
+	prefork := func(old string) []string { return []string{"python3", "-c", preforkServer, "{}/k", old} }
 	for name, row := range map[string]struct {
 		args     []string
 		needs    string
@@ -86,14 +120,43 @@ func TestCheck(t *testing.T) {
 		"watches again":         {args: app("rearm")},
 		"polls":                 {args: app("poll")},
 		"the Go example":        {args: []string{"./reloader", "{}/k"}},
-		"the Python example":    {args: []string{"python3", "-c", documented(t, "python"), "{}/k"}, needs: "/usr/bin/python3"},
-		"a daemon":              {args: sim.Shell("setsid ./app --mode=watch-dir --file={}/k &")},
-		"loads an added key":    {args: append([]string{"--to=added"}, app("read-all")...)},
-		"reads once":            {args: app("read-once"), findings: []string{"ReloadMissed/ReadOnce"}},
-		"watches the file once": {args: app("watch-once"), findings: []string{"WatchLost/NotRearmed", "ReloadMissed/Notified"}},
-		"filters by name":       {args: app("watch-dir-key"), findings: []string{"ReloadMissed/Notified"}},
-		"holds the file":        {args: app("hold"), findings: []string{"ReloadMissed/HoldsOldFile", "WatchIneffective/DeletedInode"}},
-		"exits at an update":    {args: app("exit-on-swap"), findings: []string{"RestartedOnUpdate/Exited"}},
+		"the Python example": {
+			args: []string{"python3", "-c", documented(t, "python"), "{}/k"}, needs: "/usr/bin/python3",
+		},
+		"a daemon":           {args: sim.Shell("setsid ./app --mode=watch-dir --file={}/k &")},
+		"loads an added key": {args: append([]string{"--to=added"}, app("read-all")...)},
+		"reads once":         {args: app("read-once"), findings: []string{"ReloadMissed/ReadOnce"}},
+		"watches the file once": {
+			args: app("watch-once"), findings: []string{"WatchLost/NotRearmed", "ReloadMissed/Notified"},
+		},
+		"filters by name": {args: app("watch-dir-key"), findings: []string{"ReloadMissed/Notified"}},
+		"holds the file": {
+			args: app("hold"), findings: []string{"ReloadMissed/HoldsOldFile", "WatchIneffective/DeletedInode"},
+		},
+		"exits at an update": {args: app("exit-on-swap"), findings: []string{"RestartedOnUpdate/Exited"}},
+		"copies and execs": {
+			args:     script("cp {}/k $OUT/conf; exec ./app --mode=read-once --file=$OUT/conf"),
+			findings: []string{"ReloadMissed/ReadOnce"},
+		},
+		"copies again and signals": {args: script(recopies("kill -HUP $$"))},
+		"copies again in silence":  {args: script(recopies(":")), findings: []string{"CopyStale/NotRead"}},
+		"renders through a pipe": {
+			args:     script("cat {}/k | tr a b >$OUT/conf; exec ./app --mode=read-once --file=$OUT/conf"),
+			findings: []string{"ReloadMissed/ReadOnce"},
+		},
+		"keeps an old worker": {
+			args: prefork("keep"), needs: "/usr/bin/python3", findings: []string{"ReloadMissed/OldWorker"},
+		},
+		"replaces its worker": {args: prefork("replace"), needs: "/usr/bin/python3"},
+		"opens a key before it exists": {
+			args:     added("cat {}/l; exec ./app --mode=poll --file={}/k"),
+			findings: []string{"ReloadMissed/KeyAdded"},
+		},
+		"tests for a key before it exists": {
+			args:     added("test -e {}/l; exec ./app --mode=poll --file={}/k"),
+			findings: []string{"ReloadMissed/KeyAdded"},
+		},
+		"looks for a key again": {args: added("while sleep 1; do cat {}/l; done")},
 		"is deaf beside a checksum": {
 			args:     sim.Shell("while sleep 1; do md5sum {}/k; done & exec ./app --mode=read-once --file={}/k"),
 			findings: []string{"ReloadMissed/ReadOnce"},
@@ -150,5 +213,25 @@ func TestCheckSaysWhyItCannotPass(t *testing.T) {
 			!strings.Contains(stdout+stderr, row.says) {
 			t.Errorf("%s: exit %d, want %d and %q:\n%s%s", row.args, code, row.code, row.says, stdout, stderr)
 		}
+	}
+}
+
+func TestCheckThatIsKilledTakesItsProgramAlong(t *testing.T) {
+	t.Parallel()
+	cmd, _ := newLaptop(t).command(t, "--", "sh", "-c",
+		`: {}; mkfifo $OUT/f; exec 3<>$OUT/f; (setsid sh -c 'echo started; read line <&3' &); sleep 600`)
+	output, theirs, err := os.Pipe()
+	agenttest.Must(t, err)
+	defer output.Close()
+	cmd.Stderr = theirs
+	agenttest.Must(t, errors.Join(cmd.Start(), theirs.Close(),
+		output.SetReadDeadline(time.Now().Add(agenttest.Patience))))
+	if line, err := bufio.NewReader(output).ReadString('\n'); line != "started\n" {
+		t.Fatalf("got %q: %v", line, err)
+	}
+	agenttest.Must(t, cmd.Process.Kill())
+	_ = cmd.Wait() // it was killed
+	if _, err := io.ReadAll(output); err != nil {
+		t.Errorf("a process still has the output open: %v", err)
 	}
 }
