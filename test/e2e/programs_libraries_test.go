@@ -45,10 +45,15 @@ func goRows() []programRow {
 			}))
 }
 
+var javaProgram = realProgram{
+	id: "java", name: "OpenJDK", debian: "openjdk-17-jdk-headless", etc: "/etc/java-17-openjdk",
+}
+
+const runJava = "exec java -Xmx128m -XX:TieredStopAtLevel=1 "
+
 func javaRows() []programRow {
-	const run = "exec java -Xmx128m -XX:TieredStopAtLevel=1 /programs/java/Server.java /config/key "
-	java := realProgram{id: "java", name: "OpenJDK", debian: "openjdk-17-jdk-headless", etc: "/etc/java-17-openjdk"}
-	return rowsOf(java, markedKey("MARK"), askFrontPage,
+	const run = runJava + "/programs/java/Server.java /config/key "
+	return rowsOf(javaProgram, markedKey("MARK"), askFrontPage,
 		programRow{
 			id: "data-link", setUp: "`WatchService`, acting on events for `..data`",
 			command: run + "..data",
@@ -76,6 +81,8 @@ func nodeRows() []programRow {
 		})
 }
 
+var gunicornProgram = realProgram{id: "gunicorn", name: "Python, Gunicorn", debian: "gunicorn"}
+
 func pythonRows() []programRow {
 	const (
 		runWatchdog = "exec python3 /programs/python/watch.py /config/key "
@@ -83,7 +90,6 @@ func pythonRows() []programRow {
 			"--env KEY_FILE=/config/key --chdir /programs/python wsgi"
 	)
 	watchdog := realProgram{id: "watchdog", name: "Python, watchdog", debian: "python3-watchdog"}
-	gunicorn := realProgram{id: "gunicorn", name: "Python, Gunicorn", debian: "gunicorn"}
 	return slices.Concat(
 		rowsOf(watchdog, markedKey("MARK"), askFrontPage,
 			programRow{
@@ -96,7 +102,7 @@ func pythonRows() []programRow {
 				command: runWatchdog + "key",
 				truth:   followsNone, blames: "python3",
 			}),
-		rowsOf(gunicorn, markedKey("MARK"), askFrontPage,
+		rowsOf(gunicornProgram, markedKey("MARK"), askFrontPage,
 			programRow{
 				id: "sidecar", setUp: "Two workers read the key on import; a sidecar sends SIGHUP",
 				command: runGunicorn, sidecar: onSwap(hangUp),

@@ -37,6 +37,7 @@ func TestProgramsOlderThanTheAgent(t *testing.T) {
 				trial.start()
 				started()
 				<-installed
+				defer trial.takeTurn()()
 				onChange, code, truth := trial.auditAndChange()
 				lines[i] = fmt.Sprintf("| `%s/%s` | `%s` | %s | %d |\n", row.program.id, row.id, onChange, truth, code)
 			})
@@ -74,22 +75,23 @@ func (p *programTrial) auditAndChange() (api.OnChange, int, programTruth) {
 	}
 	// The worst container speaks for the pod.
 	onChange := items[0].OnChange
-	if p.row.truth[0] == servesCurrent && onChange != api.Watches {
+	if p.row.truth[0] == servesCurrent && !p.row.restarts && onChange != api.Watches {
 		p.t.Errorf("the program follows changes, and the audit says %+v", items)
 	}
 
-	keys := p.row.keys(p.t, firstVersion+1)
-	p.Apply(configMap(programName, keys))
-	answer := p.gate("90s")
-	p.outlastGraces(keys)
-	truth := programTruth(p.served() == firstVersion+1)
+	timeout := "90s"
+	if p.row.drains {
+		timeout = drainTimeout
+		defer p.requireRunning(p.startDownload(firstVersion))
+	}
+	keys, truth := p.edit(firstVersion+1), p.row.truth[0]
+	answer := p.gate(timeout)
+	p.requireTruth(keys, firstVersion+1, truth)
 	alarms := slices.DeleteFunc(p.alarms(), func(reason api.Reason) bool { return reason == p.row.warns })
 	switch {
-	case truth != p.row.truth[0]:
-		p.t.Fatalf("the set-up does not work\n%s", p.podLogs())
-	case truth == servesStale && answer.code == gateReached:
+	case (truth == servesStale || p.row.drains) && answer.code == gateReached:
 		p.t.Errorf("a false pass:\n%s", answer.output)
-	case truth == servesCurrent && (answer.code == gateStopped || len(alarms) > 0):
+	case truth == servesCurrent && (answer.code == gateStopped && !p.row.drains || len(alarms) > 0):
 		p.t.Errorf("a false alarm %v:\n%s", alarms, answer.output)
 	case answer.code == gateUnknown:
 		p.t.Log(answer.output)

@@ -45,18 +45,28 @@ type programRow struct {
 	initial, command, sidecar string
 	// copyOnly is a program that loads a copy, and does not mount /config.
 	copyOnly bool
-	ask      versionQuery
+	// otherUser gives the sidecar a UID of its own.
+	otherUser bool
+	// slowStart is a set-up that takes some seconds from its first read to its first answer.
+	slowStart bool
+	// restarts has the container killed once each change is on disk.
+	restarts bool
+	// drains has a client download endlessPage during each change.
+	drains bool
+	ask    versionQuery
 
 	// truth is what the program must show after each change.
 	truth [2]programTruth
 	// onDemand is a program that opens the key only for a request. The verdict is
 	// unknown until there has been one.
 	onDemand bool
-	// warns is a warning that is due while the program is still current.
+	// warns is a warning that is due, even while the program is still current.
 	warns api.Reason
 	// finding and blames are the "Reason/Cause" and the process that a stale
-	// program's verdict must name, if any.
+	// or draining program's verdict must name, if any.
 	finding, blames string
+	// says are further words that this verdict must have.
+	says []string
 }
 
 var (
@@ -116,7 +126,11 @@ func (row programRow) pod(s *scene) *corev1.Pod {
 		spec.InitContainers = append(spec.InitContainers, running("init", row.initial))
 	}
 	if row.sidecar != "" {
-		spec.Containers = append(spec.Containers, running("sidecar", row.sidecar))
+		sidecar := running("sidecar", row.sidecar)
+		if row.otherUser {
+			sidecar.SecurityContext = &corev1.SecurityContext{RunAsUser: new(int64(1000))}
+		}
+		spec.Containers = append(spec.Containers, sidecar)
 	}
 	return pod
 }

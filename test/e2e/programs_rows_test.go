@@ -5,7 +5,6 @@ package e2e
 import (
 	"fmt"
 	"slices"
-	"strings"
 	"testing"
 
 	"github.com/mountsight/mountsight/pkg/api"
@@ -14,7 +13,7 @@ import (
 func programRows() []programRow {
 	return slices.Concat(
 		nginxRows(), nginxCopyRows(), caddyRows(), lighttpdRows(), haproxyRows(), prometheusRows(), databaseRows(),
-		goRows(), javaRows(), nodeRows(), pythonRows())
+		goRows(), javaRows(), nodeRows(), pythonRows(), entrypointRows(), workerRows())
 }
 
 // rowsOf gives rows what they have in common.
@@ -38,24 +37,39 @@ func onSwap(command string) string {
 
 func writeFile(name, text string) string { return "cat >" + name + " <<'END'\n" + text + "\nEND\n" }
 
-var nginxProgram = realProgram{id: "nginx", name: "nginx", debian: "nginx"}
+var (
+	nginxProgram    = realProgram{id: "nginx", name: "nginx", debian: "nginx"}
+	caddyProgram    = realProgram{id: "caddy", name: "Caddy", debian: "caddy"}
+	lighttpdProgram = realProgram{id: "lighttpd", name: "lighttpd", debian: "lighttpd"}
+	haproxyProgram  = realProgram{id: "haproxy", name: "HAProxy", debian: "haproxy"}
+)
 
-func nginxConfig(directive string) string {
-	return `daemon off; pid /shared/pid; events {}
+// nginxHead is a configuration up to its servers.
+const nginxHead = `daemon off; pid /shared/pid; events {}
 http {
   access_log off;
   client_body_temp_path /tmp; proxy_temp_path /tmp; fastcgi_temp_path /tmp; uwsgi_temp_path /tmp; scgi_temp_path /tmp;
-  server { listen 127.0.0.1:8080; ` + directive + `; }
-}`
+`
+
+func nginxServer(port, directive string) string {
+	return "server { listen 127.0.0.1:" + port + "; " + directive + "; }\n"
 }
 
+func nginxConfig(directive string) string { return nginxHead + nginxServer("8080", directive) + "}" }
+
+var (
+	nginxKey      = markedKey(nginxConfig("return 200 MARK"))
+	nginxTemplate = markedKey(nginxHead + nginxServer("PORT", "return 200 MARK") + "}")
+)
+
 const (
-	runNginx = "exec nginx -e stderr -c "
-	hangUp   = "kill -HUP $(cat /shared/pid)"
+	runNginx    = "exec nginx -e stderr -c "
+	runRendered = "until [ -e /shared/conf ]; do sleep 0.2; done; " + runNginx + "/shared/conf"
+	hangUp      = "kill -HUP $(cat /shared/pid)"
 )
 
 func nginxRows() []programRow {
-	return rowsOf(nginxProgram, markedKey(nginxConfig("return 200 MARK")), askFrontPage,
+	return rowsOf(nginxProgram, nginxKey, askFrontPage,
 		programRow{
 			id: "sidecar", setUp: "A sidecar watches the directory and sends SIGHUP", quick: true,
 			command: runNginx + keyFile, sidecar: onSwap(hangUp),
@@ -92,15 +106,11 @@ func nginxRows() []programRow {
 
 // nginxCopyRows are those in which nginx loads a copy of the key.
 func nginxCopyRows() []programRow {
-	const (
-		render      = "sed s/PORT/8080/ /config/key >/shared/new; mv /shared/new /shared/conf"
-		runRendered = "until [ -e /shared/conf ]; do sleep 0.2; done; " + runNginx + "/shared/conf"
-	)
-	template := strings.Replace(nginxConfig("return 200 MARK"), "8080", "PORT", 1)
-	return rowsOf(nginxProgram, markedKey(template), askFrontPage,
+	const render = "sed s/PORT/8080/ /config/key >/shared/new; mv /shared/new /shared/conf"
+	return rowsOf(nginxProgram, nginxTemplate, askFrontPage,
 		programRow{
 			id: "init-copy", setUp: "An init container copies the key into an emptyDir", quick: true,
-			keys:    markedKey(nginxConfig("return 200 MARK")),
+			keys:    nginxKey,
 			initial: "cp /config/key /shared/conf", command: runNginx + "/shared/conf", copyOnly: true,
 			truth: followsNone, finding: "CopyStale/InitContainer",
 		},
@@ -121,7 +131,7 @@ func caddyRows() []programRow {
 		config = "{\n\tadmin off\n}\n:{$PORT:8080} {\n\trespond MARK\n}\n"
 		run    = " run --adapter caddyfile --config /config/key"
 	)
-	return rowsOf(realProgram{id: "caddy", name: "Caddy", debian: "caddy"}, markedKey(config), askFrontPage,
+	return rowsOf(caddyProgram, markedKey(config), askFrontPage,
 		programRow{
 			id: "watch", setUp: "`--watch`", quick: true,
 			command: "exec caddy" + run + " --watch",
@@ -143,18 +153,20 @@ func caddyRows() []programRow {
 		})
 }
 
-func lighttpdRows() []programRow {
-	const config = `server.document-root = "/tmp"
+func lighttpdConfig(tag string) string {
+	return `server.document-root = "/tmp"
 server.bind = "127.0.0.1"
 server.port = 8080
-server.tag = "MARK"
-`
+server.tag = ` + tag + "\n"
+}
+
+func lighttpdRows() []programRow {
 	// The helper is not the server's child: lighttpd waits for its children before it reloads.
 	withHelper := func(signal string) string {
 		return "lighttpd -D -f /config/key & server=$!; " +
 			onSwap("lighttpd -tt -f /config/key; kill -"+signal+" $server")
 	}
-	return rowsOf(realProgram{id: "lighttpd", name: "lighttpd", debian: "lighttpd"}, markedKey(config), askFrontPage,
+	return rowsOf(lighttpdProgram, markedKey(lighttpdConfig(`"MARK"`)), askFrontPage,
 		programRow{
 			id: "check-usr1", setUp: "A helper runs `lighttpd -tt` and sends SIGUSR1",
 			command: withHelper("USR1"),
@@ -167,9 +179,8 @@ server.tag = "MARK"
 		})
 }
 
-func haproxyRows() []programRow {
-	const (
-		config = `global
+const (
+	haproxyConfig = `global
   maxconn 64
 frontend web
   mode http
@@ -177,19 +188,21 @@ frontend web
   bind 127.0.0.1:8080
   http-request return status 200 content-type text/plain string MARK
 `
-		// On each reload the master execs itself, reads the key, rewrites its PID file,
-		// forks a worker and execs itself again. The worker never opens the key.
-		run = "exec haproxy -W -db -p /shared/pid -f /config/key"
-	)
-	return rowsOf(realProgram{id: "haproxy", name: "HAProxy", debian: "haproxy"}, markedKey(config), askFrontPage,
+	// On each reload the master execs itself, reads the key, rewrites its PID file,
+	// forks a worker and execs itself again. The worker never opens the key.
+	runHAProxy = "exec haproxy -W -db -p /shared/pid -f /config/key"
+)
+
+func haproxyRows() []programRow {
+	return rowsOf(haproxyProgram, markedKey(haproxyConfig), askFrontPage,
 		programRow{
 			id: "sidecar", setUp: "Master and worker; a sidecar sends SIGUSR2",
-			command: run, sidecar: onSwap("kill -USR2 $(cat /shared/pid)"),
+			command: runHAProxy, sidecar: onSwap("kill -USR2 $(cat /shared/pid)"),
 			truth: followsBoth,
 		},
 		programRow{
 			id: "no-reload", setUp: "Master and worker; nothing reloads it",
-			command: run,
+			command: runHAProxy,
 			truth:   followsNone, blames: "haproxy",
 		})
 }

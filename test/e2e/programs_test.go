@@ -56,7 +56,7 @@ func TestPrograms(t *testing.T) {
 	plugin := newKubectlPlugin(&scene{Namespace: node.Namespace(t), t: t})
 	agent := chartAgent(t, node)
 
-	// The rows mostly wait, so they all run at once, whatever -parallel says. No
+	// The rows mostly wait, so they all start at once, whatever -parallel says. No
 	// change is made until all have started, as starting takes the whole machine.
 	results := make([]programResult, len(rows))
 	var starting, running sync.WaitGroup
@@ -74,6 +74,7 @@ func TestPrograms(t *testing.T) {
 				trial.start()
 				started()
 				starting.Wait()
+				defer trial.takeTurn()()
 				for change, want := range row.truth {
 					results[i].changes = append(results[i].changes, trial.change(firstVersion+1+change, want))
 				}
@@ -124,22 +125,38 @@ func (p *programTrial) start() {
 	}
 }
 
+// turns bounds the rows that change at one time. With a gate running for every
+// row, a helper in Java or Python gets too little CPU to reload within the grace.
+var turns = make(chan struct{}, 12)
+
+func (p *programTrial) takeTurn() (done func()) {
+	if p.row.drains { // it only waits, and for longest
+		return func() {}
+	}
+	turns <- struct{}{}
+	return func() { <-turns }
+}
+
 // change makes one edit, runs the gate at once as a pipeline would, and then
 // asks the program.
-func (p *programTrial) change(version int, want programTruth) programChange {
-	keys := p.row.keys(p.t, version)
-	p.Apply(configMap(programName, keys))
-	c := programChange{first: p.gate("90s")}
+func (p *programTrial) change(version int, want programTruth) (c programChange) {
+	if p.row.drains {
+		c = p.changeWhileDraining(version)
+	} else {
+		c = p.changeAtRest(version, want)
+	}
+	if len(c.faults) > 0 {
+		p.t.Errorf("change %d: %s\n%s", version-firstVersion, strings.Join(c.faults, "; "), p.explain(c))
+	}
+	return c
+}
+
+func (p *programTrial) changeAtRest(version int, want programTruth) programChange {
+	keys := p.edit(version)
+	c := programChange{truth: want, first: p.gate("90s")}
 	current := func() bool { return p.served() == version }
 	passedEarly := c.first.code == gateReached && !p.holdsWithin(applyTime, current)
-
-	p.outlastGraces(keys)
-	if current() {
-		c.truth = servesCurrent
-	}
-	if c.truth != want {
-		p.t.Fatalf("the set-up does not work: version %d should leave the program %s\n%s", version, want, p.podLogs())
-	}
+	p.requireTruth(keys, version, want)
 
 	// The verdict must last, now that every grace has run out.
 	if c.truth == servesCurrent {
@@ -149,10 +166,32 @@ func (p *programTrial) change(version int, want programTruth) programChange {
 		c.second = p.gate("0")
 		c.faults = p.judgeStale(c)
 	}
-	if len(c.faults) > 0 {
-		p.t.Errorf("change %d: %s\n%s", version-firstVersion, strings.Join(c.faults, "; "), p.explain(c))
-	}
 	return c
+}
+
+// edit gives the ConfigMap a version, and returns its keys.
+func (p *programTrial) edit(version int) data {
+	keys := p.row.keys(p.t, version)
+	p.Apply(configMap(programName, keys))
+	if p.row.restarts {
+		p.awaitKeys(keys)
+		p.restartContainer(p.pod)
+	}
+	return keys
+}
+
+func (p *programTrial) awaitKeys(keys data) {
+	for key, value := range keys {
+		p.awaitDisk(p.pod, key, value)
+	}
+}
+
+// requireTruth ends the test unless the program, after the graces, shows what the row was written to produce.
+func (p *programTrial) requireTruth(keys data, version int, want programTruth) {
+	p.outlastGraces(keys)
+	if truth := programTruth(p.served() == version); truth != want {
+		p.t.Fatalf("the set-up does not work: version %d should leave the program %s\n%s", version, want, p.podLogs())
+	}
 }
 
 func (p *programTrial) gate(timeout string) gateAnswer {
@@ -184,9 +223,7 @@ func (p *programTrial) holdsWithin(limit time.Duration, holds func() bool) bool 
 // that the program has reloaded if it ever will, and any finding has opened.
 func (p *programTrial) outlastGraces(keys data) {
 	const secondLook = 2 * time.Second
-	for key, value := range keys {
-		p.awaitDisk(p.pod, key, value)
-	}
+	p.awaitKeys(keys)
 	link, err := os.Lstat(p.Node.Path(p.t, path.Join(volumeDir(p.pod, "config"), "..data")))
 	agenttest.Must(p.t, err)
 	end := link.ModTime().Add(graceReload + secondLook)

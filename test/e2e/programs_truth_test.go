@@ -12,6 +12,7 @@ import (
 	"crypto/x509/pkix"
 	"encoding/pem"
 	"fmt"
+	"math"
 	"math/rand/v2"
 	"net"
 	"net/http"
@@ -115,6 +116,21 @@ func askBothWorkers(p *programTrial) (int, error) {
 	return min(first, second), err
 }
 
+// askSeveralTimes gives the oldest of several answers, as any worker may take a request.
+func askSeveralTimes(ask versionQuery) versionQuery {
+	return func(p *programTrial) (int, error) {
+		oldest := math.MaxInt
+		for range 4 {
+			version, err := ask(p)
+			if err != nil {
+				return 0, err
+			}
+			oldest = min(oldest, version)
+		}
+		return oldest, nil
+	}
+}
+
 func askHandshake(p *programTrial) (int, error) {
 	ctx, cancel := context.WithTimeout(p.t.Context(), queryTimeout)
 	defer cancel()
@@ -132,6 +148,22 @@ func askHandshake(p *programTrial) (int, error) {
 
 func askPostgres(p *programTrial) (int, error) {
 	return newestVersion(p.Exec(p.pod.Name, "psql -h 127.0.0.1 -Atc 'show lab.mark' postgres 2>&1 || :"))
+}
+
+// requestPHP is a command that has PHP-FPM run a script of test/programs/php.
+func requestPHP(script string) string {
+	return "REQUEST_METHOD=GET SCRIPT_FILENAME=/programs/php/" + script + ".php cgi-fcgi -bind -connect 127.0.0.1:9000"
+}
+
+// askPHP gives 0 for a script that cannot open the key, and so has no version.
+func askPHP(script string) versionQuery {
+	return func(p *programTrial) (int, error) {
+		answer := p.Exec(p.pod.Name, requestPHP(script)+" 2>&1 || :")
+		if strings.Contains(answer, "Failed to open stream: No such file") {
+			return 0, nil
+		}
+		return newestVersion(answer)
+	}
 }
 
 // sendTraffic makes requests at uneven intervals, as visitors do. Even ones

@@ -86,18 +86,36 @@ func (p *programTrial) judgeStale(c programChange) (faults []string) {
 	if p.row.finding != "" && !strings.Contains(c.first.output, p.row.finding) {
 		faults = append(faults, fmt.Sprintf("no `%s`", p.row.finding))
 	}
-	if p.row.blames != "" && (!strings.Contains(c.first.output, p.row.blames) || !p.findingNames(p.row.blames)) {
+	if p.row.warns != "" && !slices.Contains(p.alarms(), p.row.warns) {
+		faults = append(faults, fmt.Sprintf("no warning `%s`", p.row.warns))
+	}
+	return append(faults, p.judgeNames(c.first)...)
+}
+
+func (p *programTrial) judgeNames(answer gateAnswer) (faults []string) {
+	if p.row.blames != "" && (!strings.Contains(answer.output, p.row.blames) || !p.findingNames(p.row.blames)) {
 		faults = append(faults, fmt.Sprintf("does not name `%s`", p.row.blames))
+	}
+	for _, word := range p.row.says {
+		if !strings.Contains(answer.output, word) {
+			faults = append(faults, fmt.Sprintf("does not say `%s`", word))
+		}
 	}
 	return faults
 }
 
+func (p *programTrial) findings() []api.Finding {
+	findings, err := p.api.Findings(p.t.Context(), client.Filter{Namespace: p.Name})
+	agenttest.Must(p.t, err)
+	return findings.Items
+}
+
+func kindOf(f api.Finding) string { return fmt.Sprint(f.Reason, "/", f.Cause) }
+
 // findingNames reports whether a finding names a live process of that name. A
 // helper that ran the same binary has the name too, but is gone.
 func (p *programTrial) findingNames(name string) bool {
-	findings, err := p.api.Findings(p.t.Context(), client.Filter{Namespace: p.Name})
-	agenttest.Must(p.t, err)
-	return slices.ContainsFunc(findings.Items, func(f api.Finding) bool {
+	return slices.ContainsFunc(p.findings(), func(f api.Finding) bool {
 		if f.Process == nil || f.Process.Name != name {
 			return false
 		}
