@@ -291,7 +291,7 @@ groups:
         labels:
           severity: "{{ $labels.severity }}"
         annotations:
-          summary: A container uses another container's copy of a key, and has an old one.
+          summary: A process uses a copy of a key, and has an old one.
           description: >-
             CopyStale/{{ $labels.cause }}
             {{ if $labels.workload }}in {{ $value }} pod(s) of {{ or $labels.exported_namespace $labels.namespace }}/{{ $labels.workload }}{{ with $labels.object }}, for {{ . }}{{ end }}.
@@ -472,9 +472,9 @@ groups:
           runbook_url: https://github.com/mountsight/mountsight/blob/main/docs/runbooks.md#agentblind
 
       # One burst is repaired by a scan, and is over before "for" is. Lost spans
-      # cost no detection.
+      # cost no detection, and a container that forks or writes without end costs only itself.
       - alert: MountsightEventsLost
-        expr: sum without (source) (increase(mountsight_events_dropped_total{source!="trace"}[10m])) > 0
+        expr: sum without (source) (increase(mountsight_events_dropped_total{source!~"trace|busy"}[10m])) > 0
         for: 15m
         labels:
           severity: warning
