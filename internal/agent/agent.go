@@ -276,9 +276,18 @@ func (a *Agent) close() {
 	}
 }
 
+// drainPatience bounds the wait for a ring that never runs empty.
+const drainPatience = 200 * time.Millisecond
+
 // Snapshot returns the present state, or nil if the agent has stopped or hangs.
 // It may be called from any goroutine.
 func (a *Agent) Snapshot(request report.Request) *report.Snapshot {
+	// Routine events wait in the ring, and one of them may be a stale copy's open.
+	if a.tracer != nil && request.Deliveries && request.Rest == nil {
+		ctx, cancel := context.WithTimeout(context.Background(), drainPatience)
+		defer cancel()
+		a.tracer.Drain(ctx)
+	}
 	answer := make(chan *report.Snapshot, 1)
 	select {
 	case a.snapshots <- snapshotRequest{request, answer}:

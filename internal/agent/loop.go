@@ -79,9 +79,7 @@ func (l *loop) run(ctx context.Context) error {
 		case f := <-l.facts:
 			l.node.Now = l.clock.Now()
 			l.apply(f)
-			for range len(l.facts) {
-				l.apply(<-l.facts)
-			}
+			l.applyQueued()
 		case r := <-l.results:
 			l.node.Now = l.clock.Now()
 			if err := l.finishJob(r); err != nil {
@@ -89,6 +87,7 @@ func (l *loop) run(ctx context.Context) error {
 			}
 		case request := <-l.snapshots:
 			l.node.Now = l.clock.Now()
+			l.applyQueued()
 			request.answer <- l.snapshot(request.Request)
 		case <-timer.C:
 			l.node.Now = l.clock.Now()
@@ -131,9 +130,6 @@ func (l *loop) snapshot(request report.Request) *report.Snapshot {
 		l.runRules()
 	}
 	snapshot := l.engine.Snapshot(request)
-	if l.tracer != nil && request.Deliveries && request.Rest == nil {
-		l.tracer.Flush() // the exit that a gate is waiting for may be in the ring
-	}
 	for _, d := range snapshot.Deliveries {
 		// Only a scan shows who listens, and fetches the kernel's counts of repeated opens.
 		if !d.Hops.Read.Crossed() || request.Object == "" && d.OnChange == api.NeedsRestart && !d.Env {
@@ -141,6 +137,12 @@ func (l *loop) snapshot(request report.Request) *report.Snapshot {
 		}
 	}
 	return snapshot
+}
+
+func (l *loop) applyQueued() {
+	for range len(l.facts) {
+		l.apply(<-l.facts)
+	}
 }
 
 func (l *loop) apply(f fact.Fact) {

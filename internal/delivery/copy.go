@@ -82,6 +82,23 @@ func sharesStorage(a, b *model.Container) bool {
 		slices.ContainsFunc(b.Storage, func(m fact.Origin) bool { return mounts(a, m.Dev, m.Path) })
 }
 
+// hasOldCopy says whether a file that some process has opened was written from bytes that a volume no longer has.
+func (j *judge) hasOldCopy(v *model.Volume) bool {
+	for _, cp := range j.Pod.Flow.Copies {
+		for slot, h := range cp.Has.All() {
+			if cp.Opened && !cp.Appended && slot.Volume == v.Name && !h.ReplacedAt.IsZero() {
+				return true
+			}
+		}
+	}
+	return false
+}
+
+// hasStorage says whether a container mounts any volume that another could write to.
+func (j *judge) hasStorage(spec *fact.ContainerSpec) bool {
+	return slices.ContainsFunc(spec.Mounts, func(m fact.MountHint) bool { return j.Pod.Spec.Volumes[m.Volume] == nil })
+}
+
 // isFresh says whether a file was written from the bytes that a key has now.
 func (u *use) isFresh(cp *process.Copy, key string) bool {
 	h := cp.Has.Get(u.slot(key, process.Content))
@@ -115,6 +132,8 @@ func (u *use) explainCopy(lag *Lag, since time.Time) {
 	default:
 		cp.State, lag.Reason, lag.Cause = Awaited, api.CopyStale, api.NotRead
 	}
+	// However often it opens an old file, it gets old bytes.
+	lag.OnDemand = lag.OnDemand && cp.State == Rewritten
 	if gap, missed := u.Node.Coverage.Missed(fact.Writes, cp.Container, since, h.At); missed && cp.State != Frozen {
 		cp.Doubt = unknown(CopyUnseen).with(cp.WriterTitle).because(gap)
 	}

@@ -163,7 +163,7 @@ func (u *use) lagHop(lag *Lag) Hop {
 	switch cp := lag.Copy; {
 	case cp != nil && cp.Doubt.State != "":
 		hop = cp.Doubt
-	case lag.OnDemand && (cp == nil || cp.State == Rewritten):
+	case lag.OnDemand:
 		hop = unknown(OnDemand)
 	case lag.MayNotNeed:
 		hop = unknown(MayNotNeed)

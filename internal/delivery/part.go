@@ -73,9 +73,9 @@ func (u *use) supervises(p *process.Process, f Holder) bool {
 	case !u.Container.Tree.Descends(f.Process, p) || f.Process.StartedAt.Before(p.ExecAt.Add(-fact.Tick)):
 		return false // a helper that a script started before it became the server does not speak for the server
 	case p.OnNetwork:
-		return f.Process.Listens && f.Holding.Via == process.ByOpen && f.Process.Program == p.Program
+		return f.Process.Listens && f.Process.Program == p.Program && f.Holding.Taker.ProcessID != p.ProcessID
 	default:
-		return f.Holding.Via == process.ByOpen || !p.Sockets && p.IsWrapper()
+		return f.Holding.Via == process.ByOpen || f.Process.Listens || !p.Sockets && p.IsWrapper()
 	}
 }
 

@@ -78,14 +78,20 @@ func (j *judge) addVolume(v *model.Volume) {
 	}
 }
 
-// absentFrom lists the containers that should have the volume and have no process.
+// absentFrom lists the containers that should have the volume, or may come to an old copy, and that no scan has found.
 func (j *judge) absentFrom(v *model.Volume) (consumers []Consumer) {
-	specs := j.Pod.ContainerSpecs()
+	specs, oldCopy := j.Pod.ContainerSpecs(), j.hasOldCopy(v)
 	for i := range specs {
 		spec := &specs[i]
 		running := slices.ContainsFunc(j.containers(), func(c *model.Container) bool { return c.Name == spec.Name })
-		if !running && !spec.Done && !j.Pod.Spec.Finished && declares(spec, v.Name) {
+		if !running && !spec.Done && !j.Pod.Spec.Finished && (declares(spec, v.Name) || oldCopy && j.hasStorage(spec)) {
 			consumers = append(consumers, Consumer{Name: spec.Name, Container: j.absent(spec), Read: j.absent(spec)})
+		}
+	}
+	for _, id := range model.SortedKeys(j.Pod.Flow.Trees) {
+		if t := j.Pod.Flow.Trees[id]; j.Pod.Containers[id] == nil && len(t.Processes) > 0 && j.Pod.SeenAt.Before(t.HeardAt) {
+			starting := pending(CatchingUp, t.HeardAt)
+			consumers = append(consumers, Consumer{Name: j.Pod.TitleOf(id), Container: starting, Read: starting})
 		}
 	}
 	return consumers

@@ -145,7 +145,7 @@ func (p *program) shellCopy(from, to string) string {
 		`x=$(cat FROM); PAUSEecho "$x" >TO`,
 		`read x <FROM; PAUSEecho "$x" >TO`,
 		"(PAUSEcat FROM) >TO",
-		"echo header >TO; PAUSEcat FROM >>TO",
+		"printf header= >TO; PAUSEcat FROM >>TO",
 		"cat FROM >>TO; PAUSE:", // The last line counts.
 	)
 	return strings.NewReplacer("FROM", from, "TO", to, "PAUSE", p.shellPause()).Replace(command)

@@ -75,9 +75,13 @@ type Caller struct {
 	PodsDir string
 }
 
+const maxDraining = 256
+
 // Tracer is a set of attached programs. Run may be called once. It, Repeats
 // and the Follow methods may run beside any other.
 type Tracer struct {
+	// draining has the callers of Drain that are waiting.
+	draining chan chan struct{}
 	kind   Kind
 	config Config
 	// pid is the agent's own, as Proc shows it.
@@ -97,7 +101,7 @@ type Tracer struct {
 // Open attaches the Fentry or Tracepoint programs, and proves that they report.
 // They observe no directory until SetRoot names one.
 func Open(kind Kind, config Config) (*Tracer, error) {
-	t := &Tracer{kind: kind, config: config, counts: lossCounts{at: config.Clock.Now(), skipped: map[string]uint64{}}}
+	t := &Tracer{draining: make(chan chan struct{}, maxDraining), kind: kind, config: config, counts: lossCounts{at: config.Clock.Now(), skipped: map[string]uint64{}}}
 	err := t.load()
 	if err == nil {
 		t.reader, err = ringbuf.NewReader(t.collection.Maps[bpfMapEvents])
@@ -197,7 +201,7 @@ func (t *Tracer) Run(ctx context.Context, interval time.Duration, report func(fa
 				t.reader.SetDeadline(deadline)
 			}
 		}
-		now := t.config.Clock.Now()
+		draining, now := len(t.draining), t.config.Clock.Now()
 		drained, losses := t.status(now)
 		wait = afterSwap
 		if drained {
@@ -207,12 +211,26 @@ func (t *Tracer) Run(ctx context.Context, interval time.Duration, report func(fa
 			report(lost)
 		}
 		report(fact.CaughtUp{At: upTo})
+		for ; drained && draining > 0; draining-- {
+			close(<-t.draining)
+		}
 	}
 	return nil
 }
 
-// Flush makes Run report the routine events now.
-func (t *Tracer) Flush() { _ = t.reader.Flush() } // it fails only once the tracer is closed
+// Drain returns once Run has reported every event so far, or when ctx ends.
+func (t *Tracer) Drain(ctx context.Context) {
+	done := make(chan struct{})
+	select {
+	case t.draining <- done:
+		_ = t.reader.Flush() // it fails only once the tracer is closed
+	case <-ctx.Done():
+	}
+	select {
+	case <-done:
+	case <-ctx.Done():
+	}
+}
 
 func cString(raw []byte) string {
 	name, _, _ := bytes.Cut(raw, []byte{0})

@@ -57,7 +57,7 @@ func (a *actor) fileStep(s step) bool {
 	case "put":
 		text := a.value
 		if len(s.words) > 1 {
-			text = s.words[1] + "\n"
+			text = s.words[1] + " " // a shell's read takes only one line
 		}
 		write(a.output, text)
 		release(&a.output)
