@@ -114,7 +114,7 @@ func (u *use) explainCopy(lag *Lag, since time.Time) {
 	rewritten := false
 	for _, other := range u.Pod.Flow.Copies {
 		// Its first name may be a temporary one.
-		if path.Dir(other.Path) == cp.Dir && !other.Appended && u.isFresh(other, lag.Key) {
+		if path.Dir(other.Path) == cp.Dir && (!other.Appended || other.Path == cp.Path()) && u.isFresh(other, lag.Key) {
 			rewritten, cp.WriterTitle = true, u.titleOf(other.Writer)
 		}
 	}

@@ -32,7 +32,7 @@ func (u *use) partOf(s standing, fresh []Holder) part {
 	opened := (p.Opened(h) || standsIn && h.Via == process.ByOpen && h.Taker.Program == p.Program) && !p.IsWrapper()
 	changedAt := u.changedAt(s.Key)
 	switch {
-	case p.Served && !p.Listens && slices.ContainsFunc(fresh, func(f Holder) bool { return f.Process.Listens }):
+	case slices.ContainsFunc(fresh, func(f Holder) bool { return succeeds(f.Process, p) }):
 		return draining
 	case opened:
 		return inUse
@@ -49,6 +49,12 @@ func (u *use) partOf(s standing, fresh []Holder) part {
 	default:
 		return inUse
 	}
+}
+
+// succeeds says whether a process takes the requests that an old one took. No scan may have found that one listening.
+func succeeds(next, old *process.Process) bool {
+	workers := next.ForkedBy == old.ForkedBy && !next.Execed() && !old.Execed()
+	return next.Listens && !old.Listens && (old.Served || old.Sockets && workers)
 }
 
 // isIdle says whether a process can have no use for a version that it was handed.

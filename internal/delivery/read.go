@@ -102,7 +102,9 @@ func (u *use) judgeHolders(key string, r *reading) {
 	left := u.leftBehind(key)
 	r.isFresh = len(r.fresh) > 0 || left.Current
 	for _, h := range r.fresh {
-		if h.Holding == u.holding(h.Process, key) {
+		// What tee or a logger is fed makes it no reader worth listing.
+		fed := h.Holding.Via == process.FromPipe && !h.Process.Listens && len(r.holders) > 0
+		if h.Holding == u.holding(h.Process, key) && !fed {
 			r.holders = append(r.holders, h)
 		}
 	}

@@ -57,16 +57,14 @@ func TestCopies(t *testing.T) {
 		s.opens(api.CredentialExpiring, api.NotReloaded, api.Warning)
 		s.delivered("app", api.Failed)
 	})
-	n.each(t, "appending to a log is no copy", func(s *scene) {
+	n.each(t, "a sidecar appends to the file that the application loaded", func(s *scene) {
 		v := s.volume(sim.ConfigMap, k("one"))
-		logger, _ := s.copies(v, "logger", onHangup("cat /config/k >>/shared/k"))
+		sidecar, app := s.copies(v, "sidecar", onHangup("cat /config/k >>/shared/k"))
+		s.delivered("app", api.OK)
 		s.swap(v, k("two"))
-		logger.Signal(s, unix.SIGHUP)
-		logger.WaitLine(s, "done 2")
-		s.outwait()
-		s.lacks(api.CopyStale)
-		if copies := s.delivered("logger", api.OK).Copies; len(copies) > 0 {
-			s.Errorf("want no copy, have %+v", copies)
-		}
+		sidecar.Signal(s, unix.SIGHUP)
+		blames(s, s.opens(api.CopyStale, api.NotRead, api.Warning), app)
+		app.Reload(s)
+		s.delivered("app", api.OK)
 	})
 }

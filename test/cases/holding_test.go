@@ -198,7 +198,7 @@ func TestWhoServesCounts(t *testing.T) {
 	})
 	n.twins(t, "an old worker drains", func(h holding, healthy bool) {
 		c := h.serve(actor(`trap; read /config/k; listen tcp
-			worker { serve; await worker; unlisten; say draining; await worker }
+			worker { connect; serve; await worker; unlisten; say draining; await worker }
 			hangup; read /config/k; worker { serve; work }; idle`))
 		h.change()
 		c.Signal(h, unix.SIGHUP)

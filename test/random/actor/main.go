@@ -22,6 +22,7 @@
 //	setsid
 //	listen tcp|unix
 //	unlisten
+//	connect            open a socket that stands for a client's connection
 //	serve              say "serves PID VALUE"
 //	work               wait to be dismissed, then say "retires PID"
 //	dismiss N          end the N oldest workers

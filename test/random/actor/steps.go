@@ -127,6 +127,8 @@ func (a *actor) serverStep(s step) bool {
 	switch s.words[0] {
 	case "listen":
 		a.listener = listen(s.word(1))
+	case "connect":
+		must(unix.SYS_SOCKET, unix.AF_INET, unix.SOCK_STREAM, 0)
 	case "unlisten":
 		release(&a.listener)
 	case "serve":
