@@ -117,7 +117,9 @@ func (j *judge) containers() []*model.Container {
 		j.running = slices.SortedFunc(maps.Values(j.Pod.Containers), func(a, b *model.Container) int {
 			return cmp.Compare(a.Title(), b.Title())
 		})
-		j.running = slices.DeleteFunc(j.running, func(c *model.Container) bool { return c.Infra })
+		j.running = slices.DeleteFunc(j.running, func(c *model.Container) bool {
+			return c.Infra || j.Pod.Spec != nil && slices.Contains(j.Pod.Spec.Debuggers, c.ID)
+		})
 	}
 	return j.running
 }

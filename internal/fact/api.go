@@ -49,6 +49,8 @@ type PodSpec struct {
 	// Claims names the PersistentVolumeClaim of each volume that has one.
 	Claims     map[string]string
 	Containers []ContainerSpec
+	// Debuggers are the IDs of its ephemeral containers, which kubectl debug starts.
+	Debuggers []string
 }
 
 // Projection is one source of a volume's files. Without a Ref, Items are files

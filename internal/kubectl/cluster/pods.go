@@ -21,7 +21,8 @@ func (p PodsByNode) Add(pod *corev1.Pod) {
 		for i, c := range containers {
 			containers[i] = corev1.Container{
 				Name: c.Name, VolumeMounts: c.VolumeMounts, EnvFrom: c.EnvFrom, RestartPolicy: c.RestartPolicy,
-				Env: slices.DeleteFunc(c.Env, func(v corev1.EnvVar) bool { return v.ValueFrom == nil }),
+				RestartPolicyRules: c.RestartPolicyRules,
+				Env:                slices.DeleteFunc(c.Env, func(v corev1.EnvVar) bool { return v.ValueFrom == nil }),
 			}
 		}
 	}

@@ -7,6 +7,7 @@ import (
 
 	"github.com/mountsight/mountsight/internal/fact/layout"
 	"github.com/mountsight/mountsight/internal/kubectl/cluster"
+	"github.com/mountsight/mountsight/internal/view/workload"
 )
 
 // Use is one way in which a container takes in an object, by the pod's spec.
@@ -107,13 +108,8 @@ func mounts(container corev1.Container, volume corev1.Volume) bool {
 
 // ended says whether a container has exited for good. An init container never counts.
 func ended(pod *corev1.Pod, container corev1.Container) bool {
-	policy := pod.Spec.RestartPolicy
-	if own := container.RestartPolicy; own != nil {
-		policy = corev1.RestartPolicy(*own)
-	}
 	return slices.ContainsFunc(pod.Status.ContainerStatuses, func(status corev1.ContainerStatus) bool {
 		exit := status.State.Terminated
-		return status.Name == container.Name && exit != nil &&
-			(policy == corev1.RestartPolicyNever || policy == corev1.RestartPolicyOnFailure && exit.ExitCode == 0)
+		return status.Name == container.Name && exit != nil && workload.StaysEnded(pod, &container, exit.ExitCode, false)
 	})
 }

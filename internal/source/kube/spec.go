@@ -54,9 +54,12 @@ func SpecOf(pod *corev1.Pod) *fact.PodSpec {
 		spec.Containers = append(spec.Containers, init)
 	}
 	for i := range pod.Spec.Containers {
-		once := pod.Spec.RestartPolicy != corev1.RestartPolicyAlways
 		spec.Containers = append(spec.Containers,
-			containerOf(pod, &pod.Spec.Containers[i], pod.Status.ContainerStatuses, once))
+			containerOf(pod, &pod.Spec.Containers[i], pod.Status.ContainerStatuses, false))
+	}
+	for _, status := range pod.Status.EphemeralContainerStatuses {
+		_, id, _ := strings.Cut(status.ContainerID, "://")
+		spec.Debuggers = append(spec.Debuggers, id)
 	}
 	spec.StopHook = stopHookOf(pod)
 	return spec
@@ -146,9 +149,9 @@ func downward(projections []fact.Projection, files []corev1.DownwardAPIVolumeFil
 	return projections
 }
 
-// containerOf is told with once whether a container that succeeds stays ended.
+// containerOf is told with init whether it is an init container that runs to its end.
 func containerOf(
-	pod *corev1.Pod, container *corev1.Container, statuses []corev1.ContainerStatus, once bool,
+	pod *corev1.Pod, container *corev1.Container, statuses []corev1.ContainerStatus, init bool,
 ) fact.ContainerSpec {
 	spec := fact.ContainerSpec{Name: container.Name}
 	spec.StartHook = container.Lifecycle != nil && container.Lifecycle.PostStart != nil
@@ -161,7 +164,7 @@ func containerOf(
 				spec.StartedAt = ended.StartedAt.Time
 			}
 			spec.Done = ended != nil &&
-				(once && (ended.ExitCode == 0 || pod.Spec.RestartPolicy == corev1.RestartPolicyNever) || pod.DeletionTimestamp != nil)
+				(workload.StaysEnded(pod, container, ended.ExitCode, init) || pod.DeletionTimestamp != nil)
 		}
 	}
 	for _, mount := range container.VolumeMounts {
