@@ -132,6 +132,7 @@ func (d *Delivery) addReader(h Holder) {
 
 func (j *judge) finish(s *sum, vol *Volume) Delivery {
 	j.setOutlook(s, vol.Volume)
+	s.ReadsOnce = s.readsOnce()
 	for _, hop := range []*Hop{&s.Hops.Disk, &s.Hops.Container, &s.Hops.Read} {
 		*hop = hop.or(Hop{State: api.Unused, Why: Unmounted})
 	}

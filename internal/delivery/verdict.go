@@ -164,6 +164,8 @@ type Delivery struct {
 	// Outlook holds as things are. IfDiskFails and IfReadFails replace it, if set, once that hop has failed.
 	Outlook, IfDiskFails, IfReadFails Outlook
 	WantsDigests                      bool
+	// ReadsOnce is as in api.Delivery.
+	ReadsOnce bool
 	// Readers has those that are not current first.
 	Readers []Holder
 	Copies  []Copy

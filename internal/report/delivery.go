@@ -12,7 +12,7 @@ func (b builder) delivery(d delivery.Delivery) api.Delivery {
 	out := api.Delivery{
 		Namespace: pod.Namespace, Pod: pod.Name, PodUID: pod.UID, Container: d.ContainerName,
 		Volume: d.Volume, Env: d.Volume == "", ObjectVersion: d.ObjectVersion, Hops: b.hops(d.Volume, d.Hops),
-		Workload: pod.Workload(), WantsDigests: d.WantsDigests,
+		Workload: pod.Workload(), WantsDigests: d.WantsDigests, ReadsOnce: d.ReadsOnce,
 	}
 	outlook := d.Outlook
 	if out.Hops.Disk.State == api.Failed {

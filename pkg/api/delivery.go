@@ -20,6 +20,9 @@ type Delivery struct {
 	// OnChange is what would become of the next change, and OnChangeReason the evidence.
 	OnChange       OnChange `json:"onChange,omitempty"`
 	OnChangeReason string   `json:"onChangeReason,omitempty"`
+	// ReadsOnce is set if a process is behind that the agent has long seen to read only once, and
+	// nothing else runs in its pod that could make it reload.
+	ReadsOnce bool `json:"readsOnce,omitempty"`
 	// WantsDigests is set if the agent does not watch the object, and would compare it with Digests.
 	WantsDigests bool `json:"wantsDigests,omitempty"`
 	// Readers lists up to 32 reads, with those of old bytes first.
