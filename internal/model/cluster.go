@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/mountsight/mountsight/internal/fact"
+	"github.com/mountsight/mountsight/pkg/api"
 )
 
 // Old versions of an object are kept just long enough to learn which one a new
@@ -85,7 +86,7 @@ func (c *Cluster) Uncompared(ref fact.Ref) string {
 	case ref.Kind == fact.ConfigMap && !c.watching.ConfigMaps:
 		return "not compared: the agent watches no ConfigMaps, and was sent no digests of this one"
 	case c.Problem != "":
-		return "not compared: the API watch on pods is down: " + c.Problem
+		return api.WatchIsDown + "pods is down: " + c.Problem
 	case o == nil:
 		return "not compared: the pod has finished"
 	case o.Object == nil && o.Problem == "":
@@ -93,7 +94,7 @@ func (c *Cluster) Uncompared(ref fact.Ref) string {
 	case o.Refused:
 		return "not compared: the agent was sent no digests of " + ref.String() + ", and does not watch it: " + o.Problem
 	case o.Problem != "":
-		return "not compared: the API watch on " + ref.String() + " is down: " + o.Problem
+		return api.WatchIsDown + ref.String() + " is down: " + o.Problem
 	default:
 		return ""
 	}

@@ -63,6 +63,9 @@ type Hop struct {
 	Doubt string `json:"doubt,omitempty"`
 }
 
+// WatchIsDown begins the reason of a hop that is unknown only until the agent reaches the API server again.
+const WatchIsDown = "not compared: the API watch on "
+
 // Hops sums up a volume: each hop is the worst of its keys and containers.
 type Hops struct {
 	Disk      Hop `json:"disk"`
