@@ -8,6 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 	appsv1 "k8s.io/api/apps/v1"
+	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/metadata"
@@ -67,6 +68,8 @@ func (f *globalFlags) names(ctx context.Context, resource string) []string {
 	group := corev1.SchemeGroupVersion
 	if cluster.KindSpellings[resource].IsWorkload() {
 		group = appsv1.SchemeGroupVersion
+	} else if cluster.KindSpellings[resource].IsBatch() {
+		group = batchv1.SchemeGroupVersion
 	}
 	ctx, cancel := context.WithTimeout(ctx, completionTimeout)
 	defer cancel()

@@ -27,12 +27,22 @@ func (p printer) outcome(r gate.Snapshot, g gate.Gate, verdict error) {
 		p.Labelled(terminal.Cell{Words: "unused:", Colour: terminal.Yellow},
 			"no ConfigMap or Secret is used by "+text.List(r.Idle))
 	}
+	if len(r.Skipped) > 0 {
+		p.Labelled(terminal.Cell{Words: "not gated:", Colour: terminal.Yellow}, strings.Join(r.Skipped, ", "))
+	}
 	p.gaps(status.JoinCoverage(r.Reports))
 	p.Break()
 	if verdict != nil {
 		word, rest, _ := strings.Cut(verdict.Error(), " ")
 		p.Labelled(terminal.Cell{Words: word, Colour: terminal.Red}, rest)
+		p.Run(g.Command(r))
 	}
+	for _, why := range r.Resting {
+		p.Line(why)
+	}
+	spread := slices.ContainsFunc(r.Reports, func(one status.Report) bool {
+		return one.Namespace != r.Reports[0].Namespace
+	})
 	byKey := slices.ContainsFunc(r.Reports, func(one status.Report) bool { return len(one.Keys) > 0 })
 	var behind []status.Report
 	for _, one := range r.Reports {
@@ -42,7 +52,7 @@ func (p printer) outcome(r gate.Snapshot, g gate.Gate, verdict error) {
 			behind = append(behind, one)
 			continue
 		}
-		p.reached(one, g.Goal, byKey)
+		p.reached(one, g.Goal, byKey, spread)
 	}
 	for _, one := range r.Reports {
 		if !slices.ContainsFunc(behind, func(other status.Report) bool { return other.Object == one.Object }) {
@@ -62,7 +72,7 @@ func (p printer) outcome(r gate.Snapshot, g gate.Gate, verdict error) {
 	}
 }
 
-func (p printer) reached(r status.Report, goal api.HopName, byKey bool) {
+func (p printer) reached(r status.Report, goal api.HopName, byKey, withNamespace bool) {
 	if byKey && len(r.Keys) == 0 {
 		goal = api.HopDisk // no more was asked of it
 	}
@@ -77,6 +87,9 @@ func (p printer) reached(r status.Report, goal api.HopName, byKey bool) {
 	}
 	words := fmt.Sprintf("%s (resourceVersion %s) reached %s in %s", r.Object.Object, r.Object.ResourceVersion, goal,
 		text.Count(len(pods), "pod"))
+	if withNamespace {
+		words += " of namespace " + r.Namespace
+	}
 	if len(r.Keys) > 0 && goal != api.HopDisk {
 		words += ", for " + text.List(r.Keys)
 	}

@@ -56,13 +56,13 @@ func TestPodsThatAreLeavingAreNotBlamed(t *testing.T) {
 
 	old.Spec.Volumes = nil // as when each version of the ConfigMap has a name of its own
 	c.Run("wait deploy/web --timeout=0", gate.ExitNotReached,
-		"deployment/web is rolling out: 1 of its old pods are left")
+		"deployment/web is rolling out: 1 old replicas are pending termination")
 	web.Status.Conditions = []appsv1.DeploymentCondition{
 		{Type: appsv1.DeploymentProgressing, Reason: "ProgressDeadlineExceeded"},
 	}
 	c.Run("wait deploy/web --timeout=0", gate.ExitNotReached, "failed:", "progress deadline")
 	web.Status = fake.RolledOut
-	c.Run("wait deploy/web --timeout=0", gate.ExitReached)
+	c.Run("wait deploy/web --timeout=0", gate.ExitNotReached, "pod web-old of deployment/web does not use")
 
 	old.Spec.Volumes = fake.Pod("", "").Spec.Volumes
 	// The rollout ends between the list of pods and the look at the Deployment.
@@ -155,13 +155,13 @@ func TestBadManifestsAreNamedAndNeverQuoted(t *testing.T) {
 		}
 	}
 	for content, want := range map[string]string{
-		configMap + "{name: app}\n---\nkind: Secret\nstringData:\n  a: b\n canary: [": "document 2, at its line 3",
-		"apiVersion: v1\nkind: Secret\nstringData: {password: *canary}":               "document 1 is not",
+		configMap + "{name: app}\n---\nkind: Secret\nstringData:\n  a: b\n canary: [": "document 2: at its line 3",
+		"apiVersion: v1\nkind: Secret\nstringData: {password: *canary}":               "document 1: it is not",
 		"metadata: {name: tls}\nstringData: {password: canary}":                       `"tls" lacks a kind`,
 		"apiVersion: v1\nkind: Secrett\nmetadata: {name: tls}\ndata: {a: canary}": `"tls" has the unknown kind ` +
 			`"Secrett"`,
 		"apiVersion: v1\nkind: Secret\ndata: {a: canary}": "the Secret has no name",
-		"canary":        "document 1 is not",
+		"canary":        "document 1: it is not",
 		"# only this\n": "has no ConfigMap",
 	} {
 		write(content)

@@ -164,6 +164,8 @@ func TestBadCommandLinesAreErrors(t *testing.T) {
 		"wait cm/":                  `got "cm/"`,
 		"wait cm/app --for=applied": "--for must be disk, container or read",
 		"wait cm/app --timeout=-1s": "negative",
+		"wait cm/app --grace=-1s":   "negative",
+		"wait cm/app -A":            "no namespace has a pod of configmap/app",
 		"wait cm/app --timeout=5":   "missing unit",
 		"wait secret/absent":        "namespace shop",
 		"wait cm/app --context=x":   "load the kubeconfig",

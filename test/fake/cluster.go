@@ -53,6 +53,10 @@ type Cluster struct {
 	Forbidden []string
 	// Asked lists the node of each port-forward.
 	Asked []string
+	// Patched lists the pod and the body of each patch.
+	Patched [][2]string
+	// Outage is how many of the next requests get a 503.
+	Outage int
 	// BeforeGet runs, under the lock, before each get of the ConfigMap.
 	BeforeGet func()
 	// OnForward runs, without the lock, before each port-forward.
@@ -91,10 +95,16 @@ func NewCluster(t *testing.T, run Plugin) *Cluster {
 				w.WriteHeader(http.StatusForbidden)
 				return
 			}
+			if c.Outage > 0 {
+				c.Outage--
+				w.WriteHeader(http.StatusServiceUnavailable)
+				return
+			}
 			handler(w, r)
 		})
 	}
 	routes.HandleFunc("POST /api/v1/namespaces/agents/pods/{pod}/portforward", c.forward)
+	routes.HandleFunc("PATCH /api/v1/namespaces/{namespace}/pods/{pod}", c.patchPod)
 	server := httptest.NewServer(routes)
 	t.Cleanup(server.Close)
 
@@ -135,8 +145,9 @@ func (c *Cluster) Run(commandLine string, code int, parts ...string) (stdout str
 	args := strings.Fields(commandLine)
 	got := c.plugin(c.t.Context(), slices.Insert(args, 1, "--kubeconfig="+c.Kubeconfig), &out, &errOut)
 	all := out.String() + errOut.String()
+	all += strings.Join(strings.Fields(all), " ") // a part may be folded over lines
 	if got != code || slices.ContainsFunc(parts, func(part string) bool { return !strings.Contains(all, part) }) {
-		c.t.Errorf("%s: exit %d, want %d and %q:\n%s", commandLine, got, code, parts, all)
+		c.t.Errorf("%s: exit %d, want %d and %q:\n%s", commandLine, got, code, parts, out.String()+errOut.String())
 	}
 	return out.String()
 }
@@ -156,6 +167,18 @@ func (c *Cluster) getPod(w http.ResponseWriter, r *http.Request) {
 	} else {
 		http.NotFound(w, r)
 	}
+}
+
+func (c *Cluster) patchPod(w http.ResponseWriter, r *http.Request) {
+	c.Lock()
+	defer c.Unlock()
+	if slices.Contains(c.Forbidden, r.URL.Path) {
+		w.WriteHeader(http.StatusForbidden)
+		return
+	}
+	body, _ := io.ReadAll(r.Body) // the test finds a part missing
+	c.Patched = append(c.Patched, [2]string{r.PathValue("pod"), string(body)})
+	c.getPod(w, r)
 }
 
 func (c *Cluster) listPods(w http.ResponseWriter, r *http.Request) {

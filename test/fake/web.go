@@ -33,7 +33,7 @@ func (c *Cluster) AddWeb(status appsv1.DeploymentStatus) *appsv1.Deployment {
 
 // States of deployment/web, and a hop that only new pods can mend.
 var (
-	RolledOut  = appsv1.DeploymentStatus{Replicas: 1, UpdatedReplicas: 1}
+	RolledOut  = appsv1.DeploymentStatus{Replicas: 1, UpdatedReplicas: 1, AvailableReplicas: 1}
 	RollingOut = appsv1.DeploymentStatus{Replicas: 2, UpdatedReplicas: 1}
 	Stale      = api.Hop{State: api.Failed, Reason: "main (pid 7) has not opened the new app.yaml", Stuck: true}
 )

@@ -17,6 +17,8 @@ const (
 	Deployment  Kind = "deployment"
 	StatefulSet Kind = "statefulset"
 	DaemonSet   Kind = "daemonset"
+	Job         Kind = "job"
+	CronJob     Kind = "cronjob"
 )
 
 // KindSpellings has kubectl's names for each kind.
@@ -27,12 +29,20 @@ var KindSpellings = map[string]Kind{
 	"deployment": Deployment, "deployments": Deployment, "deploy": Deployment,
 	"statefulset": StatefulSet, "statefulsets": StatefulSet, "sts": StatefulSet,
 	"daemonset": DaemonSet, "daemonsets": DaemonSet, "ds": DaemonSet,
+	"job": Job, "jobs": Job,
+	"cronjob": CronJob, "cronjobs": CronJob, "cj": CronJob,
 }
 
 // IsWorkload says whether the kind has a pod template and rollouts.
 func (k Kind) IsWorkload() bool {
 	return k == Deployment || k == StatefulSet || k == DaemonSet
 }
+
+// IsBatch says whether the kind's pods run to an end.
+func (k Kind) IsBatch() bool { return k == Job || k == CronJob }
+
+// HasTemplate says whether the kind makes pods.
+func (k Kind) HasTemplate() bool { return k.IsWorkload() || k.IsBatch() }
 
 // Target is the object that a command asks about.
 type Target struct {
@@ -67,7 +77,7 @@ func ParseTargets(args []string, allowed ...Kind) (targets []Target, err error) 
 	for _, arg := range args {
 		spelling, name, _ := strings.Cut(arg, "/")
 		// "kubectl apply -o name" prints deployment.apps/NAME.
-		k := KindSpellings[strings.TrimSuffix(strings.ToLower(spelling), ".apps")]
+		k := KindSpellings[strings.TrimSuffix(strings.TrimSuffix(strings.ToLower(spelling), ".apps"), ".batch")]
 		if !slices.Contains(allowed, k) || name == "" || strings.Contains(name, "/") {
 			return nil, fmt.Errorf("want %s, got %q", Forms(allowed), arg)
 		}

@@ -6,10 +6,8 @@ import (
 	"fmt"
 	"io"
 	"slices"
-	"strings"
 	"time"
 
-	"github.com/mountsight/mountsight/internal/kubectl/status"
 	"github.com/mountsight/mountsight/internal/view/terminal"
 	"github.com/mountsight/mountsight/internal/view/text"
 	"github.com/mountsight/mountsight/pkg/api"
@@ -28,6 +26,11 @@ const (
 	// unknownGrace outlasts an agent's restart, a lagging watch, a slow
 	// controller or a hiccup of the API server.
 	unknownGrace = 15 * time.Second
+	// reconnectGrace outlasts the back-off of the agents' and the kubelets' watches after an outage.
+	reconnectGrace = 90 * time.Second
+	retryPause     = 2 * time.Second
+	// repeatEvery keeps a pipeline's log from falling silent.
+	repeatEvery = 30 * time.Second
 )
 
 // Gate decides when a wait is over.
@@ -36,182 +39,138 @@ type Gate struct {
 	Timeout     time.Duration
 	Progress    io.Writer
 	AllowUnused bool
+	// Sync, if set, has the kubelets deliver now.
+	Sync *Syncer
 }
 
-// progress sums up one poll.
-type progress struct {
-	// state is that of the rows that hold the gate shut, or OK.
-	state          api.State
-	reached, total int
-	// accepted counts the rows that have reached the goal only by their pod's annotation.
-	accepted int
-	// blocker is the first row in that state, and hop is where it stopped.
-	blocker status.Row
-	hop     api.HopName
-	// object is the blocker's, where there are several.
-	object string
-	// other is what holds the gate shut, if no row does.
-	other string
-}
-
-// fingerprint is what must change for progress to be worth a line.
-func (s progress) fingerprint() string {
-	return fmt.Sprint(s.state, s.reached, s.total, s.hop, s.blocker.Hops.At(s.hop).State, s.blocker.Leaving(), s.other)
+// waiter is the state of one wait.
+type waiter struct {
+	Gate
+	start time.Time
+	last  progress
+	// stateSince is when last.state began, and saidAt when the last line was printed.
+	stateSince, saidAt time.Time
+	// polledAt is the last poll that worked, and outageAt the last that found the API server away.
+	polledAt, outageAt time.Time
+	said               string
 }
 
 // Wait polls until there is a verdict. It returns the last poll, and nil
 // only if every row in it has crossed the goal.
 func (g Gate) Wait(ctx context.Context, poll func(context.Context) (Snapshot, error)) (Snapshot, error) {
-	start := time.Now()
+	w := &waiter{Gate: g, start: time.Now()}
 	// The last poll may finish, or it would turn "timed out" into "cannot tell".
 	ctx, cancel := context.WithTimeout(ctx, g.Timeout+longestPoll)
 	defer cancel()
-
-	var last progress
-	var stateSince, polledAt time.Time
 	for {
 		began := time.Now()
 		r, err := poll(ctx)
 		pause := min(max(pauseFactor*time.Since(began), shortestPause), longestPause)
-		late := time.Since(start) >= g.Timeout
-		if err != nil {
-			if ExitCode(err) != ExitError || late || polledAt.IsZero() || time.Since(polledAt) >= unknownGrace {
-				return Snapshot{}, err
-			}
-			g.say(start, "retrying: "+err.Error())
-			pause = min(max(pause, time.Since(polledAt)), longestPause)
-		} else {
-			now := g.assess(r)
-			polledAt = time.Now()
-			if now.state == api.OK {
-				return r, nil
-			}
-			if now.state != last.state {
-				stateSince = polledAt
-			}
-			if verdict := g.verdict(now, time.Since(stateSince), late); verdict != nil {
+		if err == nil {
+			if over, verdict := w.judge(r); over {
 				return r, verdict
 			}
-			if now.fingerprint() != last.fingerprint() {
-				g.say(start, g.describe(now))
+			if err = w.sync(ctx, r); err != nil && !isOutage(err) {
+				return Snapshot{}, err
 			}
-			last = now
+		}
+		if err != nil {
+			if !w.retries(err) {
+				return Snapshot{}, err
+			}
+			pause = min(max(pause, time.Since(w.polledAt)), retryPause)
 		}
 		select {
 		case <-ctx.Done():
 			return Snapshot{}, context.Cause(ctx)
-		case <-time.After(min(pause, g.Timeout-time.Since(start))):
+		case <-time.After(min(pause, g.Timeout-time.Since(w.start))):
 		}
 	}
 }
 
-func (g Gate) assess(r Snapshot) progress {
-	s, hops := progress{state: api.OK}, api.HopNames()
-	for _, one := range r.Reports {
-		for _, row := range one.Rows {
-			s.total++
-			hop, stopped := row.Hops.Stop(g.Goal)
-			if !stopped {
-				s.reached++
-				if name := row.Accepted(); name != "" && slices.Index(hops, name) <= slices.Index(hops, g.Goal) {
-					s.accepted++
-				}
-			} else if state := gateState(row, hop); state.Rank() > s.state.Rank() {
-				s.state, s.blocker, s.hop = state, row, hop
-				if len(r.Reports) > 1 {
-					s.object = one.Object.Object
-				}
-			}
-		}
+func (w *waiter) late() bool { return time.Since(w.start) >= w.Timeout }
+
+// retries sits out an outage. Other errors get a moment once the server has been there, since one
+// that is starting refuses much.
+func (w *waiter) retries(err error) bool {
+	if isOutage(err) {
+		w.outageAt, w.last = time.Now(), progress{}
 	}
-	hold := func(state api.State, why string) {
-		if state.Rank() > s.state.Rank() || state == s.state && s.blocker.Leaving() && s.other == "" {
-			s.state, s.other = state, why
-		}
+	if ExitCode(err) != ExitError || w.late() ||
+		time.Since(w.polledAt) >= unknownGrace && time.Since(w.outageAt) >= unknownGrace {
+		return false
 	}
-	for _, w := range r.rollouts {
-		if w.Abandoned {
-			hold(api.Failed, fmt.Sprintf("%s has passed its progress deadline: %s", w.Target, w.Progress))
-		}
-		hold(api.Pending, fmt.Sprintf("%s is rolling out: %s", w.Target, w.Progress))
-	}
-	switch unused, leftOut := r.Unused(); {
-	case len(r.Reports) == 0:
-		hold(api.Unknown, "there is no ConfigMap or Secret to wait for")
-	case s.total == 0:
-		hold(api.Unknown, "no live pod mounts "+text.List(append(unused, leftOut...)))
-	case len(unused) > 0 && !g.AllowUnused:
-		hold(api.Unknown, "no live pod mounts "+text.List(unused)+" (if that is right, pass --allow-unused)")
-	}
-	return s
+	w.report(fmt.Sprint("error ", isOutage(err)), "retrying: "+err.Error(), time.Time{})
+	return true
 }
 
-// gateState says how a row that has stopped at a hop bears on the wait.
-func gateState(r status.Row, name api.HopName) api.State {
-	switch hop := r.Hops.At(name); {
-	case r.Leaving():
-		return api.Pending
-	case hop.Stuck:
-		return api.Failed
-	case hop.State == api.Failed && name == api.HopDisk:
-		return api.Pending // the kubelet retries, and this edit may be the repair
-	case hop.Behind():
-		return hop.State
-	default:
-		return api.Unknown
+// judge says whether the wait is over, and if not what it is for.
+func (w *waiter) judge(r Snapshot) (over bool, verdict error) {
+	now := w.assess(r)
+	w.polledAt = time.Now()
+	if now.state != w.last.state {
+		w.stateSince = w.polledAt
 	}
-}
-
-// verdict is nil while waiting can still change the answer.
-func (g Gate) verdict(s progress, held time.Duration, late bool) error {
+	w.last = now
+	until := now.blocker.Until
 	switch {
-	case s.state == api.Failed && (late || held >= failedGrace):
-		return &verdictError{ExitNotReached, "failed: " + g.describe(s)}
-	case s.state == api.Unknown && (late || held >= unknownGrace):
-		return &verdictError{ExitCannotTell, "cannot tell: " + g.describe(s)}
-	case late:
-		return &verdictError{ExitNotReached, fmt.Sprintf("timed out after %s: %s", g.Timeout, g.describe(s))}
+	case now.state == api.OK:
+		return true, nil
+	case now.state == api.Failed:
+		until = w.stateSince.Add(failedGrace)
+		verdict = &verdictError{ExitNotReached, "failed: " + w.describe(now)}
+	case now.state == api.Unknown:
+		if now.cutOff {
+			w.outageAt = w.polledAt
+		}
+		until = slices.MaxFunc([]time.Time{w.stateSince.Add(unknownGrace), w.outageAt.Add(reconnectGrace)},
+			time.Time.Compare)
+		verdict = &verdictError{ExitCannotTell, "cannot tell: " + w.describe(now)}
+	case w.late():
+		return true, &verdictError{ExitNotReached, fmt.Sprintf("timed out after %s: %s", w.Timeout, w.describe(now))}
 	}
-	return nil
+	if verdict != nil && (w.late() || !w.polledAt.Before(until)) {
+		return true, verdict
+	}
+	words := w.describe(now)
+	if now.other != "" && now.state == api.Pending || now.cutOff {
+		until = time.Time{}
+	} else if w.Sync == nil && !now.blocker.Leaving() {
+		words += syncHint(now.blocker, now.hop)
+	}
+	w.report(now.fingerprint(), words, until)
+	return false, nil
 }
 
-func (g Gate) describe(s progress) string {
-	words := fmt.Sprintf("%d of %d reached %s", s.reached, s.total, g.Goal)
-	hop, name := s.blocker.Hops.At(s.hop), strings.TrimPrefix(s.object+" in "+s.blocker.Name(), " in ")
-	switch {
-	case s.total == 0:
-		return s.other
-	case s.other != "":
-		return words + "; " + s.other
-	case s.state == api.OK && s.accepted > 0:
-		return fmt.Sprintf("%s, counting %d accepted", words, s.accepted)
-	case s.state == api.OK:
-		return words
-	case s.blocker.Terminating:
-		return words + "; waiting for pod " + s.blocker.Pod + ", which is terminating"
-	case s.blocker.RollingOut:
-		return words + "; waiting for " + s.blocker.Workload + ", which is replacing its pods"
+func (w *waiter) sync(ctx context.Context, r Snapshot) error {
+	if w.Sync == nil {
+		return nil
 	}
-	if s.state == api.Failed {
-		hop.State = api.Failed
+	count, err := w.Sync.Sync(ctx, r.Reports)
+	if count > 0 {
+		w.say("asked the kubelet to sync " + text.Count(count, "pod"))
 	}
-	words += fmt.Sprintf("; %s is %s at %s", name, hop.State, s.hop)
-	switch {
-	case hop.Finding != "":
-		words += " (" + string(hop.Finding) + ")"
-	case s.blocker.Env && hop.State != api.Pending:
-		words += " (environment variables; see --ignore-env)"
-	case hop.Reason != "":
-		words += " (" + hop.Reason + ")"
-	}
-	return words
+	return err
 }
 
-func (g Gate) say(start time.Time, words string) {
+// report says what the wait is for and until when, if that has changed or has not been said for a while.
+func (w *waiter) report(fingerprint, words string, until time.Time) {
+	if fingerprint == w.said && time.Since(w.saidAt) < repeatEvery {
+		return
+	}
+	w.said, w.saidAt = fingerprint, time.Now()
+	if timeout := w.start.Add(w.Timeout); until.IsZero() || until.After(timeout) {
+		until = timeout
+	}
+	w.say(fmt.Sprintf("%s; waiting until %s (%s)", words, until.UTC().Format("15:04:05Z"),
+		time.Until(until).Round(time.Second)))
+}
+
+func (w *waiter) say(words string) {
 	const margin = 5
-	elapsed := time.Since(start).Round(time.Second).String()
+	elapsed := time.Since(w.start).Round(time.Second).String()
 	for _, line := range terminal.Fold(words, terminal.Width-margin-2) {
-		fmt.Fprintf(g.Progress, "%*s  %s\n", margin, elapsed, line)
+		fmt.Fprintf(w.Progress, "%*s  %s\n", margin, elapsed, line)
 		elapsed = ""
 	}
 }

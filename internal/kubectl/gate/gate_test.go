@@ -3,6 +3,7 @@ package gate
 import (
 	"context"
 	"errors"
+	"net"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -44,6 +45,7 @@ func TestGate(t *testing.T) {
 	const (
 		timeout = time.Minute
 		apiDown = "API down"
+		refused = "refused"
 		good    = "ok ok ok"
 		waiting = "pending pending pending"
 	)
@@ -84,8 +86,11 @@ func TestGate(t *testing.T) {
 		"a state of a later release":   {api.HopRead, "ok ok novel", "ok ok novel", ExitCannotTell, unknownGrace},
 		"an agent restarts":            {api.HopRead, "unknown unknown unknown", good, ExitReached, 2 * time.Second},
 		"pending beside unknown":       {api.HopRead, waiting, waiting + "; unknown ok ok", ExitNotReached, timeout},
-		"the API is down from the off": {api.HopRead, apiDown, good, ExitError, 0},
-		"the API goes down":            {api.HopRead, waiting, apiDown, ExitError, 2*time.Second + unknownGrace},
+		"the API is down from the off": {api.HopRead, apiDown, good, ExitReached, 2 * time.Second},
+		"refused from the off":         {api.HopRead, refused, good, ExitError, 0},
+		"the API stays down":           {api.HopRead, waiting, apiDown, ExitError, timeout},
+		"the agents reconnect slowly":  {api.HopRead, apiDown, "unknown ok ok", ExitCannotTell, timeout},
+		"a right is withdrawn":         {api.HopRead, waiting, refused, ExitError, 2*time.Second + unknownGrace},
 	} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
@@ -103,7 +108,9 @@ func TestGate(t *testing.T) {
 							spec = c.later
 						}
 						if spec == apiDown {
-							return Snapshot{}, errors.New(apiDown)
+							return Snapshot{}, &net.OpError{Op: "dial", Err: errors.New(apiDown)}
+						} else if spec == refused {
+							return Snapshot{}, errors.New(refused)
 						}
 						return releaseOf(rowsOf(spec)), nil
 					},
@@ -140,10 +147,29 @@ func TestProgressIsPrintedOnlyWhenItChanges(t *testing.T) {
 				return releaseOf(rows), nil
 			},
 		)
-		want := "   0s  0 of 2 reached read; web is pending at disk\n   1s  1 of 2 reached read; " +
-			"web is pending at read\n"
+		want := "   0s  0 of 2 reached read; web is pending at disk; --sync would deliver it now; waiting until\n" +
+			"       00:01:00Z (1m0s)\n" +
+			"   1s  1 of 2 reached read; web is pending at read; waiting until 00:01:00Z (59s)\n"
 		if err != nil || progress.String() != want {
 			t.Errorf("got %v and\n%s", err, &progress)
+		}
+	})
+}
+
+func TestAnAgentWithoutTheAPIIsAwaited(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		start := time.Now()
+		var progress strings.Builder
+		g := Gate{Goal: api.HopRead, Timeout: 3 * time.Minute, Progress: &progress}
+		_, err := g.Wait(t.Context(), func(context.Context) (Snapshot, error) {
+			rows := rowsOf("ok ok ok")
+			if time.Since(start) < 2*time.Minute {
+				rows[0].Hops.Disk = api.Hop{State: api.Unknown, Reason: api.WatchIsDown + "pods is down"}
+			}
+			return releaseOf(rows), nil
+		})
+		if said := strings.Count(progress.String(), "00:03:00Z"); err != nil || said != 4 {
+			t.Errorf("got %v, and want a line each half minute:\n%s", err, &progress)
 		}
 	})
 }

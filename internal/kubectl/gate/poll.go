@@ -5,8 +5,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
-
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"time"
 
 	"github.com/mountsight/mountsight/internal/kubectl/agents"
 	"github.com/mountsight/mountsight/internal/kubectl/cluster"
@@ -20,72 +19,141 @@ import (
 type Snapshot struct {
 	// Reports has one for each object.
 	Reports []status.Report
-	// rollouts are the named workloads that are still replacing their pods.
-	rollouts []namedRollout
 	// Idle are the named workloads that use no object.
 	Idle []string
+	// Resting says of each Job and CronJob that needs no live pod why that is.
+	Resting []string
+	// Skipped are the objects of the manifests that are not gated.
+	Skipped []string
+	// holds are what keeps the gate shut, apart from the rows.
+	holds []hold
+	// rests are the objects that those Jobs and CronJobs use.
+	rests map[cluster.Ref]bool
 }
 
-type namedRollout struct {
-	cluster.Ref
-	release.Rollout
+// hold is one reason to keep the gate shut.
+type hold struct {
+	state api.State
+	why   string
+	// cause is set if it explains any row that is behind, and so is the better thing to say.
+	cause bool
+	// command shows more.
+	command string
+}
+
+func (r *Snapshot) hold(h hold) { r.holds = append(r.holds, h) }
+
+func (r *Snapshot) rest(object cluster.Ref, why string) {
+	if r.rests == nil {
+		r.rests = map[cluster.Ref]bool{}
+	}
+	if r.rests[object] = true; !slices.Contains(r.Resting, why) {
+		r.Resting = append(r.Resting, why)
+	}
+}
+
+func (r Snapshot) restsOn(one status.Report) bool {
+	return r.rests[cluster.RefOf(one.Namespace, one.Object.Object)]
 }
 
 // Unused names the objects that no live pod uses, and apart from them those whose every use was left out.
 func (r Snapshot) Unused() (objects, leftOut []string) {
 	for _, one := range r.Reports {
-		if len(one.Rows) == 0 && one.LeftOut {
+		switch {
+		case len(one.Rows) > 0 || r.restsOn(one):
+		case one.LeftOut:
 			leftOut = append(leftOut, one.Object.Object)
-		} else if len(one.Rows) == 0 {
+		default:
 			objects = append(objects, one.Object.Object)
 		}
 	}
 	return objects, leftOut
 }
 
+// DefaultSettle is how long a new container has to open its files.
+const DefaultSettle = 30 * time.Second
+
 // Poller asks about, again and again, the content that it first found in each object.
+// Its exported fields can be set before the first poll.
 type Poller struct {
+	// Manifest has what manifests give of the targets, and what they have besides.
+	Manifest release.Manifest
+	// Containers, if any, are the only ones that count.
+	Containers []string
+	// Grace is how long a process has to read a file that has arrived. With 0 the agents decide.
+	Grace time.Duration
+	// Settle is how long a new container is watched, at most.
+	Settle time.Duration
+
 	client  *agents.Client
 	targets []cluster.Ref
-	scope   status.Scope
-	goal    api.HopName
-	first   map[cluster.Ref]cluster.Object
+	// found are the targets that were looked for in all namespaces. An object need not exist in each.
+	found map[cluster.Ref]bool
+	scope status.Scope
+	goal  api.HopName
+	first map[cluster.Ref]cluster.Object
+	// succeeded keeps the Jobs that have, since they can be deleted at once.
+	succeeded map[cluster.Ref]release.Rollout
 }
 
-// NewPoller makes a poller for objects and workloads, which have their namespaces.
+// NewPoller makes a poller for objects and workloads. One without a namespace is looked for in all.
 func NewPoller(client *agents.Client, targets []cluster.Ref, scope status.Scope, goal api.HopName) *Poller {
-	return &Poller{client: client, targets: targets, scope: scope, goal: goal, first: map[cluster.Ref]cluster.Object{}}
+	return &Poller{
+		Settle: DefaultSettle, client: client, targets: targets, scope: scope, goal: goal,
+		first: map[cluster.Ref]cluster.Object{}, succeeded: map[cluster.Ref]release.Rollout{},
+	}
+}
+
+// round is the work of one poll.
+type round struct {
+	*Poller
+	Snapshot
+	given map[cluster.Ref]release.Item
+	// rollouts has the workloads that have been read, and nil for one that could not be.
+	rollouts map[cluster.Ref]*release.Rollout
+	// awaited is set while the cluster lacks something that a manifest gives.
+	awaited bool
+	// containerNames are those of the pods and templates that use an object.
+	containerNames map[string]bool
 }
 
 // Poll asks once. It returns a verdict as its error if an object has changed since the first time.
 func (p *Poller) Poll(ctx context.Context) (Snapshot, error) {
-	var r Snapshot
-	refs, optional, err := p.expand(ctx, &r)
-	if err != nil {
-		return r, err
+	if err := p.findEverywhere(ctx); err != nil {
+		return Snapshot{}, err
 	}
-	var objects []cluster.Object
-	for _, wanted := range refs {
-		o, err := p.get(ctx, wanted)
-		if optional[wanted] && apierrors.IsNotFound(err) {
-			continue
-		} else if err != nil {
-			return r, err
-		}
-		objects = append(objects, o)
+	r := &round{
+		Poller: p, Snapshot: Snapshot{Skipped: slices.Clip(p.Manifest.Skipped)}, containerNames: map[string]bool{},
+		given: map[cluster.Ref]release.Item{}, rollouts: map[cluster.Ref]*release.Rollout{},
+	}
+	for _, item := range p.Manifest.Items {
+		r.given[item.Ref] = item
+	}
+	objects, err := r.objects(ctx)
+	if err != nil || r.awaited {
+		return r.Snapshot, err
 	}
 	if err := checkKeys(p.scope.Keys, objects); err != nil {
-		return r, err
+		return r.Snapshot, err
 	}
 	for _, inNamespace := range group.By(objects, func(o cluster.Object) string { return o.Namespace }) {
-		reports, err := status.OfObjects(ctx, p.client, inNamespace, p.scope)
+		s, scope := newSurvey(r, inNamespace), p.scope
+		scope.Visit = s.visit
+		reports, err := status.OfObjects(ctx, p.client, inNamespace, scope)
 		if err != nil {
-			return r, err
+			return r.Snapshot, err
 		}
+		s.conclude(ctx, reports)
 		r.Reports = append(r.Reports, reports...)
 	}
-	p.remember(r)
-	return r, nil
+	for _, name := range p.Containers {
+		if len(r.containerNames) > 0 && !r.containerNames[name] {
+			return r.Snapshot, fmt.Errorf("--container: there is no container %q in the pods that use %s", name,
+				group.Names(objects, cluster.Object.String))
+		}
+	}
+	p.remember(r.Snapshot)
+	return r.Snapshot, nil
 }
 
 // checkKeys refuses a key that none of the objects has, since nothing would then hold the gate.
@@ -97,62 +165,6 @@ func checkKeys(keys []string, objects []cluster.Object) error {
 		}
 	}
 	return nil
-}
-
-// expand lists the objects that were named, and those that the named workloads use.
-func (p *Poller) expand(
-	ctx context.Context, r *Snapshot,
-) (refs []cluster.Ref, optional map[cluster.Ref]bool, err error) {
-	p.scope.Workloads, optional = map[cluster.Ref][]string{}, map[cluster.Ref]bool{}
-	add := func(object cluster.Ref, isOptional bool) {
-		if !slices.Contains(refs, object) {
-			refs, optional[object] = append(refs, object), true
-		}
-		optional[object] = optional[object] && isOptional
-	}
-	for _, t := range p.targets {
-		if !t.Kind.IsWorkload() {
-			add(t, false)
-			continue
-		}
-		found, err := release.GetRollout(ctx, p.client.Cluster, t)
-		if err != nil {
-			return nil, nil, err
-		}
-		sources := release.SourcesOf(found.Template)
-		if len(sources) == 0 {
-			r.Idle = append(r.Idle, t.String())
-		} else if found.Progress != "" {
-			r.rollouts = append(r.rollouts, namedRollout{t, found})
-		}
-		for _, s := range sources {
-			object := cluster.Ref{Namespace: t.Namespace, Target: s.Target}
-			add(object, s.Optional)
-			if !slices.Contains(p.targets, object) {
-				p.scope.Workloads[object] = append(p.scope.Workloads[object], t.String())
-			}
-		}
-	}
-	return refs, optional, nil
-}
-
-// get fetches an object each time: agents answer about the newest resourceVersion, which an edit to metadata moves.
-func (p *Poller) get(ctx context.Context, wanted cluster.Ref) (cluster.Object, error) {
-	o, err := p.client.GetObject(ctx, wanted)
-	first, seen := p.first[wanted]
-	switch {
-	case seen && apierrors.IsNotFound(err):
-		return o, &verdictError{ExitCannotTell, "cannot tell: " + wanted.String() + " was deleted during the wait"}
-	case err != nil:
-		return o, err
-	case !seen:
-		p.first[wanted] = o
-	case !first.SameContent(o):
-		return o, &verdictError{ExitCannotTell, fmt.Sprintf(
-			"cannot tell: %s changed during the wait, from resourceVersion %s to %s",
-			wanted.Target, first.Digests.ResourceVersion, o.Digests.ResourceVersion)}
-	}
-	return o, nil
 }
 
 // remember notes the pods that an object has reached, so that their nodes are not asked again.

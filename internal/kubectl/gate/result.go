@@ -8,9 +8,11 @@ import (
 // Result is the form of "wait -o json".
 type Result struct {
 	// State and Reason are the verdict on the whole.
-	State        api.State            `json:"state"`
-	Reason       string               `json:"reason"`
-	Items        []Item               `json:"items"`
+	State  api.State `json:"state"`
+	Reason string    `json:"reason"`
+	Items  []Item    `json:"items"`
+	// Skipped are the objects of the manifests that were not gated.
+	Skipped      []string             `json:"skipped,omitempty"`
 	UnknownNodes []status.UnknownNode `json:"unknownNodes,omitempty"`
 	BlindNodes   []status.BlindNode   `json:"blindNodes,omitempty"`
 }
@@ -30,7 +32,7 @@ type Item struct {
 func (g Gate) Result(r Snapshot, verdict error) Result {
 	whole, gaps := g.assess(r), status.JoinCoverage(r.Reports)
 	result := Result{
-		State: whole.state, Reason: g.describe(whole), Items: []Item{},
+		State: whole.state, Reason: g.describe(whole), Items: []Item{}, Skipped: r.Skipped,
 		UnknownNodes: gaps.UnknownNodes, BlindNodes: gaps.BlindNodes,
 	}
 	if verdict != nil {
@@ -45,6 +47,9 @@ func (g Gate) Result(r Snapshot, verdict error) Result {
 		if len(one.Rows) == 0 {
 			item.State = api.Unused
 		}
+		if len(one.Rows) == 0 && r.restsOn(one) {
+			item.Reason = "only Jobs use it, and none is running"
+		}
 		result.Items = append(result.Items, item)
 	}
 	return result
@@ -57,3 +62,6 @@ func (g Gate) Passes(one status.Report) bool {
 
 // Summary says in one line how far the release has come.
 func (g Gate) Summary(r Snapshot) string { return g.describe(g.assess(r)) }
+
+// Command is what to run for more about the cause that holds the gate shut, or "".
+func (g Gate) Command(r Snapshot) string { return g.assess(r).command }

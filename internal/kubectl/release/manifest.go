@@ -3,28 +3,26 @@
 package release
 
 import (
+	"bytes"
 	"cmp"
+	"crypto/sha256"
+	"encoding/base64"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
-	"io/fs"
-	"os"
-	"path/filepath"
-	"regexp"
+	"maps"
 	"slices"
 	"strings"
 
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/apimachinery/pkg/util/yaml"
+	exactjson "k8s.io/apimachinery/pkg/util/json"
 	"k8s.io/client-go/kubernetes/scheme"
+	"sigs.k8s.io/yaml"
 
 	"github.com/mountsight/mountsight/internal/kubectl/cluster"
 )
-
-// maxManifestBytes bounds one file, or standard input.
-const maxManifestBytes = 256 << 20
 
 // Kinds are the kinds that make up a release.
 var Kinds = []cluster.Kind{
@@ -33,161 +31,251 @@ var Kinds = []cluster.Kind{
 	cluster.Deployment,
 	cluster.StatefulSet,
 	cluster.DaemonSet,
+	cluster.Job,
+	cluster.CronJob,
 }
 
-// manifest is the part of an object that names it. cli-runtime's builder would read the
-// same files, but its errors quote the document, and with it a Secret's values.
-type manifest struct {
-	APIVersion, Kind string
-	Metadata         struct {
-		Name, Namespace string
-		Annotations     struct {
-			HelmHook string `json:"helm.sh/hook"`
-		}
-	}
-	Items []*manifest
+// Manifest is all that kubectl would apply.
+type Manifest struct {
+	Items []Item
+	// Skipped names the objects that a gate has nothing to say about.
+	Skipped []string
 }
 
-// Files are -f and -R, as kubectl apply has them.
-type Files struct {
-	Paths     []string
-	Recursive bool
+// Item is an object or a workload, and what the manifest gives of it.
+type Item struct {
+	cluster.Ref
+	// SHA256 has the hash of each key's value. The values themselves are not kept.
+	SHA256 map[string][]byte
+	// Sources are the objects that a workload's template uses.
+	Sources []Source
+	// Expires is set for a Job that is deleted once it has finished.
+	Expires bool
 }
 
-// Read returns the objects that wait can gate. One without a namespace has none here.
-func (f Files) Read(stdin io.Reader) (refs []cluster.Ref, err error) {
-	add := func(name string, content io.Reader) error {
-		found, err := readManifests(content)
-		if err != nil {
-			return fmt.Errorf("%s: %w", name, err)
-		}
-		refs = append(refs, found...)
-		return nil
-	}
-	for _, root := range f.Paths {
-		if root == "-" {
-			err = add("standard input", stdin)
-		} else {
-			err = f.walk(root, add)
-		}
-		if err != nil {
-			return nil, err
-		}
-	}
-	return refs, nil
-}
+// Gives says whether the manifest does more than name it.
+func (i Item) Gives() bool { return len(i.SHA256)+len(i.Sources) > 0 }
 
-func (f Files) walk(root string, visit func(name string, content io.Reader) error) error {
-	if info, err := os.Stat(root); err == nil && info.IsDir() {
-		root += string(filepath.Separator) // which follows a link to a directory
-	}
-	return filepath.WalkDir(root, func(path string, entry fs.DirEntry, err error) error {
-		switch {
-		case err != nil:
-			return err
-		case entry.IsDir() && path != root && !f.Recursive:
-			return filepath.SkipDir
-		case entry.IsDir(), path != root && !slices.Contains([]string{".json", ".yaml", ".yml"}, filepath.Ext(path)):
-			return nil
-		}
-		file, err := os.Open(path)
-		if err != nil {
-			return err
-		}
-		defer file.Close()
-		return visit(path, file)
+// Differences lists the keys that the cluster's object lacks or has otherwise.
+func (i Item) Differences(o cluster.Object) []string {
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(i.SHA256)), func(key string) bool {
+		return bytes.Equal(i.SHA256[key], o.Digests.SHA256[key])
 	})
 }
 
-// YAML also ends a line at a lone CR, but the decoder finds no further document after one.
-var lineEnds = strings.NewReplacer("\r\n", "\n", "\r", "\n")
+// header is the part of an object that names it. cli-runtime's builder would read the
+// same files, but its errors quote the document, and with it a Secret's values.
+type header struct {
+	APIVersion string `json:"apiVersion"`
+	Kind       string `json:"kind"`
+	Metadata   struct {
+		Name         string `json:"name"`
+		GenerateName string `json:"generateName"`
+		Namespace    string `json:"namespace"`
+		Annotations  struct {
+			HelmHook string `json:"helm.sh/hook"`
+			ArgoHook string `json:"argocd.argoproj.io/hook"`
+		} `json:"annotations"`
+	} `json:"metadata"`
+	Items []json.RawMessage `json:"items"`
+}
 
-var errorLine = regexp.MustCompile(`yaml: (line \d+):`)
-
-func readManifests(content io.Reader) (refs []cluster.Ref, err error) {
-	limited := &io.LimitedReader{R: content, N: maxManifestBytes}
-	text, err := io.ReadAll(transform.NewReader(limited, unicode.BOMOverride(transform.Nop)))
-	if err != nil {
-		return nil, err
-	} else if limited.N == 0 {
-		return nil, fmt.Errorf("it is over %d MiB", maxManifestBytes>>20)
-	}
-	decoder := yaml.NewYAMLOrJSONDecoder(strings.NewReader(lineEnds.Replace(string(text))), 4096)
-	for document := 1; ; document++ {
-		var m *manifest
-		switch err := decoder.Decode(&m); {
-		case errors.Is(err, io.EOF):
-			return refs, nil
-		case err != nil:
-			// The parser's own words can quote a value.
-			where := fmt.Sprint("document ", document)
-			if line := errorLine.FindStringSubmatch(err.Error()); line != nil {
-				where += ", at its " + line[1] + ","
+func (m *Manifest) read(content io.Reader) error {
+	var spent budget
+	return eachDocument(content, func(document []byte) error {
+		if err := spent.spend(document); err != nil {
+			return err
+		}
+		objects := jsonValues(document)
+		if objects == nil {
+			object, err := yaml.YAMLToJSON(document)
+			if err != nil {
+				return syntaxError(err)
 			}
-			return nil, fmt.Errorf("%s is not a Kubernetes object in valid YAML or JSON", where)
+			objects = append(objects, object)
 		}
-		found, err := m.refs()
-		if err != nil {
-			return nil, fmt.Errorf("document %d: %w", document, err)
+		for _, object := range objects {
+			if err := m.add(object, header{}, 0); err != nil {
+				return err
+			}
 		}
-		refs = append(refs, found...)
+		return nil
+	})
+}
+
+// jsonValues is nil unless the document is JSON, which needs no "---" between its objects.
+func jsonValues(document []byte) (values []json.RawMessage) {
+	if !bytes.HasPrefix(bytes.TrimSpace(document), []byte("{")) {
+		return nil
+	}
+	for decoder := json.NewDecoder(bytes.NewReader(document)); ; {
+		var value json.RawMessage
+		if err := decoder.Decode(&value); errors.Is(err, io.EOF) {
+			return values
+		} else if err != nil {
+			return nil
+		}
+		values = append(values, value)
 	}
 }
 
-func (m *manifest) refs() (refs []cluster.Ref, err error) {
-	if m == nil {
-		return nil, nil
+// maxDepth bounds Lists in Lists, each of which is parsed again.
+const maxDepth = 8
+
+func (m *Manifest) add(object json.RawMessage, list header, depth int) error {
+	var h *header
+	if exactjson.Unmarshal(object, &h) != nil {
+		return errSyntax
+	} else if h == nil {
+		return nil
 	}
-	version := schema.FromAPIVersionAndKind(m.APIVersion, m.Kind)
-	builtIn := version.Group == "" || version.Group == "apps"
-	k := cluster.Kind(strings.ToLower(m.Kind))
+	// The items of a ConfigMapList need not say what they are.
+	h.Kind = cmp.Or(h.Kind, strings.TrimSuffix(list.Kind, "List"))
+	h.APIVersion = cmp.Or(h.APIVersion, list.APIVersion)
+	version := schema.FromAPIVersionAndKind(h.APIVersion, h.Kind)
+	builtIn := slices.Contains([]string{"", "apps", "batch"}, version.Group)
+	meta := h.Metadata
+	t := cluster.Target{Kind: cluster.Kind(strings.ToLower(h.Kind)), Name: cmp.Or(meta.Name, meta.GenerateName)}
 	switch {
-	case m.Kind == "" || m.APIVersion == "":
-		return nil, fmt.Errorf("object %q lacks a kind or an apiVersion", m.Metadata.Name)
-	case strings.HasSuffix(m.Kind, "List") && m.Metadata.Name == "":
-		return m.itemRefs()
+	case h.Kind == "" || h.APIVersion == "":
+		return fmt.Errorf("object %q lacks a kind or an apiVersion", meta.Name)
+	case version.Group == "kustomize.config.k8s.io":
+		return errKustomization
+	case h.Items != nil || strings.HasSuffix(h.Kind, "List") && (builtIn || t.Name == ""):
+		return m.addItems(*h, depth) // to kubectl, whatever has items is a list
 	case builtIn && !scheme.Scheme.Recognizes(version):
-		return nil, fmt.Errorf("object %q has the unknown kind %q in apiVersion %q", m.Metadata.Name, m.Kind,
-			m.APIVersion)
-	case !builtIn || !slices.Contains(Kinds, k):
-		return nil, nil
-	case m.Metadata.Annotations.HelmHook != "":
-		return nil, nil // helm template prints a hook's objects, and the release does not keep them
-	case m.Metadata.Name == "":
-		return nil, fmt.Errorf("the %s has no name", m.Kind)
+		return fmt.Errorf("object %q has the unknown kind %q in apiVersion %q", meta.Name, h.Kind, h.APIVersion)
+	case !builtIn:
+		m.Skipped = append(m.Skipped, fmt.Sprintf("%s.%s/%s", t.Kind, version.Group, t.Name))
+	case !slices.Contains(Kinds, t.Kind):
+		m.Skipped = append(m.Skipped, t.String())
+	case meta.Annotations.HelmHook+meta.Annotations.ArgoHook != "":
+		m.Skipped = append(m.Skipped, t.String()+" (a hook)") // the release does not keep it
+	case t.Name == "":
+		return fmt.Errorf("the %s has no name", h.Kind)
+	case meta.Name == "":
+		m.Skipped = append(m.Skipped, t.String()+" (a generated name)")
 	default:
-		return []cluster.Ref{
-			{Namespace: m.Metadata.Namespace, Target: cluster.Target{Kind: k, Name: m.Metadata.Name}},
-		}, nil
+		item := Item{Ref: cluster.Ref{Namespace: meta.Namespace, Target: t}}
+		fill := item.readData
+		if t.Kind.HasTemplate() {
+			fill = item.readTemplate
+		}
+		if err := fill(object); err != nil {
+			return fmt.Errorf("%s: %w", t, err)
+		}
+		m.Items = append(m.Items, item)
 	}
+	return nil
 }
 
-func (m *manifest) itemRefs() (refs []cluster.Ref, err error) {
-	for i, item := range m.Items {
-		// The items of a ConfigMapList need not say what they are.
-		if item != nil && m.Kind != "List" {
-			item.Kind = cmp.Or(item.Kind, strings.TrimSuffix(m.Kind, "List"))
-			item.APIVersion = cmp.Or(item.APIVersion, m.APIVersion)
+func (m *Manifest) addItems(list header, depth int) error {
+	if depth >= maxDepth {
+		return fmt.Errorf("%w of %d Lists in Lists", errLimit, maxDepth)
+	}
+	for i, item := range list.Items {
+		if len(item) == 0 {
+			continue
+		} else if err := m.add(item, list, depth+1); err != nil {
+			return fmt.Errorf("item %d: %w", i+1, err)
 		}
-		found, err := item.refs()
+	}
+	return nil
+}
+
+func (i *Item) readData(object json.RawMessage) error {
+	// A null asks kubectl to remove the key.
+	type values map[string]*string
+	var given struct {
+		Data       values `json:"data"`
+		BinaryData values `json:"binaryData"`
+		StringData values `json:"stringData"`
+	}
+	if exactjson.Unmarshal(object, &given) != nil {
+		return errors.New("its data is not a map of strings")
+	}
+	encoded, plain := given.BinaryData, given.Data
+	if i.Kind == cluster.Secret {
+		encoded, plain = given.Data, given.StringData
+	}
+	i.SHA256 = map[string][]byte{}
+	for key, value := range encoded {
+		if value == nil {
+			continue
+		}
+		decoded, err := base64.StdEncoding.DecodeString(*value)
 		if err != nil {
-			return nil, fmt.Errorf("item %d: %w", i+1, err)
+			return fmt.Errorf("key %q is not in base64", key)
 		}
-		refs = append(refs, found...)
+		i.SHA256[key] = new(sha256.Sum256(decoded))[:]
 	}
-	return refs, nil
+	// As in the API server, stringData wins over data.
+	for key, value := range plain {
+		if value != nil {
+			i.SHA256[key] = new(sha256.Sum256([]byte(*value)))[:]
+		}
+	}
+	return nil
 }
 
-// Place gives each target its namespace, by kubectl apply's rule, and drops any that is named twice.
-func Place(c *cluster.Cluster, targets []cluster.Ref) (placed []cluster.Ref, err error) {
-	for _, t := range targets {
-		t.Namespace = cmp.Or(t.Namespace, c.Namespace)
-		if c.NamespaceGiven && t.Namespace != c.Namespace {
-			return nil, fmt.Errorf("the manifest puts %s in namespace %s, and -n says %s", t.Target, t.Namespace,
-				c.Namespace)
+// templated is what the specs of all workloads share, with a container cut down to what names objects.
+type templated struct {
+	Template struct {
+		Spec struct {
+			Volumes        []corev1.Volume `json:"volumes"`
+			InitContainers []takes         `json:"initContainers"`
+			Containers     []takes         `json:"containers"`
+		} `json:"spec"`
+	} `json:"template"`
+	JobTemplate *struct {
+		Spec templated `json:"spec"`
+	} `json:"jobTemplate"`
+	TTL *int32 `json:"ttlSecondsAfterFinished"`
+}
+
+type takes struct {
+	Env          []corev1.EnvVar        `json:"env"`
+	EnvFrom      []corev1.EnvFromSource `json:"envFrom"`
+	VolumeMounts []corev1.VolumeMount   `json:"volumeMounts"`
+}
+
+func (i *Item) readTemplate(object json.RawMessage) error {
+	var given struct {
+		Spec templated `json:"spec"`
+	}
+	if exactjson.Unmarshal(object, &given) != nil {
+		return errors.New("a field of its pod template has the wrong type")
+	}
+	i.Expires = given.Spec.TTL != nil
+	if job := given.Spec.JobTemplate; job != nil {
+		given.Spec = job.Spec
+	}
+	pod := given.Spec.Template.Spec
+	spec := corev1.PodSpec{Volumes: pod.Volumes}
+	for _, c := range slices.Concat(pod.InitContainers, pod.Containers) {
+		spec.Containers = append(spec.Containers,
+			corev1.Container{Env: c.Env, EnvFrom: c.EnvFrom, VolumeMounts: c.VolumeMounts})
+	}
+	i.Sources = SourcesOf(&spec)
+	return nil
+}
+
+// Place gives each item its namespace, by kubectl apply's rule, or leaves it without one if it is to be
+// looked for everywhere. Of two that are one object the later stands, as it would be applied last.
+func Place(c *cluster.Cluster, items []Item, everywhere bool) (placed []Item, err error) {
+	at := map[cluster.Ref]int{}
+	for _, item := range items {
+		if !everywhere {
+			item.Namespace = cmp.Or(item.Namespace, c.Namespace)
+			if c.NamespaceGiven && item.Namespace != c.Namespace {
+				return nil, fmt.Errorf("the manifest puts %s in namespace %s, and -n says %s", item.Target,
+					item.Namespace, c.Namespace)
+			}
 		}
-		if !slices.Contains(placed, t) {
-			placed = append(placed, t)
+		if earlier, named := at[item.Ref]; !named {
+			at[item.Ref], placed = len(placed), append(placed, item)
+		} else if item.Gives() {
+			placed[earlier] = item
 		}
 	}
 	return placed, nil

@@ -10,8 +10,6 @@ import (
 	"testing"
 
 	"golang.org/x/text/encoding/unicode"
-
-	"github.com/mountsight/mountsight/internal/kubectl/cluster"
 )
 
 const rendered = `---
@@ -48,8 +46,8 @@ items:
 ...
 `
 
-func describeRefs(refs []cluster.Ref) (names []string) {
-	for _, r := range refs {
+func describeRefs(m Manifest) (names []string) {
+	for _, r := range m.Items {
 		names = append(names, r.Namespace+":"+r.String())
 	}
 	return names
@@ -102,7 +100,8 @@ func TestDirectoriesAreReadAsKubectlReadsThem(t *testing.T) {
 		"deep/c.yaml": configMapNamed("c"),
 	})
 	for recursive, want := range map[bool]int{false: 2, true: 3} {
-		if refs, err := (Files{[]string{dir}, recursive}).Read(nil); err != nil || len(refs) != want {
+		if refs, err := (Files{Paths: []string{dir}, Recursive: recursive}).Read(nil); err != nil ||
+			len(refs.Items) != want {
 			t.Errorf("recursive %v: got %v, %v", recursive, refs, err)
 		}
 	}
@@ -112,11 +111,64 @@ func FuzzManifests(f *testing.F) {
 	f.Add(rendered)
 	f.Add(`{"apiVersion": "v1", "kind": "List", "items": [null, {"kind": "SecretList"}]}`)
 	f.Fuzz(func(t *testing.T, content string) {
-		refs, err := readManifests(strings.NewReader(content))
-		for _, r := range refs {
+		m, err := Files{Paths: []string{"-"}}.Read(strings.NewReader(content))
+		for _, r := range m.Items {
 			if err != nil || r.Name == "" || !slices.Contains(Kinds, r.Kind) {
 				t.Errorf("got %+v and %v", r, err)
 			}
 		}
 	})
+}
+
+func read(content string) (Manifest, error) {
+	return Files{Paths: []string{"-"}}.Read(strings.NewReader(content))
+}
+
+func TestNothingIsSkippedInSilence(t *testing.T) {
+	m, err := read(rendered + `---
+{apiVersion: v1, kind: List, metadata: {name: named}, items: [{apiVersion: batch/v1, kind: Job, metadata: {name: a}}]}
+---
+{apiVersion: x.io/v1, kind: Bundle, metadata: {name: b}, items: [{apiVersion: v1, kind: Secret, metadata: {name: b}}]}
+---
+{apiVersion: x.io/v1, kind: AllowList, metadata: {name: c}}
+---
+{apiVersion: batch/v1, kind: Job, metadata: {generateName: d-}}
+`)
+	const want = "[:configmap/app bank:statefulset/db :secret/tls :job/a :secret/b] [service/web " +
+		"deployment.example.com/not-ours secret/for-a-hook (a hook) allowlist.x.io/c job/d- (a generated name)]"
+	if got := fmt.Sprint(describeRefs(m), m.Skipped); err != nil || got != want {
+		t.Errorf("got %s, %v", got, err)
+	}
+	if _, err := read(configMapNamed("a") + "\n--- {apiVersion: v1, kind: Secret, metadata: {name: b}}"); err == nil {
+		t.Error("an object on the line of its --- was dropped")
+	}
+}
+
+func TestKustomizations(t *testing.T) {
+	const generator = "secretGenerator: [{name: db, literals: [password=canary], files: [odd.txt]}]\n"
+	dir := writeFiles(t, map[string]string{
+		"good/kustomization.yaml":  "namespace: bank\nnamePrefix: x-\nresources: [a.yaml]\n" + generator,
+		"good/a.yaml":              configMapNamed("a"),
+		"good/odd.txt":             "* & [ no YAML",
+		"bad/kustomization.yaml":   "secretGenerator: [{name: db, literals: [canary]}]",
+		"bomb/kustomization.yaml":  "resources: [a.yaml]",
+		"bomb/a.yaml":              aliases(1<<20, 3000),
+		"patch/kustomization.yaml": fmt.Sprintf("patches: [{patch: %q}]", aliases(1<<20, 3000)),
+	})
+	m, err := Files{Kustomize: dir + "/good"}.Read(nil)
+	if got := fmt.Sprint(describeRefs(m)); err != nil || !strings.HasPrefix(got, "[bank:configmap/x-a bank:secret/x-db-") ||
+		len(m.Items[1].SHA256) != 2 {
+		t.Errorf("got %s, %v", got, err)
+	}
+	if _, err := (Files{Paths: []string{dir + "/good"}}).Read(nil); !errors.Is(err, errKustomization) {
+		t.Errorf("-f gave %v", err)
+	}
+	if _, err := (Files{Kustomize: dir + "/bad"}).Read(nil); err == nil || strings.Contains(err.Error(), "canary") {
+		t.Errorf("a bad one gave %v", err)
+	}
+	for _, name := range []string{"/bomb", "/patch"} {
+		if _, err := (Files{Kustomize: dir + name}).Read(nil); !errors.Is(err, errLargeDocument) {
+			t.Errorf("%s gave %v", name, err)
+		}
+	}
 }

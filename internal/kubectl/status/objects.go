@@ -26,12 +26,20 @@ type Scope struct {
 	Workloads map[cluster.Ref][]string
 	// Reached holds rows that need not be asked for again.
 	Reached map[ReachedKey][]Row
+	// Visit, if set, sees every pod that is listed, finished ones too. It must not keep the pod.
+	Visit func(*corev1.Pod)
 }
 
 // ReachedKey is one object in one pod.
 type ReachedKey struct {
 	Object cluster.Target
 	PodUID string
+}
+
+// UsesOf lists a pod's uses of an object that count.
+func (s Scope) UsesOf(pod *corev1.Pod, o cluster.Object) []release.Use {
+	uses, _ := s.usesOf(pod, o)
+	return uses
 }
 
 // usesOf also says whether it has left out a use as variables.
@@ -51,7 +59,13 @@ func OfObjects(ctx context.Context, c *agents.Client, objects []cluster.Object, 
 		tallies[i] = &objectTally{Object: o, answers: map[string]agents.Answer{}}
 	}
 	namespace, revisions, toAsk := objects[0].Namespace, release.RevisionsByWorkload{}, cluster.PodsByNode{}
-	err := c.EachLivePod(ctx, namespace, metav1.ListOptions{LabelSelector: s.Selector}, func(pod *corev1.Pod) {
+	err := c.EachPod(ctx, namespace, metav1.ListOptions{LabelSelector: s.Selector}, func(pod *corev1.Pod) {
+		if s.Visit != nil {
+			s.Visit(pod)
+		}
+		if cluster.Finished(pod) {
+			return
+		}
 		revisions.Add(pod)
 		open := false
 		for _, one := range tallies {

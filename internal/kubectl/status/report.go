@@ -6,6 +6,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/mountsight/mountsight/internal/kubectl/agents"
 	"github.com/mountsight/mountsight/pkg/api"
@@ -48,6 +49,12 @@ type Row struct {
 	RollingOut bool       `json:"rollingOut,omitempty"`
 	Hops       api.Hops   `json:"hops"`
 	Copies     []api.Copy `json:"copies,omitempty"`
+	// ReadsOnce is as in api.Delivery.
+	ReadsOnce bool `json:"-"`
+	// ReadAt is when a process last took up a key's present bytes, if one has.
+	ReadAt time.Time `json:"-"`
+	// Until is when a gate will stop waiting for the row, if that is before its timeout.
+	Until time.Time `json:"-"`
 }
 
 // Finding is a finding with its node.

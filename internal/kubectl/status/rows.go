@@ -45,6 +45,12 @@ func podRow(pod *corev1.Pod) Row {
 func deliveryRow(pod *corev1.Pod, d api.Delivery, hops api.Hops) Row {
 	r := podRow(pod)
 	r.Container, r.Volume, r.Env, r.Hops, r.Copies = d.Container, d.Volume, d.Env, hops, d.Copies
+	r.ReadsOnce = d.ReadsOnce
+	for _, reader := range d.Readers {
+		if reader.Current && reader.ReadAt.After(r.ReadAt) {
+			r.ReadAt = reader.ReadAt
+		}
+	}
 	return r
 }
 
