@@ -22,9 +22,13 @@ func TestOnlyALoneReaderThatWasLongWatchedReadsOnce(t *testing.T) {
 		play func(scene)
 		want bool
 	}{
-		"long seen":      {func(s scene) { s.Wait(grace) }, true},
-		"seen briefly":   {func(s scene) { s.Wait(grace - time.Minute) }, false},
-		"a slow poller":  {func(s scene) { s.Wait(4 * time.Minute); s.app.Read(s.v, "k"); s.Wait(2 * time.Minute) }, false},
+		"long seen":    {func(s scene) { s.Wait(grace) }, true},
+		"seen briefly": {func(s scene) { s.Wait(grace - time.Minute) }, false},
+		"a slow poller": {func(s scene) {
+			s.Wait(4 * time.Minute)
+			s.app.Read(s.v, "k")
+			s.Wait(2 * time.Minute)
+		}, false},
 		"a watcher":      {func(s scene) { s.app.Watch(s.v, ""); s.Wait(grace) }, false},
 		"with a sidecar": {func(s scene) { s.pod.Start("sidecar"); s.Wait(grace) }, false},
 		"with a helper":  {func(s scene) { s.app.Fork("controller"); s.Wait(grace) }, false},

@@ -54,7 +54,10 @@ func TestHowLongAProcessHasToRead(t *testing.T) {
 		"a long grace":         is(behind(api.Failed, 400, false), waits).with("--grace=10m"),
 		"past a long grace":    is(behind(api.Failed, 700, false), fails).with("--grace=10m"),
 		"no grace can mend it": is(func(s scene) { s.delivery.Hops.Read = fake.Stale }, fails).with("--grace=10m"),
-		"it is being replaced": is(func(s scene) { behind(api.Pending, 8, true)(s); s.web.Status = fake.RollingOut }, waits),
+		"it is being replaced": is(func(s scene) {
+			behind(api.Pending, 8, true)(s)
+			s.web.Status = fake.RollingOut
+		}, waits),
 	} {
 		t.Run(name, func(t *testing.T) { c.run(t, "cm/app") })
 	}

@@ -131,11 +131,16 @@ func TestContainersMustStartAndStayUp(t *testing.T) {
 		"between crashes": is(func(s scene) {
 			s.main.State, s.main.LastTerminationState = running(12), exited(7, 40, 20)
 		}, waits, "exited with code 7"),
-		"has recovered": is(func(s scene) { s.main.State, s.main.LastTerminationState = running(12), exited(7, 22, 20) }),
-		"one crash":     is(func(s scene) { s.crashed(1) }, waits, "exited with code 7, after 1 restart"),
+		"has recovered": is(func(s scene) {
+			s.main.State, s.main.LastTerminationState = running(12), exited(7, 22, 20)
+		}),
+		"one crash": is(func(s scene) { s.crashed(1) }, waits, "exited with code 7, after 1 restart"),
 		"a crash loop": is(func(s scene) { s.crashed(2) }, fails, "web-a/main exited with code 7, after 2 restarts",
 			"Run: kubectl -n shop logs web-a -c main"),
-		"a loop in a rollout":    is(func(s scene) { s.crashed(2); s.web.Status = fake.RollingOut }, fails, "crash loop"),
+		"a loop in a rollout": is(func(s scene) {
+			s.crashed(2)
+			s.web.Status = fake.RollingOut
+		}, fails, "crash loop"),
 		"the edit may repair it": is(func(s scene) { s.crashed(9); s.changed(1) }, waits),
 		"a rollback replaces it": is(func(s scene) {
 			s.crashed(9)
@@ -145,7 +150,8 @@ func TestContainersMustStartAndStayUp(t *testing.T) {
 			}
 		}, waits),
 		"ended by its own policy": is(func(s scene) {
-			s.main.State, s.pod.Spec.Containers[0].RestartPolicy = exited(1, 3, 1), new(corev1.ContainerRestartPolicyNever)
+			s.main.State = exited(1, 3, 1)
+			s.pod.Spec.Containers[0].RestartPolicy = new(corev1.ContainerRestartPolicyNever)
 		}),
 		"not Ready yet": is(func(s scene) { s.unready(50) }, waits, "web-a/main is not Ready"),
 		"Ready":         is(func(s scene) { s.unready(50); s.main.Ready = true }),
@@ -157,13 +163,19 @@ func TestContainersMustStartAndStayUp(t *testing.T) {
 				{Type: appsv1.DeploymentProgressing, Reason: "ProgressDeadlineExceeded"},
 			}
 		}, fails, "progress deadline"),
-		"no node":          is(func(s scene) { s.unschedulable(40) }, fails, "cannot be scheduled: Insufficient cpu"),
-		"no node yet":      is(func(s scene) { s.unschedulable(5) }, waits, "Insufficient cpu"),
-		"an autoscaler":    is(func(s scene) { s.unschedulable(40) }, waits).with("--grace=5m"),
-		"a missing key":    is(func(s scene) { s.needsKey(false) }, fails, `needs the key "gone", which configmap/app lacks`),
-		"an optional key":  is(func(s scene) { s.needsKey(true) }, waits),
-		"no image":         is(func(s scene) { s.main.State = waiting("ImagePullBackOff", "canary") }, fails, "ImagePull"),
-		"another's absent": is(func(s scene) { s.main.State = waiting("CreateContainerConfigError", `secret "db" not found`) }, fails, `secret "db" not found`),
+		"no node":       is(func(s scene) { s.unschedulable(40) }, fails, "cannot be scheduled: Insufficient cpu"),
+		"no node yet":   is(func(s scene) { s.unschedulable(5) }, waits, "Insufficient cpu"),
+		"until when":    is(func(s scene) { s.unschedulable(0) }, waits, "waiting until").with("--timeout=300ms"),
+		"an autoscaler": is(func(s scene) { s.unschedulable(40) }, waits).with("--grace=5m"),
+		"a missing key": is(func(s scene) { s.needsKey(false) }, fails,
+			`needs the key "gone", which configmap/app lacks`),
+		"an optional key": is(func(s scene) { s.needsKey(true) }, waits),
+		"no image": is(func(s scene) {
+			s.main.State = waiting("ImagePullBackOff", "canary")
+		}, fails, "ImagePull"),
+		"another's absent": is(func(s scene) {
+			s.main.State = waiting("CreateContainerConfigError", `secret "db" not found`)
+		}, fails, `secret "db" not found`),
 	} {
 		t.Run(name, func(t *testing.T) {
 			c.run(t, "cm/app")

@@ -21,7 +21,10 @@ func TestJobs(t *testing.T) {
 				s.main.State = exited(map[corev1.PodPhase]int32{corev1.PodFailed: 3}[phase], seconds, 1)
 			}
 			j := batchv1.Job{Spec: batchv1.JobSpec{Template: s.web.Spec.Template}}
-			j.Name, j.OwnerReferences = name, []metav1.OwnerReference{{Kind: "CronJob", Name: "report", Controller: new(true)}}
+			j.Name, j.OwnerReferences = name, []metav1.OwnerReference{
+				{Kind: "CronJob", Name: "report", Controller: new(true)},
+			}
+			j.CreationTimestamp = ago(seconds)
 			j.Status.Conditions = []batchv1.JobCondition{{Type: end, Status: corev1.ConditionTrue, Reason: "Backoff"}}
 			s.Others[jobs+"/"+name], s.Others[jobs] = &j, &batchv1.JobList{Items: []batchv1.Job{j}}
 			s.Others["/apis/batch/v1/namespaces/shop/cronjobs/report"] = &batchv1.CronJob{
@@ -39,6 +42,7 @@ func TestJobs(t *testing.T) {
 	is(job(corev1.PodRunning, "", 50), waits, "has not finished").run(t, "job/"+name)
 	is(job(corev1.PodRunning, "", 50)).run(t, "cronjob/report")
 	is(job(corev1.PodFailed, batchv1.JobFailed, 500)).run(t, "cronjob/report") // before the change
+	is(func(s scene) { job(corev1.PodFailed, batchv1.JobFailed, 5)(s); s.Pods = nil }, fails).run(t, "cronjob/report")
 	is(func(s scene) { job(corev1.PodSucceeded, batchv1.JobComplete, 5)(s); s.Pods = nil }).run(t, "job/"+name)
 	is(func(s scene) {
 		job(corev1.PodSucceeded, batchv1.JobComplete, 500)(s)

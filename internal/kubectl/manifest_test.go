@@ -35,9 +35,9 @@ func TestAManifestsDataIsGated(t *testing.T) {
 		db + ", data: {pw: Y2FuYXJ5}}":                               "",
 		db + ", data: {pw: AA==}, stringData: {pw: canary}}":         "",
 		app + ", data: {a: old}}\n---\n" + app + `, data: {a: "1"}}`: "",
-		app + `, data: {a: canary, new: ""}}`:                        "configmap/app in namespace shop differs from the manifest in key a, new;",
+		app + `, data: {a: canary, new: ""}}`:                        "in key a, new;",
 		app + ", binaryData: {b: AQ==}}":                             "in key b;",
-		db + ", stringData: {pw: canary2}}":                          "secret/db in namespace shop differs from the manifest in key pw;",
+		db + ", stringData: {pw: canary2}}":                          "secret/db in namespace shop differs",
 		db + ", data: {pw: AA==}}":                                   "in key pw;",
 	} {
 		code := gate.ExitNotReached

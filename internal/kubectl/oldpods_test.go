@@ -26,7 +26,11 @@ func TestNoRolloutPassesWithAPodOnTheOldObject(t *testing.T) {
 	}
 	set := func(s scene, strategy appsv1.StatefulSetUpdateStrategy) func(*corev1.Pod, string) {
 		s.Others["/apis/apps/v1/namespaces/shop/statefulsets/web"] = &appsv1.StatefulSet{
-			Spec:   appsv1.StatefulSetSpec{Template: s.web.Spec.Template, Replicas: new(int32(2)), UpdateStrategy: strategy},
+			Spec: appsv1.StatefulSetSpec{
+				Template:       s.web.Spec.Template,
+				Replicas:       new(int32(2)),
+				UpdateStrategy: strategy,
+			},
 			Status: appsv1.StatefulSetStatus{ObservedGeneration: 1, ReadyReplicas: 2, UpdatedReplicas: 1},
 		}
 		return by("StatefulSet", "web", appsv1.ControllerRevisionHashLabelKey)
@@ -51,8 +55,12 @@ func TestNoRolloutPassesWithAPodOnTheOldObject(t *testing.T) {
 		"an Argo canary": {func(scene) func(*corev1.Pod, string) {
 			return by("ReplicaSet", "web-*", "rollouts-pod-template-hash")
 		}, "cm/app", "rollout/web"},
-		"unknown ReplicaSets": {func(scene) func(*corev1.Pod, string) { return by("ReplicaSet", "web-*", "x") }, "cm/app", ""},
-		"an operator":         {func(scene) func(*corev1.Pod, string) { return by("Database", "web", "x") }, "cm/app", ""},
+		"unknown ReplicaSets": {func(scene) func(*corev1.Pod, string) {
+			return by("ReplicaSet", "web-*", "x")
+		}, "cm/app", ""},
+		"an operator": {func(scene) func(*corev1.Pod, string) {
+			return by("Database", "web", "x")
+		}, "cm/app", ""},
 	} {
 		t.Run(name, func(t *testing.T) {
 			for _, target := range []string{c.target, "cm/app"} {
@@ -62,5 +70,8 @@ func TestNoRolloutPassesWithAPodOnTheOldObject(t *testing.T) {
 		})
 	}
 	is(func(s scene) { owned(s, "own", by("Database", "web", "x")); s.pod.Name = "app" }).run(t, "cm/app")
-	is(func(s scene) { s.web.Status.AvailableReplicas = 0 }, "0 of 1 updated replicas are available").run(t, "deploy/web")
+	is(
+		func(s scene) { s.web.Status.AvailableReplicas = 0 },
+		"0 of 1 updated replicas are available",
+	).run(t, "deploy/web")
 }

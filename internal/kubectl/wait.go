@@ -47,7 +47,9 @@ Exit codes: 0 reached, 1 failed or timed out, 2 error, 3 cannot tell.`,
   kubectl mountsight wait secret/tls --key tls.crt --key tls.key
   helm get manifest shop | kubectl mountsight wait -f -`,
 		ValidArgsFunction: global.completeTarget(release.Kinds),
-		RunE:              func(command *cobra.Command, args []string) error { return flags.run(command, global, args) },
+		RunE: func(command *cobra.Command, args []string) error {
+			return flags.run(command, global, args)
+		},
 	}
 	set := command.Flags()
 	set.StringVar((*string)(&flags.Goal), "for", string(api.HopRead), "How far to wait for: disk, container or read")
@@ -64,7 +66,7 @@ Exit codes: 0 reached, 1 failed or timed out, 2 error, 3 cannot tell.`,
 	set.BoolVarP(&flags.allNamespaces, "all-namespaces", "A", false, "Look for the targets in every namespace")
 	set.DurationVar(&flags.grace, "grace", 0,
 		"How long a process may take to read a file that has arrived (default: as the agents have it), "+
-			"or a pod to find a node (default 30s)")
+			"or a pod to find a node (default: 30s)")
 	set.DurationVar(&flags.settle, "settle", gate.DefaultSettle,
 		"How long a new container may take to open its files; 0 believes it at once")
 	set.BoolVar(&flags.sync, "sync", false, "Have the kubelet deliver now, by annotating the pods that are waiting")

@@ -133,9 +133,12 @@ func (w *waiter) judge(r Snapshot) (over bool, verdict error) {
 		return true, verdict
 	}
 	words := w.describe(now)
-	if now.other != "" && now.state == api.Pending || now.cutOff {
+	switch {
+	case now.other != "" && now.state == api.Pending:
+		until = now.until
+	case now.cutOff && now.state == api.Unknown:
 		until = time.Time{}
-	} else if w.Sync == nil && !now.blocker.Leaving() {
+	case w.Sync == nil && now.other == "" && !now.blocker.Leaving():
 		words += syncHint(now.blocker, now.hop)
 	}
 	w.report(now.fingerprint(), words, until)

@@ -121,7 +121,12 @@ func (s *survey) trouble(ctx context.Context, p *watchedPod) (worst hold) {
 		if !counts || s.goal == api.HopDisk || c.done(p.Pod) {
 			continue
 		}
-		if h := s.containerTrouble(ctx, p, c); h.state != "" && (worst.state == "" || h.state.Rank() > worst.state.Rank()) {
+		if h := s.containerTrouble(
+			ctx,
+			p,
+			c,
+		); h.state != "" &&
+			(worst.state == "" || h.state.Rank() > worst.state.Rank()) {
 			worst = h
 		}
 	}
@@ -145,7 +150,7 @@ func (s *survey) unscheduled(p *watchedPod) hold {
 		h := s.stalled(p, c.LastTransitionTime.Time, "pod "+p.Name+" cannot be scheduled: "+c.Message)
 		// Room is being made for it.
 		if p.Status.NominatedNodeName != "" || s.draining[workload.Of(p.Pod)] {
-			h.state = api.Pending
+			h.state, h.until = api.Pending, time.Time{}
 		}
 		return h
 	}
@@ -155,8 +160,14 @@ func (s *survey) unscheduled(p *watchedPod) hold {
 // stalled fails a pod that has been unable to start for too long. A change gives it a new chance.
 func (s *survey) stalled(p *watchedPod, since time.Time, why string) hold {
 	h := hold{state: api.Pending, why: why, command: command("kubectl", "-n", p.Namespace, "describe", "pod", p.Name)}
-	deadline := s.client.Now().Add(-cmp.Or(s.Grace, startGrace))
-	if since.Before(deadline) && p.isNew(deadline) {
+	for _, o := range p.objects {
+		if o.Digests.DataWrittenAt.After(since) {
+			since = o.Digests.DataWrittenAt
+		}
+	}
+	if left := since.Add(cmp.Or(s.Grace, startGrace)).Sub(s.client.Now()); left > 0 {
+		h.until = time.Now().Add(left)
+	} else {
 		h.state = api.Failed
 	}
 	return h
@@ -183,8 +194,8 @@ func (s *survey) containerTrouble(ctx context.Context, p *watchedPod, c containe
 	case running == nil && exit != nil:
 		h := hold{state: api.Pending, why: c.exitWords(p.Pod), command: c.logs(p.Pod)}
 		// A run from before the change says nothing of it, and the change may be the repair. Times are in whole
-		// seconds. A Job has its own limit.
-		if c.RestartCount >= crashLoop && p.isNew(exit.StartedAt.Add(-time.Second)) && jobOf(p.Pod).Name == "" &&
+		// seconds.
+		if c.RestartCount >= crashLoop && p.isNew(exit.StartedAt.Add(-time.Second)) &&
 			exit.FinishedAt.Sub(exit.StartedAt.Time) < recent {
 			h.state, h.why = api.Failed, h.why+": a crash loop"
 		}

@@ -11,6 +11,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/mountsight/mountsight/internal/kubectl/cluster"
+	"github.com/mountsight/mountsight/internal/kubectl/release"
 	"github.com/mountsight/mountsight/pkg/api"
 )
 
@@ -73,6 +74,9 @@ func (s *survey) judgeRuns(ctx context.Context) {
 			}
 			continue
 		}
+		for _, o := range p.objects {
+			s.rests[o.Ref] = true
+		}
 		for _, c := range containersOf(p.Pod) {
 			if exit := c.State.Terminated; exit != nil && exit.ExitCode != 0 {
 				h.why, h.command = h.why+": "+c.exitWords(p.Pod), c.logs(p.Pod)
@@ -80,5 +84,22 @@ func (s *survey) judgeRuns(ctx context.Context) {
 			}
 		}
 		s.hold(h)
+	}
+}
+
+// checkLastRuns fails a named CronJob whose last Job has failed on the present content. It may have left no pod.
+func (r *round) checkLastRuns(objects []cluster.Object) {
+	for _, t := range r.targets {
+		run := r.lastRuns[t]
+		if run.Failure == "" || r.awaited {
+			continue
+		}
+		sources := release.SourcesOf(r.rollouts[t].Template)
+		if !slices.ContainsFunc(objects, func(o cluster.Object) bool {
+			changedSince := o.Digests.DataWrittenAt.After(run.CreatedAt)
+			return changedSince && o.Namespace == t.Namespace && hasSource(sources, o.Target)
+		}) {
+			r.hold(hold{state: api.Failed, why: run.String() + " " + run.Failure})
+		}
 	}
 }

@@ -44,7 +44,8 @@ func (s *survey) addToFamily(pod *corev1.Pod) {
 		s.families[name] = &family{}
 	}
 	if f := s.families[name]; !slices.ContainsFunc(f.kinds, func(other *podKind) bool {
-		return other.revision == k.revision && other.terminating == k.terminating && slices.Equal(other.sources, k.sources)
+		return other.revision == k.revision && other.terminating == k.terminating &&
+			slices.Equal(other.sources, k.sources)
 	}) {
 		k.slots = release.Slots(&pod.Spec)
 		f.kinds = append(f.kinds, &k)

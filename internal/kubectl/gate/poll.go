@@ -27,7 +27,7 @@ type Snapshot struct {
 	Skipped []string
 	// holds are what keeps the gate shut, apart from the rows.
 	holds []hold
-	// rests are the objects that those Jobs and CronJobs use.
+	// rests are the objects that those Jobs and CronJobs use, or one that has failed.
 	rests map[cluster.Ref]bool
 }
 
@@ -39,14 +39,13 @@ type hold struct {
 	cause bool
 	// command shows more.
 	command string
+	// until is when it will fail, if that is known.
+	until time.Time
 }
 
 func (r *Snapshot) hold(h hold) { r.holds = append(r.holds, h) }
 
 func (r *Snapshot) rest(object cluster.Ref, why string) {
-	if r.rests == nil {
-		r.rests = map[cluster.Ref]bool{}
-	}
 	if r.rests[object] = true; !slices.Contains(r.Resting, why) {
 		r.Resting = append(r.Resting, why)
 	}
@@ -111,6 +110,8 @@ type round struct {
 	given map[cluster.Ref]release.Item
 	// rollouts has the workloads that have been read, and nil for one that could not be.
 	rollouts map[cluster.Ref]*release.Rollout
+	// lastRuns has the newest Job of each named CronJob.
+	lastRuns map[cluster.Ref]release.Run
 	// awaited is set while the cluster lacks something that a manifest gives.
 	awaited bool
 	// containerNames are those of the pods and templates that use an object.
@@ -123,7 +124,8 @@ func (p *Poller) Poll(ctx context.Context) (Snapshot, error) {
 		return Snapshot{}, err
 	}
 	r := &round{
-		Poller: p, Snapshot: Snapshot{Skipped: slices.Clip(p.Manifest.Skipped)}, containerNames: map[string]bool{},
+		Poller: p, Snapshot: Snapshot{Skipped: slices.Clip(p.Manifest.Skipped), rests: map[cluster.Ref]bool{}},
+		containerNames: map[string]bool{}, lastRuns: map[cluster.Ref]release.Run{},
 		given: map[cluster.Ref]release.Item{}, rollouts: map[cluster.Ref]*release.Rollout{},
 	}
 	for _, item := range p.Manifest.Items {

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/mountsight/mountsight/internal/kubectl/status"
 	"github.com/mountsight/mountsight/internal/view/text"
@@ -24,6 +25,8 @@ type progress struct {
 	object string
 	// other is what holds the gate shut, if no row says it better, and command shows more of that.
 	other, command string
+	// until is when other will fail, if that is known.
+	until time.Time
 	// cutOff is set if an agent cannot reach the API server.
 	cutOff bool
 }
@@ -58,7 +61,7 @@ func (g Gate) assess(r Snapshot) progress {
 	take := func(h hold) {
 		better := h.cause && !explained || s.blocker.Leaving() && s.other == ""
 		if h.state.Rank() > s.state.Rank() || h.state == s.state && better {
-			s.state, s.other, s.command, explained = h.state, h.why, h.command, h.cause
+			s.state, s.other, s.command, s.until, explained = h.state, h.why, h.command, h.until, h.cause
 		}
 	}
 	for _, h := range r.holds {

@@ -163,7 +163,8 @@ func (s *survey) applyGrace(row *status.Row) {
 	}
 	grace, why := s.Grace, fmt.Sprintf("; --grace gave it %s", s.Grace)
 	if grace == 0 && row.ReadsOnce && read.State == api.Pending {
-		grace, why = readOnceGrace, "; it has read the file only at its start, and nothing in its pod can make it reload"
+		grace = readOnceGrace
+		why = "; it has read the file only at its start, and nothing in its pod can make it reload"
 	}
 	switch left := grace - time.Duration(read.WaitedSeconds*float64(time.Second)); {
 	case grace == 0:

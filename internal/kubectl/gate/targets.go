@@ -83,7 +83,10 @@ func (r *round) objects(ctx context.Context) (objects []cluster.Object, err erro
 		item, absent := r.item(wanted), apierrors.IsNotFound(err)
 		switch differences := item.Differences(o); {
 		case seen && absent:
-			return nil, &verdictError{ExitCannotTell, "cannot tell: " + wanted.String() + " was deleted during the wait"}
+			return nil, &verdictError{
+				ExitCannotTell,
+				"cannot tell: " + wanted.String() + " was deleted during the wait",
+			}
 		case absent && item.Gives():
 			r.await(fmt.Sprintf("namespace %s has no %s", wanted.Namespace, wanted.Target))
 		case absent && (optional[wanted] || r.awaited):
@@ -108,6 +111,7 @@ func (r *round) objects(ctx context.Context) (objects []cluster.Object, err erro
 		}
 		r.checkTemplates(o)
 	}
+	r.checkLastRuns(objects)
 	return objects, nil
 }
 
@@ -183,8 +187,11 @@ func (r *round) follow(ctx context.Context, t cluster.Ref) (sources []release.So
 	r.rollouts[t] = &w
 	r.holdFor(t, w, sources)
 	if t.Kind == cluster.CronJob && len(sources) > 0 {
-		jobs, err := release.JobsOf(ctx, r.client.Cluster, t)
-		return sources, append(members, jobs...), err
+		runs, err := release.RunsOf(ctx, r.client.Cluster, t)
+		for _, run := range runs {
+			members, r.lastRuns[t] = append(members, run.String()), run
+		}
+		return sources, members, err
 	}
 	return sources, members, nil
 }

@@ -35,6 +35,7 @@ func (endless) Read(p []byte) (int, error) { return len(p), nil }
 
 func TestAManifestPastALimitIsRefusedCheaply(t *testing.T) {
 	text := strings.NewReader
+	lists := strings.Repeat(`{"apiVersion":"v1","kind":"List","items":[`, 20) + strings.Repeat("]}", 20)
 	for name, c := range map[string]struct {
 		content io.Reader
 		want    error
@@ -47,7 +48,7 @@ func TestAManifestPastALimitIsRefusedCheaply(t *testing.T) {
 		"many values":        {text("a: [" + strings.Repeat("x,", 2<<20) + "]"), errManyValues, 32},
 		"one long line":      {text(strings.Repeat("x", 17<<20)), errLargeDocument, 64},
 		"endless":            {endless{}, errLargeManifest, 260},
-		"Lists in Lists":     {text(strings.Repeat(`{"apiVersion":"v1","kind":"List","items":[`, 20) + strings.Repeat("]}", 20)), errLimit, 1},
+		"Lists in Lists":     {text(lists), errLimit, 1},
 		"a modest anchor":    {text(aliases(1<<10, 300)), nil, 32},
 		"the largest object": {text(aliases(1<<20, 0)), nil, 64},
 	} {

@@ -156,7 +156,10 @@ func TestKustomizations(t *testing.T) {
 		"patch/kustomization.yaml": fmt.Sprintf("patches: [{patch: %q}]", aliases(1<<20, 3000)),
 	})
 	m, err := Files{Kustomize: dir + "/good"}.Read(nil)
-	if got := fmt.Sprint(describeRefs(m)); err != nil || !strings.HasPrefix(got, "[bank:configmap/x-a bank:secret/x-db-") ||
+	if got := fmt.Sprint(
+		describeRefs(m),
+	); err != nil ||
+		!strings.HasPrefix(got, "[bank:configmap/x-a bank:secret/x-db-") ||
 		len(m.Items[1].SHA256) != 2 {
 		t.Errorf("got %s, %v", got, err)
 	}

@@ -4,7 +4,9 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"slices"
 	"strings"
+	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
 	batchv1 "k8s.io/api/batch/v1"
@@ -176,20 +178,31 @@ func cronJobRollout(c *batchv1.CronJob) Rollout {
 	return Rollout{Template: &c.Spec.JobTemplate.Spec.Template.Spec, Rests: "takes the content at its next run"}
 }
 
-// JobsOf names the Jobs that a CronJob has made, and those that were made from it by hand.
-func JobsOf(ctx context.Context, c *cluster.Cluster, cron cluster.Ref) (names []string, err error) {
+// Run is one Job of a CronJob.
+type Run struct {
+	cluster.Target
+	CreatedAt time.Time
+	// Failure is as in Rollout.
+	Failure string
+}
+
+// RunsOf lists the Jobs that a CronJob has made, and those that were made from it by hand, oldest first.
+func RunsOf(ctx context.Context, c *cluster.Cluster, cron cluster.Ref) (runs []Run, err error) {
 	for options := (metav1.ListOptions{Limit: cluster.PageSize}); ; {
 		page, err := c.Batch.Jobs(cron.Namespace).List(ctx, options)
 		if err != nil {
 			return nil, fmt.Errorf("list the jobs of %s in namespace %s: %w", cron.Target, cron.Namespace, err)
 		}
 		for _, job := range page.Items {
-			if owner := metav1.GetControllerOf(&job); owner != nil && owner.Kind == "CronJob" && owner.Name == cron.Name {
-				names = append(names, cluster.Target{Kind: cluster.Job, Name: job.Name}.String())
+			owner := metav1.GetControllerOf(&job)
+			if owner != nil && owner.Kind == "CronJob" && owner.Name == cron.Name {
+				name := cluster.Target{Kind: cluster.Job, Name: job.Name}
+				runs = append(runs, Run{name, job.CreationTimestamp.Time, jobRollout(&job).Failure})
 			}
 		}
 		if options.Continue = page.Continue; options.Continue == "" {
-			return names, nil
+			slices.SortStableFunc(runs, func(a, b Run) int { return a.CreatedAt.Compare(b.CreatedAt) })
+			return runs, nil
 		}
 	}
 }

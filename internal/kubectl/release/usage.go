@@ -110,6 +110,7 @@ func mounts(container corev1.Container, volume corev1.Volume) bool {
 func ended(pod *corev1.Pod, container corev1.Container) bool {
 	return slices.ContainsFunc(pod.Status.ContainerStatuses, func(status corev1.ContainerStatus) bool {
 		exit := status.State.Terminated
-		return status.Name == container.Name && exit != nil && workload.StaysEnded(pod, &container, exit.ExitCode, false)
+		return status.Name == container.Name && exit != nil &&
+			workload.StaysEnded(pod, &container, exit.ExitCode, false)
 	})
 }
