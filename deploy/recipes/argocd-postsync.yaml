@@ -1,4 +1,5 @@
 # Put this among the Application's manifests, beside rbac.yaml. The sync fails if the gate does.
+# A rollback is a sync too, and runs the hook of the revision that it returns to.
 apiVersion: batch/v1
 kind: Job
 metadata:
@@ -8,6 +9,8 @@ metadata:
     argocd.argoproj.io/hook-delete-policy: BeforeHookCreation
 spec:
   backoffLimit: 0
+  # Past the gate's own timeout, so that the log has its diagnosis.
+  activeDeadlineSeconds: 285
   template:
     spec:
       serviceAccountName: mountsight-gate
@@ -15,9 +18,13 @@ spec:
       containers:
         - name: gate
           image: REGISTRY/mountsight:dev
-          command: [kubectl-mountsight, wait, --agent-namespace=mountsight, --timeout=4m]
-          # Your workloads, or their objects.
+          # The kubelet can take 90 s, and a process then has 2 minutes: both fit in the timeout.
+          command: [kubectl-mountsight, wait, --agent-namespace=mountsight, --grace=2m, --timeout=4m]
+          # Your workloads, or their objects. With rbac-sync.yaml, add --sync.
           args: [deployment/web]
+          resources:
+            requests: {cpu: 50m, memory: 64Mi}
+            limits: {memory: 256Mi}
           securityContext:
             runAsNonRoot: true
             runAsUser: 65534

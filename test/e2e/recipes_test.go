@@ -58,7 +58,7 @@ func (s *scene) recipe(name string) string {
 func gateRecipes(k *kubectlPlugin) func() {
 	dir := k.t.TempDir()
 	k.write(dir+"/Chart.yaml", "apiVersion: v2\nname: shop\nversion: 1.0.0\n")
-	for _, name := range []string{"rbac.yaml", "helm-hook.yaml"} {
+	for _, name := range []string{"rbac.yaml", "rbac-sync.yaml", "helm-hook.yaml"} {
 		k.write(dir+"/templates/"+name, k.recipe(name))
 	}
 	// The application follows "key", and has "frozen" by subPath.
@@ -82,7 +82,14 @@ func gateRecipes(k *kubectlPlugin) func() {
 		k.kubectl("apply", "-f", k.write(filepath.Join(k.t.TempDir(), "hook.yaml"), k.recipe("argocd-postsync.yaml")))
 		k.kubectl("wait", "job/mountsight-gate", "--for=condition=Complete", "--timeout=90s")
 		requireContains(k.t, k.kubectl("logs", "job/mountsight-gate"), "secret/web", "reached read in 1 pod")
-		k.kubectl("delete", "job/mountsight-gate")
+
+		// The hook replaces that Job of the same name, and goes once it has passed.
+		if _, err := k.Node.Output(k.Node.Command(chart.Helm(k.t), "rollback", "shop", "-n", k.Name)); err != nil {
+			k.t.Fatalf("%v\n%s", err, k.kubectl("logs", "job/mountsight-gate"))
+		}
+		if left := k.kubectl("get", "jobs", "-o", "name"); left != "" {
+			k.t.Errorf("the rollback was not gated, and left %s", left)
+		}
 
 		if err := helm("upgrade", "new", "new"); err == nil {
 			k.t.Error("the upgrade passed, with a stale subPath")
