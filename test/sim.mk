@@ -1,5 +1,5 @@
 # The real agent on a simulated node.
-.PHONY: demo bench test-kernels test-arm64 guest-install
+.PHONY: demo bench bench-kubelet test-kernels test-arm64 guest-install
 
 SBIN_PATH := PATH="$$PATH:/usr/sbin:/sbin"
 KERNELS ?= 6.1 6.12
@@ -15,6 +15,11 @@ guest-install:
 
 bench: guest-install
 	$(SBIN_PATH) $(GO_TEST) -tags bench -timeout 0 -run '^$$' -bench '$(ROWS)' -benchtime 1x ./test/bench $(BENCH_FLAGS)
+	$(if $(shell echo ConfirmedChange | grep -E '$(ROWS)'),$(MAKE) bench-kubelet)
+
+# The one row that needs a real kubelet.
+bench-kubelet: lab-install
+	$(E2E) -timeout 30m -run TestConfirmedChange -confirmed-change
 
 # Emulation is slow, so everything is built on the host.
 define build_for_guest # MACHINE, GOARCH, 32-bit GOARCH

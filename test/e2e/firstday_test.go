@@ -32,8 +32,8 @@ func TestFirstDay(t *testing.T) {
 	recipes := node.Namespace(t)
 	all := map[string]firstDayCase{
 		"audit": auditOfOlderPods, "secrets": secretsOnTheDefaults, "rollout": releaseWithARollout,
-		"certificates": certificatesOfOlderPods,
-		"recipes":      func(k *kubectlPlugin) func() { k.Namespace = recipes.For(k.t); return gateRecipes(k) },
+		"certificates": certificatesOfOlderPods, "helm": helmRelease,
+		"recipes": func(k *kubectlPlugin) func() { k.Namespace = recipes.For(k.t); return gateRecipes(k) },
 	}
 	installed := make(chan struct{})
 	var starting, running sync.WaitGroup

@@ -63,7 +63,7 @@ func TestFromHelmInstallToAnAnswer(t *testing.T) {
 
 	healthy := s.deploy(configMapPod("healthy", app("rearm")))
 	deaf := s.deployReplicas("deaf", 2, app("watch-dir-key"))
-	plugin.expect(0, "wait configmap/deaf --for=read", "reached read in 2 pods")
+	plugin.expect(0, "wait configmap/deaf --for=read --settle=0", "reached read in 2 pods")
 
 	t.Log("wait passes a healthy application, and only once it has read the change")
 	s.Apply(configMap("healthy", data{"key": "new"}), configMap("deaf", data{"key": "new"}))

@@ -39,6 +39,7 @@ func newKubectlPlugin(s *scene) *kubectlPlugin {
 			Verbs:     []string{"get"},
 		},
 		rbacv1.PolicyRule{APIGroups: []string{"apps"}, Resources: []string{"deployments"}, Verbs: []string{"get"}},
+		rbacv1.PolicyRule{APIGroups: []string{"batch"}, Resources: []string{"jobs"}, Verbs: []string{"get"}},
 		rbacv1.PolicyRule{APIGroups: []string{""}, Resources: []string{"pods", "nodes"}, Verbs: []string{"list"}},
 	)
 	return &kubectlPlugin{

@@ -156,7 +156,7 @@ func (p *programTrial) change(version int, want programTruth) programChange {
 }
 
 func (p *programTrial) gate(timeout string) gateAnswer {
-	code, output := p.run("wait configmap/" + programName + " --timeout=" + timeout)
+	code, output := p.run("wait configmap/" + programName + " --settle=0 --timeout=" + timeout)
 	return gateAnswer{code, output}
 }
 
