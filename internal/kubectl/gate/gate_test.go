@@ -107,9 +107,10 @@ func TestGate(t *testing.T) {
 						if time.Since(start) >= 2*time.Second {
 							spec = c.later
 						}
-						if spec == apiDown {
+						switch spec {
+						case apiDown:
 							return Snapshot{}, &net.OpError{Op: "dial", Err: errors.New(apiDown)}
-						} else if spec == refused {
+						case refused:
 							return Snapshot{}, errors.New(refused)
 						}
 						return releaseOf(rowsOf(spec)), nil
