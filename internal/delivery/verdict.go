@@ -117,7 +117,9 @@ func (j *judge) containers() []*model.Container {
 		j.running = slices.SortedFunc(maps.Values(j.Pod.Containers), func(a, b *model.Container) int {
 			return cmp.Compare(a.Title(), b.Title())
 		})
-		j.running = slices.DeleteFunc(j.running, func(c *model.Container) bool { return c.Infra })
+		j.running = slices.DeleteFunc(j.running, func(c *model.Container) bool {
+			return c.Infra || j.Pod.Spec != nil && slices.Contains(j.Pod.Spec.Debuggers, c.ID)
+		})
 	}
 	return j.running
 }
@@ -162,6 +164,8 @@ type Delivery struct {
 	// Outlook holds as things are. IfDiskFails and IfReadFails replace it, if set, once that hop has failed.
 	Outlook, IfDiskFails, IfReadFails Outlook
 	WantsDigests                      bool
+	// ReadsOnce is as in api.Delivery.
+	ReadsOnce bool
 	// Readers has those that are not current first.
 	Readers []Holder
 	Copies  []Copy
