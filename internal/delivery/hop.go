@@ -84,6 +84,7 @@ const (
 	EnvUnclear
 	EnvAltered
 	InitTookVariables
+	EnvFileStale
 	NoSuchObject
 
 	KeyAbsent

@@ -1,9 +1,11 @@
 package delivery
 
 import (
+	"maps"
 	"slices"
 
 	"github.com/mountsight/mountsight/internal/fact"
+	"github.com/mountsight/mountsight/internal/fact/environ"
 	"github.com/mountsight/mountsight/internal/model"
 	"github.com/mountsight/mountsight/internal/model/coverage"
 	"github.com/mountsight/mountsight/pkg/api"
@@ -25,10 +27,11 @@ func (u *use) initContainer() *fact.ContainerSpec {
 	return nil
 }
 
-// writesFor says whether one container can write to storage that another mounts.
+// writesFor says whether one container can write to storage that another mounts, or takes variables from.
 func writesFor(pod *model.Pod, writer, reader *fact.ContainerSpec) bool {
 	return slices.ContainsFunc(writer.Mounts, func(m fact.MountHint) bool {
-		return !m.ReadOnly && pod.Spec.Volumes[m.Volume] == nil && declares(reader, m.Volume)
+		return !m.ReadOnly && pod.Spec.Volumes[m.Volume] == nil &&
+			(declares(reader, m.Volume) || takesFileFrom(reader, m.Volume))
 	})
 }
 
@@ -63,6 +66,9 @@ func onlyInitMounts(pod *model.Pod, v *model.Volume) bool {
 
 // unseenInit covers such an init container that ran unseen. Its hop is zero if there was none.
 func (u *use) unseenInit(key string, r *reading) Hop {
+	if hop := u.envFile(key); hop.State != "" {
+		return hop
+	}
 	init, v := u.initContainer(), u.Volume
 	if init == nil || v.KubeletMade(key) {
 		return Hop{}
@@ -86,18 +92,22 @@ func (u *use) unseenInit(key string, r *reading) Hop {
 }
 
 // initVariables covers an object that a finished init container took as variables, and may have written to a file.
-func (j *judge) initVariables(pod *model.Pod, init *fact.ContainerSpec, ref fact.Ref) Hop {
+func (j *judge) initVariables(init *fact.ContainerSpec, ref fact.Ref) Hop {
+	pod := j.Pod
 	if !handsOn(pod, init) {
 		return unused(Finished)
 	}
-	version := j.knownVersion(ref)
+	version, took := j.knownVersion(ref), pod.InitTook(init, ref)
 	switch {
 	case version == nil:
 		return unknown(NotCompared).with(j.Node.Cluster.Uncompared(ref))
 	case version.UID == "":
 		return unused(NoSuchObject)
-	case pod.InitHas(init, version):
+	case took == nil && pod.PredatesInit(version, init), took != nil && maps.EqualFunc(
+		j.resolveWith(init, ref, took), environ.Resolve(init.Env, j.knownVersion), environ.Variable.Same):
 		return ok(UnchangedSinceStart)
+	case took != nil && writesVariables(pod, init):
+		return Hop{State: api.Failed, Why: EnvDiffers, Stuck: true}.unlessAccepted(pod, api.EnvStale, "", "")
 	}
 	hop := unknown(InitTookVariables)
 	hop.Accepted = pod.Accepts(api.EnvStale, "", "")

@@ -25,18 +25,29 @@ func (j *judge) offered(ref fact.Ref) *fact.Object {
 	return j.Offered[ref]
 }
 
-// mayTell records a comparison of these values, by key, as one guess. A ConfigMap is no secret.
-func (j *judge) mayTell(ref fact.Ref, only []string, compared map[string]digest.Sum, right bool) bool {
-	if ref.Kind == fact.ConfigMap {
+// comparison is a caller's values held against the node's, with one answer for them all.
+type comparison struct{ offered, held, missed []digest.Sum }
+
+func (c *comparison) add(offered, held digest.Sum) {
+	c.offered, c.held = append(c.offered, offered), append(c.held, held)
+	if offered != held {
+		c.missed = append(c.missed, held)
+	}
+}
+
+// mayTell records a comparison as a guess. A ConfigMap is no secret.
+func (j *judge) mayTell(version *fact.Object, c comparison) bool {
+	if version.Ref.Kind == fact.ConfigMap || len(c.held) == 0 {
 		return true
 	}
-	guess := sha256.New()
-	fmt.Fprintf(guess, "%q\n", only) // an answer about some of the keys is another guess
-	for _, key := range model.SortedKeys(compared) {
-		fmt.Fprintf(guess, "%q %x\n", key, compared[key])
+	whole := sha256.New()
+	for _, key := range model.SortedKeys(version.Keys) {
+		fmt.Fprintf(whole, "%q %x\n", key, version.Keys[key])
 	}
-	j.verdict.Guesses = append(j.verdict.Guesses, Guess{ref, digest.Sum(guess.Sum(nil)), right})
-	return !j.Withheld[ref]
+	j.verdict.Guesses = append(j.verdict.Guesses, model.Guess{
+		Ref: version.Ref, Version: digest.Sum(whole.Sum(nil)), Offered: c.offered, Held: c.held, Missed: c.missed,
+	})
+	return !j.Withheld[version.Ref]
 }
 
 func (d *disk) offeredObject(ref fact.Ref) Hop {
@@ -50,7 +61,8 @@ func (d *disk) offeredObject(ref fact.Ref) Hop {
 	if payload.Blocked() {
 		return d.blocked(payload)
 	}
-	compared, same, complete := map[string]digest.Sum{}, true, true
+	var compared comparison
+	same, complete := true, true
 	for name, wanted := range payload.Files {
 		if wanted.Ref != ref {
 			continue
@@ -60,15 +72,20 @@ func (d *disk) offeredObject(ref fact.Ref) Hop {
 			complete = false
 			continue
 		}
-		compared[name], same = wanted.Digest, same && file.Hash == wanted.Digest
+		if same = same && file.Hash == wanted.Digest; exists {
+			compared.add(wanted.Digest, file.Hash)
+		}
 	}
 	stray := false
 	for name := range content.Files {
 		_, wanted := payload.Files[name]
 		stray = stray || !wanted
 	}
+	if stray && !payload.Open || !same && len(compared.missed) == 0 {
+		compared.missed = compared.held // or the count would tell what the answer does not
+	}
 	switch {
-	case !d.mayTell(ref, nil, compared, same && (!stray || payload.Open)):
+	case !d.mayTell(d.offered(ref), compared):
 		return unknown(TooManyGuesses)
 	case !same || stray && !payload.Open:
 		return pending(AwaitingSync, time.Time{})

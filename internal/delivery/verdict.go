@@ -27,7 +27,6 @@ import (
 	"time"
 
 	"github.com/mountsight/mountsight/internal/fact"
-	"github.com/mountsight/mountsight/internal/fact/digest"
 	"github.com/mountsight/mountsight/internal/model"
 	"github.com/mountsight/mountsight/pkg/api"
 )
@@ -54,16 +53,9 @@ type Verdict struct {
 	Variables []StaleVariables
 	Refused   []RefusedWatch
 	// Guesses are the comparisons with offered Secrets that it would give away.
-	Guesses []Guess
-	// Matches are the keys of offered objects that a container's own variables have confirmed.
+	Guesses []model.Guess
+	// Matches are the keys of offered objects that a container's variables are current with.
 	Matches []Match
-}
-
-// Guess is one comparison of a Secret's values.
-type Guess struct {
-	Ref   fact.Ref
-	Sum   digest.Sum
-	Right bool
 }
 
 // Match says which keys of an object a container took as variables.
@@ -144,10 +136,6 @@ func (j *judge) asksAboutFile(v *model.Volume, name string) bool {
 		return len(p.Items) == 0 && slices.Contains(j.Keys, name) || slices.ContainsFunc(p.Items,
 			func(item fact.Item) bool { return item.File() == name && slices.Contains(j.Keys, item.Key) })
 	})
-}
-
-func (j *judge) asksAboutKey(key string) bool {
-	return len(j.Keys) == 0 || slices.Contains(j.Keys, key)
 }
 
 // Hops are the three hops of a delivery.

@@ -130,7 +130,7 @@ func TestVariablesFromASecret(t *testing.T) {
 		"unchanged since the start":            {nil, one, "", "50", before, api.OK},
 		"started within a second of the write": {one, one, "", "50", -time.Second, api.OK},
 		"the kubelet gave it an old copy":      {one, two, "", "50", before, api.Unknown},
-		"its launcher unset the variable":      {files{"HOSTNAME": "web"}, one, "", "50", before, api.OK},
+		"its launcher unset the variable":      {files{"PWD": "/"}, one, "", "50", before, api.OK},
 		"changed":                              {one, two, "", "200", after, api.Failed},
 		"changed, in a process like nginx":     {nil, two, "", "200", after, api.Unknown},
 		"another key changed":                  {one, files{"PASSWORD": "one", "B": "2"}, "PASSWORD", "200", after, api.OK},
@@ -204,8 +204,9 @@ func TestDigestsStandInForAnObjectWithoutRoom(t *testing.T) {
 
 func TestAnotherManagersLabelLeavesVariablesCurrent(t *testing.T) {
 	one := files{"PASSWORD": "one"}
+	source := fact.EnvSource{Ref: secretRef, Key: "PASSWORD", Name: "PASSWORD"}
 	for dataAge, want := range map[time.Duration]api.State{time.Hour: api.OK, 0: api.Unknown} {
-		s := newSecretPod(one, func(spec *fact.PodSpec) { spec.Containers[0].Env = []fact.EnvSource{{Ref: secretRef}} })
+		s := newSecretPod(one, func(spec *fact.PodSpec) { spec.Containers[0].Env = []fact.EnvSource{source} })
 		now := s.Now()
 		d := s.offer(one, "200", now, func(d *api.Digests) { d.DataWrittenAt = now.Add(-dataAge) })
 		if d.Hops.Container.State != want {
@@ -215,7 +216,7 @@ func TestAnotherManagersLabelLeavesVariablesCurrent(t *testing.T) {
 }
 
 func TestALaterSourceOverridesOnlyItsOwnKeys(t *testing.T) {
-	for key, want := range map[string]api.State{"HOST": api.Failed, "PASSWORD": api.Unknown} {
+	for key, want := range map[string]api.State{"HOST": api.Failed, "PASSWORD": api.OK} {
 		s := newSecretPod(nil, func(spec *fact.PodSpec) {
 			spec.Containers[0].Env = []fact.EnvSource{{Ref: secretRef}, {Ref: enginetest.Ref("app")}}
 		})

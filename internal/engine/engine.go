@@ -78,7 +78,7 @@ func (e *Engine) judge(pod *model.Pod, question delivery.Question) delivery.Verd
 	verdict := delivery.Of(n, pod, question)
 	question.Withheld = map[fact.Ref]bool{}
 	for _, guess := range verdict.Guesses {
-		if !n.Guesses.Try(guess.Ref, guess.Sum, guess.Right, n.Now) {
+		if !n.TryGuess(guess) {
 			question.Withheld[guess.Ref] = true
 		}
 	}
@@ -103,6 +103,7 @@ func (e *Engine) State() checkpoint.State {
 		Pods:     n.Cheapest(maxSavedCost),
 		Coverage: n.Coverage.Saved(n.Now),
 		Projects: e.Quotas.Projects,
+		Guesses:  n.Guesses.Wrong,
 		History:  e.history.Saved(e.Findings.Open),
 	}
 }
@@ -110,6 +111,7 @@ func (e *Engine) State() checkpoint.State {
 // Restore takes in a checkpoint, before any fact.
 func (e *Engine) Restore(saved checkpoint.State, sameBoot bool) {
 	e.Model.Restore(saved.Pods, saved.Coverage, saved.SavedAt, sameBoot)
+	e.Model.RestoreGuesses(saved.Guesses, sameBoot)
 	e.history.Restore(saved.History)
 	if saved.Projects != nil {
 		e.Quotas.Projects = saved.Projects

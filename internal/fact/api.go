@@ -39,6 +39,8 @@ type PodSpec struct {
 	Workload          string
 	ResourceVersion   string
 	Running, Finished bool
+	// WrittenAt is its last write, in whole seconds of wall time.
+	WrittenAt time.Time
 	// Deadline is when a deleted pod must be gone, in wall time.
 	Deadline  time.Time
 	Ignore    string
@@ -96,16 +98,6 @@ type ContainerSpec struct {
 	Env       []EnvSource
 }
 
-// EnvSource is one key of an object used as a variable, or without Key all of them.
-type EnvSource struct {
-	Ref Ref
-	Key string
-	// Name is the variable's, or with no Key the prefix of them all.
-	Name string
-	// Shadowed lists the keys that a variable of the same name overrides.
-	Shadowed []string
-}
-
 // Watching says which kinds of object the agent follows.
 type Watching struct{ ConfigMaps, Secrets bool }
 
@@ -152,6 +144,8 @@ type Object struct {
 	UID, ResourceVersion string
 	Immutable            bool
 	Keys                 map[string]digest.Sum
+	// Binary has the keys of a ConfigMap's binaryData.
+	Binary map[string]bool
 	// WrittenAt is the last write that the API server has on record, in whole seconds
 	// of wall time. An edit that only removes a key may leave it unchanged.
 	WrittenAt time.Time

@@ -29,8 +29,8 @@ type PodQuery struct {
 	Copies map[Inode]uint64
 	// Refused asks who holds the inotify watches of this process's user.
 	Refused int
-	// Variables asks for the environment of these containers, by ID.
-	Variables []string
+	// Variables asks for the environment of these containers, by ID, and for these parts of their variables.
+	Variables map[string]map[string]Cut
 	// Stats asks the tracer to report who calls stat on the pod's volumes.
 	Stats bool
 	// Keepers asks who keeps the pod's mounts busy.

@@ -51,8 +51,9 @@ type Object struct {
 	Existed bool
 	// WasImmutable is set if any version that has been seen was.
 	WasImmutable bool
+	// Earlier has its recent versions, oldest first.
+	Earlier []*fact.Object
 
-	earlier []*fact.Object
 	// files are what a volume of the whole object should hold.
 	files map[string]WantedFile
 	// users names the directories of the pods that use it.
@@ -161,7 +162,7 @@ func (n *Node) applyObject(version *fact.Object) {
 		return
 	}
 	if o.Object != nil {
-		o.earlier = append(o.earlier[max(0, len(o.earlier)+1-maxVersions):], o.Object)
+		o.Earlier = append(o.Earlier[max(0, len(o.Earlier)+1-maxVersions):], o.Object)
 	}
 	o.Object, o.files, o.Existed = version, nil, o.Existed || version.UID != ""
 	o.WasImmutable = o.WasImmutable || version.Immutable
@@ -178,8 +179,8 @@ func (n *Node) recompareUsers(o *Object, live bool) {
 
 func (c *Cluster) expireVersions(now time.Time) {
 	for _, o := range c.Objects {
-		for len(o.earlier) > 1 && now.Sub(o.earlier[1].At) > keepVersion {
-			o.earlier = slices.Delete(o.earlier, 0, 1)
+		for len(o.Earlier) > 1 && now.Sub(o.Earlier[1].At) > keepVersion {
+			o.Earlier = slices.Delete(o.Earlier, 0, 1)
 		}
 	}
 }
@@ -197,7 +198,7 @@ func (n *Node) applyWatchState(state fact.WatchState) {
 	case state.Resource == fact.Objects && o != nil:
 		set(&o.Problem, &o.Since)
 		if o.Refused = state.Refused; o.Refused && o.Object != nil {
-			o.Object, o.earlier, o.files = nil, nil, nil
+			o.Object, o.Earlier, o.files = nil, nil, nil
 			n.recompareUsers(o, false)
 		}
 	}
@@ -210,7 +211,7 @@ func (c *Cluster) Watches(ref fact.Ref) bool {
 
 // LostKeys says whether a recent version had a key that the latest lacks.
 func (o *Object) LostKeys() bool {
-	for _, version := range o.earlier {
+	for _, version := range o.Earlier {
 		for key := range version.Keys {
 			if _, kept := o.Keys[key]; !kept {
 				return true

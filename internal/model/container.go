@@ -34,6 +34,8 @@ type Container struct {
 	EnvKeys map[string][]string
 	// PodVersion is the pod's resourceVersion when the agent first saw the container running there.
 	PodVersion string
+	// PodVersionLate is set if the pod had by then been written for other reasons than that start.
+	PodVersionLate bool
 	// FoundAt is the first scan, by this agent or an earlier one, that found it.
 	FoundAt time.Time
 
@@ -110,7 +112,7 @@ func (c *Container) use(v *Volume) *Use {
 func (c *Container) addTo(query *fact.PodQuery) {
 	query.PIDs = append(query.PIDs, c.First.PID)
 	if c.needsVariables() {
-		query.Variables = append(query.Variables, c.ID)
+		put(&query.Variables, c.ID, c.Spec().Cuts())
 	}
 	for _, m := range c.Mounts {
 		query.Mounts = append(query.Mounts, fact.MountHint{Container: c.ID, Path: m.Path, Volume: m.Volume})

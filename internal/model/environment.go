@@ -2,7 +2,6 @@ package model
 
 import (
 	"cmp"
-	"maps"
 	"slices"
 	"strconv"
 	"time"
@@ -11,8 +10,29 @@ import (
 	"github.com/mountsight/mountsight/internal/fact/digest"
 )
 
-// kubeletLag is how far the kubelet's cache of an object is taken to trail the agent's.
-const kubeletLag = 500 * time.Millisecond
+const (
+	// kubeletLag is how far the kubelet's cache of an object is taken to trail the agent's.
+	kubeletLag = 500 * time.Millisecond
+	// startWrites is how long a pod's status is written on account of a container's start.
+	startWrites = time.Minute
+	// maxEnvKeys bounds what callers can have a container remember.
+	maxEnvKeys = 1024
+)
+
+// Age is what an object's metadata says of it, against the start of a container.
+type Age int
+
+// Ages, youngest first.
+const (
+	// Younger: its data can have been written since.
+	Younger Age = iota
+	// Close: the two were within a moment of each other.
+	Close
+	// ValuesOlder: no value has been written since. Removing a key leaves no time, so one may have gone.
+	ValuesOlder
+	// Older: nothing has been written since.
+	Older
+)
 
 // noteEnvironment records the objects as the container got them. For one that
 // started before the agent, that is how they were first seen.
@@ -22,8 +42,8 @@ func (c *Container) noteEnvironment() {
 		return
 	}
 	c.Name = cmp.Or(c.Name, spec.Name)
-	if spec.ID == c.ID && spec.Running {
-		c.PodVersion = cmp.Or(c.PodVersion, c.pod.Spec.ResourceVersion)
+	if pod := c.pod.Spec; spec.ID == c.ID && spec.Running && c.PodVersion == "" {
+		c.PodVersion, c.PodVersionLate = pod.ResourceVersion, pod.WrittenAt.Sub(c.startedAtWall()) > startWrites
 	}
 	for _, source := range spec.Env {
 		name, o := source.Ref.String(), c.pod.env.Cluster.Objects[source.Ref]
@@ -31,31 +51,37 @@ func (c *Container) noteEnvironment() {
 			continue
 		}
 		version := o.Object
-		for _, older := range slices.Backward(o.earlier) {
+		for _, older := range slices.Backward(o.Earlier) {
 			if version.Live && version.At.After(c.StartedAt) {
 				version = older
 			}
 		}
 		put(&c.Env, name, takenKeys(spec, version))
-		if c.startedAfter(version) || c.StartedAfterWrite(version) {
+		if c.startedAfter(version) || c.AgeOf(version) == Older {
 			put(&c.EnvWitnessed, name, true)
 		}
 		c.pod.env.Revision++
 	}
 }
 
-// takenKeys leaves out the keys of an object that are no variables of the container.
+// takenKeys leaves out the keys of an object that no source of the container names.
 func takenKeys(spec *fact.ContainerSpec, version *fact.Object) map[string]digest.Sum {
 	taken := map[string]digest.Sum{}
 	for _, source := range spec.Env {
 		if source.Ref != version.Ref {
 			continue
 		}
-		if source.Key == "" {
+		if source.Whole() && len(version.Keys) > 0 && len(version.Binary) == 0 {
 			return version.Keys
 		}
-		if sum, exists := version.Keys[source.Key]; exists {
-			taken[source.Key] = sum
+		keys := []string{source.Key}
+		if source.Whole() {
+			keys = SortedKeys(version.Keys)
+		}
+		for _, key := range keys {
+			if sum, exists := version.Variable(key); exists {
+				taken[key] = sum
+			}
 		}
 	}
 	return taken
@@ -69,15 +95,38 @@ func (c *Container) startedAfter(version *fact.Object) bool {
 	return version.At.Before(c.StartedAt)
 }
 
-// StartedAfterWrite says whether an object's own metadata shows that its data is older than the container.
-func (c *Container) StartedAfterWrite(version *fact.Object) bool {
-	const wholeSecond = time.Second
-	return c.pod.dataPredates(version, c.startedAtWall().Add(-wholeSecond-kubeletLag), c.PodVersion)
+// AgeOf dates an object against the container's start.
+func (c *Container) AgeOf(version *fact.Object) Age {
+	start := c.startedAtWall()
+	// The API's times are cut to whole seconds.
+	age := c.ageAt(version, start.Add(-time.Second-kubeletLag))
+	if age == Younger && c.ageAt(version, start) != Younger {
+		return Close
+	}
+	return age
 }
 
-// MayPostdate says whether the container can have started after the last write to an object's data.
-func (c *Container) MayPostdate(version *fact.Object) bool {
-	return c.pod.dataPredates(version, c.startedAtWall(), c.PodVersion)
+func (c *Container) ageAt(version *fact.Object, at time.Time) Age {
+	switch written := cmp.Or(version.DataWrittenAt, version.WrittenAt); {
+	case written.IsZero() || !written.Before(at):
+		return Younger
+	case version.WrittenAt.Before(at) && c.postdates(version):
+		return Older
+	default:
+		return ValuesOlder
+	}
+}
+
+// postdates goes by the order of writes in one store: the pod was written when its container started.
+func (c *Container) postdates(version *fact.Object) bool {
+	object, errA := strconv.ParseUint(version.ResourceVersion, 10, 64)
+	pod, errB := strconv.ParseUint(cmp.Or(c.PodVersion, c.pod.Spec.ResourceVersion), 10, 64)
+	return errA == nil && errB == nil && object < pod && !c.PodVersionLate
+}
+
+// Untouched says whether an object's last write of any kind came before the container's start, however closely.
+func (c *Container) Untouched(version *fact.Object) bool {
+	return c.ageAt(version, c.startedAtWall()) == Older
 }
 
 // noteInitEnvironments records what finished init containers took, while their objects have not been written since.
@@ -89,7 +138,7 @@ func (p *Pod) noteInitEnvironments() {
 			if !init.Init || !init.Done || o == nil || o.Object == nil {
 				continue
 			}
-			if id := initEnvID(init, source.Ref); p.InitEnv[id] == nil && p.predatesInit(o.Object, init) {
+			if id := initEnvID(init, source.Ref); p.InitEnv[id] == nil && p.PredatesInit(o.Object, init) {
 				put(&p.InitEnv, id, takenKeys(init, o.Object))
 				p.env.Revision++
 			}
@@ -99,38 +148,29 @@ func (p *Pod) noteInitEnvironments() {
 
 func initEnvID(init *fact.ContainerSpec, ref fact.Ref) string { return init.ID + " " + ref.String() }
 
-// InitHas says whether a finished init container is known to have had the values that an object has now.
-func (p *Pod) InitHas(init *fact.ContainerSpec, version *fact.Object) bool {
-	if took := p.InitEnv[initEnvID(init, version.Ref)]; took != nil && p.env.Cluster.Watches(version.Ref) {
-		return maps.Equal(took, takenKeys(init, version))
+// InitTook is what a finished init container is known to have taken of a watched object, or nil.
+func (p *Pod) InitTook(init *fact.ContainerSpec, ref fact.Ref) map[string]digest.Sum {
+	if !p.env.Cluster.Watches(ref) {
+		return nil
 	}
-	return p.predatesInit(version, init)
+	return p.InitEnv[initEnvID(init, ref)]
 }
 
-func (p *Pod) predatesInit(version *fact.Object, init *fact.ContainerSpec) bool {
-	podVersion := ""
+// PredatesInit says whether an object's metadata shows that an init container had it as it is.
+func (p *Pod) PredatesInit(version *fact.Object, init *fact.ContainerSpec) bool {
+	at := init.StartedAt.Add(time.Second) // both times are whole seconds
+	mayLack := slices.ContainsFunc(init.Env, func(s fact.EnvSource) bool {
+		_, exists := version.Variable(s.Key)
+		return s.Ref == version.Ref && !exists
+	})
+	// Each lasting container started later, so the one that was seen first says the most.
+	age := (&Container{pod: p}).ageAt(version, at)
 	for _, c := range p.Containers {
-		if c.PodVersion != "" && (podVersion == "" || isOlder(c.PodVersion, podVersion)) {
-			podVersion = c.PodVersion
+		if c.PodVersion != "" {
+			age = min(age, c.ageAt(version, at))
 		}
 	}
-	return p.dataPredates(version, init.StartedAt.Add(time.Second), podVersion) // both times are whole seconds
-}
-
-// dataPredates is told the pod's first version from after that time, if it is known.
-func (p *Pod) dataPredates(version *fact.Object, at time.Time, podVersion string) bool {
-	if !version.WrittenAt.Before(at) {
-		return !version.DataWrittenAt.IsZero() && version.DataWrittenAt.Before(at)
-	}
-	// Removing a key need not leave a time. But the pod was written when its container
-	// started, so in one store an object with a higher version is newer than that.
-	return !version.WrittenAt.IsZero() && isOlder(version.ResourceVersion, cmp.Or(podVersion, p.Spec.ResourceVersion))
-}
-
-func isOlder(version, than string) bool {
-	a, errA := strconv.ParseUint(version, 10, 64)
-	b, errB := strconv.ParseUint(than, 10, 64)
-	return errA == nil && errB == nil && a < b
+	return age == Older || age == ValuesOlder && !mayLack
 }
 
 func (c *Container) startedAtWall() time.Time { return c.StartedAt.Add(c.pod.env.Skew) }
@@ -140,12 +180,12 @@ func (c *Container) needsVariables() bool {
 	return spec != nil && len(spec.Env) > 0 && c.Variables == nil && c.Unread == "" && !c.Sandbox && !c.Infra
 }
 
-// NoteEnvKeys records keys that the process's own variables have confirmed. The list only grows.
+// NoteEnvKeys records the keys that an object had when the container was found current. The list only grows.
 func (c *Container) NoteEnvKeys(ref fact.Ref, keys []string) {
 	before, known := c.EnvKeys[ref.String()]
 	all := append(append([]string{}, before...), keys...)
 	slices.Sort(all)
-	if all = slices.Compact(all); !known || len(all) > len(before) {
+	if all = slices.Compact(all); len(all) <= maxEnvKeys && (!known || len(all) > len(before)) {
 		put(&c.EnvKeys, ref.String(), all)
 		c.pod.env.Revision++
 	}

@@ -184,6 +184,10 @@ func offered(key digest.Key, list []api.Digests) map[fact.Ref]*fact.Object {
 		for name, hash := range d.SHA256 {
 			o.Keys[name] = key.OfHash([sha256.Size]byte(hash))
 		}
+		o.Binary = make(map[string]bool, len(d.Binary))
+		for _, name := range d.Binary {
+			o.Binary[name] = true
+		}
 		objects[o.Ref] = o
 	}
 	return objects

@@ -45,7 +45,7 @@ var words = [delivery.Reasons]string{
 		"write it",
 	delivery.TooManyGuesses: notCompared + "the agent has been sent too many digests of this object that did not " +
 		"match; " +
-		"it takes more after a day, or after its restart",
+		"it takes more after a day",
 
 	delivery.Sandboxed:       "the container runs in a sandbox, whose mounts and reads the node cannot see",
 	delivery.ContainerUnread: "the container cannot be read: ${detail}",
@@ -67,13 +67,15 @@ var words = [delivery.Reasons]string{
 		"gave it an old copy or its launcher changed them; restart the pod, or pass --ignore-env",
 	delivery.InitTookVariables: "the object may have changed since this init container took its variables, and it " +
 		"can have written them to a volume of the pod; replace the pod, or pass --ignore-env",
-	delivery.EnvUnclear: "the container's variables match the object, which was written after it started " +
-		"and may have lost a key; restart the pod once, or pass --ignore-env",
+	delivery.EnvFileStale: "the container took variables from ${path}, which ${detail} wrote from an older ${key}; " +
+		"replace the pod",
+	delivery.EnvUnclear: "the object may have lost a key since the container started, and such a variable " +
+		"cannot be told from the image's own; restart the pod once, or pass --ignore-env",
 
 	delivery.KeyAbsent:           "the key is not on disk",
 	delivery.NeverOpened:         "the container has never opened it",
 	delivery.UnchangedSinceStart: "no change has touched it since the container started",
-	delivery.NothingOlder: "the container never opened an older version",
+	delivery.NothingOlder:        "the container never opened an older version",
 	delivery.CatchingUp:          "the agent is still reading the events from before the change",
 	delivery.NotOpenedYet:        "${process} has not opened the new ${key} yet",
 	delivery.NotListedYet:        "${process} has not looked for ${key}, or read the directory, since it was removed",

@@ -79,7 +79,6 @@ func TestEnvStale(t *testing.T) {
 		},
 		{name: "one key", play: using(fact.EnvSource{Key: "k"}, first, second), want: "EnvStale info"},
 		{name: "another key", play: using(fact.EnvSource{Key: "other"}, first, second)},
-		{name: "overridden", play: using(fact.EnvSource{Shadowed: []string{"k"}}, first, second)},
 		{name: "changed back", play: using(fact.EnvSource{}, first, second, first)},
 		{
 			name: "restarted",
@@ -113,15 +112,18 @@ func TestEnvironmentIsCurrentOnlyIfItsVersionWasSeenFirst(t *testing.T) {
 }
 
 func TestALauncherMayExtendAVariable(t *testing.T) {
-	for wasImmutable, want := range map[bool]api.State{false: api.OK, true: api.Unknown} {
+	// Only a value that the last change brought shows that the kubelet gave out this version.
+	for level, want := range map[string]api.State{"debug": api.OK, "info": api.Unknown} {
 		s := newScene(enginetest.WithAPI)
 		declare := func(spec *fact.PodSpec) { spec.Containers[0].Env = []fact.EnvSource{{Ref: enginetest.Ref("env")}} }
 		s.pod.Declare(declare)
-		s.Object("env", "one", wasImmutable, files{"JAVA_OPTS": "-Xmx1g"})
-		s.Object("env", "two", false, files{"JAVA_OPTS": "-Xmx2g"})
+		s.Object("env", "one", false, files{"JAVA_OPTS": "-Xmx1g", "LEVEL": "info"})
+		s.Object("env", "two", false, files{"JAVA_OPTS": "-Xmx2g", "LEVEL": level})
 		s.Wait(10 * time.Second)
 		s.c.Stop()
-		s.pod.Start("app").Variables = map[string]digest.Pair{"JAVA_OPTS": enginetest.Key.Both([]byte("-Xmx2g -Dx"))}
+		s.pod.Start("app").Variables = map[string]digest.Pair{
+			"JAVA_OPTS": enginetest.Key.Both([]byte("-Xmx2g -Dx")), "LEVEL": enginetest.Key.Both([]byte(level)),
+		}
 		s.pod.Declare(declare)
 		if s.Wait(time.Minute); s.Verdict("").State != want {
 			t.Errorf("got %+v, want %s", s.Verdict(""), want)

@@ -57,6 +57,8 @@ type Digests struct {
 	DataWrittenAt time.Time `json:"dataWrittenAt,omitzero"`
 	// SHA256 has the hash of each key's value.
 	SHA256 map[string][]byte `json:"sha256"`
+	// Binary lists the keys of a ConfigMap's binaryData, which give no variables.
+	Binary []string `json:"binary,omitempty"`
 }
 
 // DigestList is the body of a POST to DeliveriesPath. It counts for that one answer.

@@ -42,6 +42,7 @@ type State struct {
 	Pods     map[string]*model.Pod
 	Coverage *coverage.Ledger
 	Projects quota.Projects
+	Guesses  []*model.WrongGuess
 	// History is in wall time, and outlasts a reboot.
 	History []api.Record
 }

@@ -18,6 +18,16 @@ type format3 struct {
 	Projects map[string]map[string]project `json:"projects,omitempty"`
 	// History is in wall time. The API's types only ever gain fields.
 	History []api.Record `json:"history,omitempty"`
+	Guesses []guess      `json:"guesses,omitempty"`
+}
+
+type guess struct {
+	Namespace   string       `json:"namespace"`
+	Secret      string       `json:"secret"`
+	Version     digest.Sum   `json:"version"`
+	At          time.Time    `json:"at"`
+	Missed      []digest.Sum `json:"missed"`
+	Unconfirmed []digest.Sum `json:"unconfirmed"`
 }
 
 // header is the same in every format.
@@ -149,7 +159,8 @@ type delivered struct {
 
 type container struct {
 	containerBase
-	Uses map[string]use `json:"uses,omitempty"`
+	Uses           map[string]use `json:"uses,omitempty"`
+	PodVersionLate bool           `json:"podVersionLate,omitempty"`
 }
 
 type containerBase struct {
@@ -287,7 +298,7 @@ type holding struct {
 	At          time.Time `json:"at"`
 	Copy        *passage  `json:"copy,omitempty"`
 	Unsure      bool      `json:"unsure,omitempty"`
-	Overheard bool `json:"overheard,omitempty"`
+	Overheard   bool      `json:"overheard,omitempty"`
 	LastOpen    time.Time `json:"lastOpen"`
 	Versions    int       `json:"versions"`
 	Opens       repeats   `json:"opens,omitzero"`

@@ -6,6 +6,7 @@ import (
 
 	"github.com/mountsight/mountsight/internal/fact"
 	"github.com/mountsight/mountsight/internal/fact/credential"
+	"github.com/mountsight/mountsight/internal/fact/digest"
 	"github.com/mountsight/mountsight/internal/fact/layout"
 	"github.com/mountsight/mountsight/internal/model"
 	"github.com/mountsight/mountsight/internal/model/coverage"
@@ -20,7 +21,7 @@ func (f *format3) load() (*Checkpoint, error) {
 	}
 	gaps := func(gaps []gap) []coverage.Gap { return each(gaps, gap.load) }
 	c := &Checkpoint{BootID: f.BootID, Epoch: f.Epoch, Key: f.Key, State: State{
-		SavedAt: f.SavedAt, Pods: map[string]*model.Pod{}, History: f.History,
+		SavedAt: f.SavedAt, Pods: map[string]*model.Pod{}, History: f.History, Guesses: each(f.Guesses, guess.load),
 		Coverage: &coverage.Ledger{
 			Node: gaps(f.Coverage.Node), Containers: eachValue(f.Coverage.Containers, gaps), Strangers: gaps(f.Coverage.Strangers),
 		},
@@ -37,6 +38,13 @@ func (f *format3) load() (*Checkpoint, error) {
 		}
 	}
 	return c, nil
+}
+
+func (g guess) load() *model.WrongGuess {
+	return &model.WrongGuess{
+		Ref: fact.Ref{Kind: fact.Secret, Namespace: g.Namespace, Name: g.Secret}, Version: g.Version, At: g.At,
+		Missed: digest.SetOf(g.Missed), Unconfirmed: digest.SetOf(g.Unconfirmed),
+	}
 }
 
 func (g gap) load() coverage.Gap {
@@ -99,7 +107,8 @@ func (c container) load() *model.Container {
 	return &model.Container{
 		Name: c.Name, First: fact.ProcessID(c.First), StartedAt: c.StartedAt, Env: c.Env, EnvWitnessed: c.EnvWitnessed,
 		EnvKeys: c.EnvKeys, PodVersion: c.PodVersion, FoundAt: c.FoundAt, Uses: eachValue(c.Uses, use.load),
-		Nested: each(c.Nested, func(n nested) fact.Nested { return fact.Nested(n) }),
+		PodVersionLate: c.PodVersionLate,
+		Nested:         each(c.Nested, func(n nested) fact.Nested { return fact.Nested(n) }),
 		Mounts: each(c.Mounts, func(m mount) fact.Mount {
 			return fact.Mount{Volume: m.Volume, Path: m.Path, SubPath: m.SubPath, Detached: m.Detached, NestedIn: m.NestedIn}
 		}),

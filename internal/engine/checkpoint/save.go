@@ -46,6 +46,9 @@ func save(c Checkpoint) format3 {
 	gaps := func(gaps []coverage.Gap) []gap { return each(gaps, saveGap) }
 	return format3{
 		header: header{Version, c.BootID, c.Epoch, c.Key, c.SavedAt}, Pods: eachValue(c.Pods, savePod), History: c.History,
+		Guesses: each(c.Guesses, func(g *model.WrongGuess) guess {
+			return guess{g.Ref.Namespace, g.Ref.Name, g.Version, g.At, g.Missed.List(), g.Unconfirmed.List()}
+		}),
 		Coverage: &ledger{gaps(c.Coverage.Node), eachValue(c.Coverage.Containers, gaps), gaps(c.Coverage.Strangers)},
 		Projects: eachValue(c.Projects, func(projects map[string]*quota.Project) map[string]project {
 			return eachValue(projects, func(p *quota.Project) project { return project{p.ID, p.Original, named(p.SetBy), p.SetAt} })
@@ -95,7 +98,7 @@ func saveLife(l credential.Life) life {
 func saveInode(i fact.Inode) inode { return inode{uint32(i.Dev), i.Number} }
 
 func saveContainer(c *model.Container) container {
-	return container{Uses: eachValue(c.Uses, saveUse), containerBase: containerBase{
+	return container{Uses: eachValue(c.Uses, saveUse), PodVersionLate: c.PodVersionLate, containerBase: containerBase{
 		Name: c.Name, First: processID(c.First), StartedAt: c.StartedAt, Env: c.Env, EnvWitnessed: c.EnvWitnessed,
 		EnvKeys: c.EnvKeys, PodVersion: c.PodVersion, FoundAt: c.FoundAt,
 		Mounts: each(c.Mounts, func(m fact.Mount) mount { return mount{m.Volume, m.Path, m.SubPath, m.Detached, m.NestedIn} }),

@@ -176,7 +176,7 @@ func (c container2) hasRead() bool {
 func (p pod2) migrate() pod {
 	out := pod{podBase: p.podBase, Containers: map[string]container{}, Trees: map[string]tree{}, Forgetful: p.CopiesDropped}
 	for id, c := range p.Containers {
-		out.Containers[id] = container{c.containerBase, eachValue(c.Uses, use2.migrate)}
+		out.Containers[id] = container{containerBase: c.containerBase, Uses: eachValue(c.Uses, use2.migrate)}
 		t := tree{Origin: c.First}
 		for _, pid := range slices.Sorted(maps.Keys(c.Processes)) {
 			t.Processes = append(t.Processes, p.migrateProcess(&out, c, c.Processes[pid]))

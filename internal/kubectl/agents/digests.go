@@ -149,6 +149,7 @@ func objectsBehind(pod *corev1.Pod, d api.Delivery) (objects []cluster.Target) {
 	for _, u := range release.UsesOf(pod, t) {
 		if u.Volume == nil {
 			objects = append(objects, t)
+			objects = append(objects, mayOverride(pod, u.Container, t)...)
 			continue
 		}
 		for _, s := range release.VolumeSources(*u.Volume) {
@@ -166,4 +167,20 @@ func explainUncompared(d *api.Delivery, why error) {
 	if why != nil && d.WantsDigests && first.State == api.Unknown {
 		first.Reason = "not compared, as no digests were sent: " + why.Error()
 	}
+}
+
+// mayOverride lists a container's other envFrom objects of the same kind, whose keys can hide this one's.
+func mayOverride(pod *corev1.Pod, container string, t cluster.Target) (objects []cluster.Target) {
+	for _, c := range slices.Concat(pod.Spec.InitContainers, pod.Spec.Containers) {
+		for _, from := range c.EnvFrom {
+			switch {
+			case c.Name != container:
+			case from.SecretRef != nil && t.Kind == cluster.Secret:
+				objects = append(objects, cluster.Target{Kind: t.Kind, Name: from.SecretRef.Name})
+			case from.ConfigMapRef != nil && t.Kind == cluster.ConfigMap:
+				objects = append(objects, cluster.Target{Kind: t.Kind, Name: from.ConfigMapRef.Name})
+			}
+		}
+	}
+	return objects
 }

@@ -6,6 +6,7 @@ import (
 	"crypto/sha256"
 	"fmt"
 	"maps"
+	"slices"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -32,7 +33,7 @@ func (o Object) SameContent(other Object) bool {
 
 // GetObject reads a ConfigMap or Secret.
 func (c *Cluster) GetObject(ctx context.Context, r Ref) (Object, error) {
-	meta, data, err := c.GetData(ctx, r)
+	meta, data, binary, err := c.getData(ctx, r)
 	if err != nil {
 		return Object{}, fmt.Errorf("get %s in namespace %s: %w", r.Target, r.Namespace, err)
 	}
@@ -40,6 +41,7 @@ func (c *Cluster) GetObject(ctx context.Context, r Ref) (Object, error) {
 		Namespace:     r.Namespace,
 		WrittenAt:     workload.WrittenAt(meta),
 		DataWrittenAt: workload.DataWrittenAt(meta),
+		Binary:        binary,
 		SHA256:        map[string][]byte{},
 		ObjectVersion: api.ObjectVersion{
 			Object:          r.String(),
@@ -56,21 +58,27 @@ func (c *Cluster) GetObject(ctx context.Context, r Ref) (Object, error) {
 
 // GetData is GetObject with the values themselves.
 func (c *Cluster) GetData(ctx context.Context, r Ref) (metav1.ObjectMeta, map[string][]byte, error) {
+	meta, data, _, err := c.getData(ctx, r)
+	return meta, data, err
+}
+
+// getData also names the keys of a ConfigMap's binaryData.
+func (c *Cluster) getData(ctx context.Context, r Ref) (metav1.ObjectMeta, map[string][]byte, []string, error) {
 	if r.Kind == Secret {
 		secret, err := c.Core.Secrets(r.Namespace).Get(ctx, r.Name, metav1.GetOptions{})
 		if err != nil {
-			return metav1.ObjectMeta{}, nil, err
+			return metav1.ObjectMeta{}, nil, nil, err
 		}
-		return secret.ObjectMeta, secret.Data, nil
+		return secret.ObjectMeta, secret.Data, nil, nil
 	}
 	configMap, err := c.Core.ConfigMaps(r.Namespace).Get(ctx, r.Name, metav1.GetOptions{})
 	if err != nil {
-		return metav1.ObjectMeta{}, nil, err
+		return metav1.ObjectMeta{}, nil, nil, err
 	}
 	data := map[string][]byte{}
 	maps.Copy(data, configMap.BinaryData)
 	for key, value := range configMap.Data {
 		data[key] = []byte(value)
 	}
-	return configMap.ObjectMeta, data, nil
+	return configMap.ObjectMeta, data, slices.Sorted(maps.Keys(configMap.BinaryData)), nil
 }

@@ -265,8 +265,8 @@ func (l *podLook) container(id string, processes []proc.Process) (fact.Container
 		}
 		c.Name = l.logs.OnlyContainer(l.query.UID)
 	}
-	if slices.Contains(l.query.Variables, id) && !c.Sandbox {
-		c.Variables = l.Proc.Variables(first.PID, l.Key)
+	if cuts, asked := l.query.Variables[id]; asked && !c.Sandbox {
+		c.Variables = l.Proc.Variables(first.PID, l.Key, cuts)
 	}
 	for _, process := range processes {
 		scan, err := l.process(process, &c)

@@ -122,6 +122,10 @@ func (c *Client) versionOf(ref fact.Ref, object runtime.Object, live bool) *fact
 	switch object := object.(type) {
 	case *corev1.ConfigMap:
 		c.describe(version, object.ObjectMeta, object.Immutable, object.BinaryData)
+		version.Binary = make(map[string]bool, len(object.BinaryData))
+		for key := range object.BinaryData {
+			version.Binary[key] = true
+		}
 		for key, value := range object.Data {
 			version.Keys[key] = c.Key.Of([]byte(value))
 		}

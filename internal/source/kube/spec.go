@@ -21,7 +21,7 @@ const staticHash = "kubernetes.io/config.hash"
 func SpecOf(pod *corev1.Pod) *fact.PodSpec {
 	spec := &fact.PodSpec{
 		Dir: string(pod.UID), UID: string(pod.UID), Namespace: pod.Namespace, Name: pod.Name,
-		Workload: workload.Of(pod), ResourceVersion: pod.ResourceVersion,
+		Workload: workload.Of(pod), ResourceVersion: pod.ResourceVersion, WrittenAt: workload.WrittenAt(pod.ObjectMeta),
 		Running:  pod.Status.Phase == corev1.PodRunning,
 		Finished: pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed,
 		Ignore:   accept.Of(pod.Annotations), Volumes: map[string][]fact.Projection{},
@@ -54,9 +54,8 @@ func SpecOf(pod *corev1.Pod) *fact.PodSpec {
 		spec.Containers = append(spec.Containers, init)
 	}
 	for i := range pod.Spec.Containers {
-		once := pod.Spec.RestartPolicy != corev1.RestartPolicyAlways
 		spec.Containers = append(spec.Containers,
-			containerOf(pod, &pod.Spec.Containers[i], pod.Status.ContainerStatuses, once))
+			containerOf(pod, &pod.Spec.Containers[i], pod.Status.ContainerStatuses, false))
 	}
 	spec.StopHook = stopHookOf(pod)
 	return spec
@@ -146,9 +145,24 @@ func downward(projections []fact.Projection, files []corev1.DownwardAPIVolumeFil
 	return projections
 }
 
-// containerOf is told with once whether a container that succeeds stays ended.
+// restarts says whether the kubelet starts a container again after an exit. Its own rules and policy come first.
+func restarts(pod *corev1.Pod, container *corev1.Container, code int32) bool {
+	for _, rule := range container.RestartPolicyRules {
+		if on := rule.ExitCodes; on != nil &&
+			slices.Contains(on.Values, code) == (on.Operator == corev1.ContainerRestartRuleOnExitCodesOpIn) {
+			return true
+		}
+	}
+	policy := pod.Spec.RestartPolicy
+	if own := container.RestartPolicy; own != nil {
+		policy = corev1.RestartPolicy(*own)
+	}
+	return policy == corev1.RestartPolicyAlways || policy != corev1.RestartPolicyNever && code != 0
+}
+
+// containerOf is told with init that a container that succeeds stays ended.
 func containerOf(
-	pod *corev1.Pod, container *corev1.Container, statuses []corev1.ContainerStatus, once bool,
+	pod *corev1.Pod, container *corev1.Container, statuses []corev1.ContainerStatus, init bool,
 ) fact.ContainerSpec {
 	spec := fact.ContainerSpec{Name: container.Name}
 	spec.StartHook = container.Lifecycle != nil && container.Lifecycle.PostStart != nil
@@ -161,7 +175,7 @@ func containerOf(
 				spec.StartedAt = ended.StartedAt.Time
 			}
 			spec.Done = ended != nil &&
-				(once && (ended.ExitCode == 0 || pod.Spec.RestartPolicy == corev1.RestartPolicyNever) || pod.DeletionTimestamp != nil)
+				(init && ended.ExitCode == 0 || !restarts(pod, container, ended.ExitCode) || pod.DeletionTimestamp != nil)
 		}
 	}
 	for _, mount := range container.VolumeMounts {
@@ -177,36 +191,4 @@ func containerOf(
 	}
 	spec.Env = envOf(pod.Namespace, container)
 	return spec
-}
-
-func envOf(namespace string, container *corev1.Container) (sources []fact.EnvSource) {
-	ref := func(kind, name string) fact.Ref { return fact.Ref{Kind: kind, Namespace: namespace, Name: name} }
-	for _, from := range container.EnvFrom {
-		env := fact.EnvSource{Name: from.Prefix}
-		for _, variable := range container.Env {
-			if key, ok := strings.CutPrefix(variable.Name, from.Prefix); ok {
-				env.Shadowed = append(env.Shadowed, key)
-			}
-		}
-		if from.ConfigMapRef != nil {
-			env.Ref = ref(fact.ConfigMap, from.ConfigMapRef.Name)
-		} else if from.SecretRef != nil {
-			env.Ref = ref(fact.Secret, from.SecretRef.Name)
-		} else {
-			continue
-		}
-		sources = append(sources, env)
-	}
-	for _, variable := range container.Env {
-		env := fact.EnvSource{Name: variable.Name}
-		if from := variable.ValueFrom; from != nil && from.ConfigMapKeyRef != nil {
-			env.Ref, env.Key = ref(fact.ConfigMap, from.ConfigMapKeyRef.Name), from.ConfigMapKeyRef.Key
-		} else if from != nil && from.SecretKeyRef != nil {
-			env.Ref, env.Key = ref(fact.Secret, from.SecretKeyRef.Name), from.SecretKeyRef.Key
-		} else {
-			continue
-		}
-		sources = append(sources, env)
-	}
-	return sources
 }

@@ -5,6 +5,7 @@ import (
 	"io"
 	"os"
 
+	"github.com/mountsight/mountsight/internal/fact"
 	"github.com/mountsight/mountsight/internal/fact/digest"
 )
 
@@ -16,7 +17,7 @@ const (
 
 // Variables digests the environment that a process was started with. It is empty
 // if that cannot be read, or has been overwritten, as nginx does to set its title.
-func (fs FS) Variables(pid int, key digest.Key) map[string]digest.Pair {
+func (fs FS) Variables(pid int, key digest.Key, cuts map[string]fact.Cut) map[string]digest.Pair {
 	variables := map[string]digest.Pair{}
 	f, err := os.Open(fs.Path(pid, "environ"))
 	if err != nil {
@@ -31,6 +32,9 @@ func (fs FS) Variables(pid int, key digest.Key) map[string]digest.Pair {
 	for variable := range bytes.SplitSeq(content, []byte{0}) {
 		if name, value, ok := bytes.Cut(variable, []byte("=")); ok {
 			variables[string(name)] = key.Both(value)
+			if cut, asked := cuts[string(name)]; asked && cut.Before+cut.After <= len(value) {
+				variables[fact.CutSlot(string(name))] = key.Both(value[cut.Before : len(value)-cut.After])
+			}
 		}
 	}
 	// The runtime puts this one near the start, which is what a title overwrites first.
