@@ -57,6 +57,10 @@ func SpecOf(pod *corev1.Pod) *fact.PodSpec {
 		spec.Containers = append(spec.Containers,
 			containerOf(pod, &pod.Spec.Containers[i], pod.Status.ContainerStatuses, false))
 	}
+	for _, status := range pod.Status.EphemeralContainerStatuses {
+		_, id, _ := strings.Cut(status.ContainerID, "://")
+		spec.Debuggers = append(spec.Debuggers, id)
+	}
 	spec.StopHook = stopHookOf(pod)
 	return spec
 }
@@ -145,22 +149,7 @@ func downward(projections []fact.Projection, files []corev1.DownwardAPIVolumeFil
 	return projections
 }
 
-// restarts says whether the kubelet starts a container again after an exit. Its own rules and policy come first.
-func restarts(pod *corev1.Pod, container *corev1.Container, code int32) bool {
-	for _, rule := range container.RestartPolicyRules {
-		if on := rule.ExitCodes; on != nil &&
-			slices.Contains(on.Values, code) == (on.Operator == corev1.ContainerRestartRuleOnExitCodesOpIn) {
-			return true
-		}
-	}
-	policy := pod.Spec.RestartPolicy
-	if own := container.RestartPolicy; own != nil {
-		policy = corev1.RestartPolicy(*own)
-	}
-	return policy == corev1.RestartPolicyAlways || policy != corev1.RestartPolicyNever && code != 0
-}
-
-// containerOf is told with init that a container that succeeds stays ended.
+// containerOf is told with init whether it is an init container that runs to its end.
 func containerOf(
 	pod *corev1.Pod, container *corev1.Container, statuses []corev1.ContainerStatus, init bool,
 ) fact.ContainerSpec {
@@ -175,7 +164,7 @@ func containerOf(
 				spec.StartedAt = ended.StartedAt.Time
 			}
 			spec.Done = ended != nil &&
-				(init && ended.ExitCode == 0 || !restarts(pod, container, ended.ExitCode) || pod.DeletionTimestamp != nil)
+				(workload.StaysEnded(pod, container, ended.ExitCode, init) || pod.DeletionTimestamp != nil)
 		}
 	}
 	for _, mount := range container.VolumeMounts {
