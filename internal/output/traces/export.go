@@ -1,20 +1,15 @@
 package traces
 
 import (
-	"cmp"
 	"context"
 	"crypto/rand"
-	"fmt"
 	"log/slog"
 	"os"
-	"strings"
 	"sync/atomic"
 	"time"
 
 	"go.opentelemetry.io/otel"
 	"go.opentelemetry.io/otel/attribute"
-	"go.opentelemetry.io/otel/exporters/otlp/otlptrace/otlptracegrpc"
-	"go.opentelemetry.io/otel/exporters/otlp/otlptrace/otlptracehttp"
 	"go.opentelemetry.io/otel/sdk/resource"
 	sdk "go.opentelemetry.io/otel/sdk/trace"
 	"go.opentelemetry.io/otel/trace"
@@ -36,8 +31,8 @@ type Config struct {
 
 // New returns nil if the environment does not ask for traces. It does not connect.
 func New(ctx context.Context, config Config) (*Traces, error) {
-	exporter, err := exporterFromEnv(ctx)
-	if exporter == nil {
+	exporter, err := exporterFromEnv(ctx, config.Log)
+	if exporter == nil || err != nil {
 		return nil, err
 	}
 	attributes := []attribute.KeyValue{
@@ -47,9 +42,10 @@ func New(ctx context.Context, config Config) (*Traces, error) {
 	if config.Node != "" {
 		attributes = append(attributes, attribute.String("k8s.node.name", config.Node))
 	}
-	about, err := resource.New(ctx, resource.WithAttributes(attributes...), resource.WithFromEnv())
-	if err != nil {
-		return nil, fmt.Errorf("cannot read OTEL_RESOURCE_ATTRIBUTES: %w", err)
+	about := resource.NewSchemaless(append(attributes, attributesFromEnv(config.Log)...)...)
+	// The provider would read the variable again, and keep the parts of one that is void.
+	if err := os.Unsetenv("OTEL_RESOURCE_ATTRIBUTES"); err != nil {
+		return nil, err
 	}
 	var warnedAt atomic.Int64
 	otel.SetErrorHandler(otel.ErrorHandlerFunc(func(err error) {
@@ -68,35 +64,6 @@ func New(ctx context.Context, config Config) (*Traces, error) {
 		tracer:   provider.Tracer("github.com/mountsight/mountsight"),
 		clock:    config.Clock,
 	}, nil
-}
-
-// exporterFromEnv reads the variables that the Go SDK leaves to its caller.
-func exporterFromEnv(ctx context.Context) (sdk.SpanExporter, error) {
-	either := func(name string) string {
-		return cmp.Or(os.Getenv("OTEL_EXPORTER_OTLP_TRACES_"+name), os.Getenv("OTEL_EXPORTER_OTLP_"+name))
-	}
-	switch kind := os.Getenv("OTEL_TRACES_EXPORTER"); {
-	case strings.EqualFold(os.Getenv("OTEL_SDK_DISABLED"), "true"),
-		kind == "none",
-		kind == "" && either("ENDPOINT") == "":
-		return nil, nil
-	case kind != "" && kind != "otlp":
-		return nil, fmt.Errorf("OTEL_TRACES_EXPORTER=%q is not supported: use otlp or none", kind)
-	}
-	var exporter sdk.SpanExporter
-	var err error
-	switch protocol := either("PROTOCOL"); protocol {
-	case "grpc":
-		exporter, err = otlptracegrpc.New(ctx)
-	case "", "http/protobuf":
-		exporter, err = otlptracehttp.New(ctx)
-	default:
-		err = fmt.Errorf("OTEL_EXPORTER_OTLP_PROTOCOL=%q is not supported: use grpc or http/protobuf", protocol)
-	}
-	if err != nil {
-		return nil, err
-	}
-	return exporter, nil
 }
 
 // queue counts the spans between the agent and the collector. The SDK drops
