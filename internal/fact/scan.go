@@ -107,6 +107,7 @@ type File struct {
 	Sealed bool
 	// Hash is to be compared with a caller's digests.
 	Hash digest.Sum
+	Mark digest.Mark
 	// Inode is not set in a volume's own Content.
 	Inode uint64
 }

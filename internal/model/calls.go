@@ -96,6 +96,7 @@ func (p *Pod) needsScan(call fact.ContainerCall) bool {
 }
 
 func (p *Pod) apply(call fact.ContainerCall) {
+	call = fact.Renamed(call, p.shown)
 	by := call.By()
 	c := p.Containers[by.Container]
 	switch call := call.(type) {

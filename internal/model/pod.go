@@ -60,6 +60,7 @@ type Pod struct {
 	mountedSince time.Time
 	hook         hook
 	waiting      waitingCalls
+	secrets      digest.Marks
 }
 
 func newPod(env *Env, uid string) *Pod {
@@ -169,6 +170,8 @@ func (p *Pod) applyScan(scan *fact.PodScan) {
 			v.applyScan(&scan.Volumes[i], scan.At)
 		}
 	}
+	p.noteSecrets(scan)
+	p.withholdNames(scan)
 	p.applyContainers(scan)
 	maps.DeleteFunc(p.Volumes, func(name string, v *Volume) bool {
 		if slices.ContainsFunc(scan.Volumes, func(found fact.VolumeScan) bool { return found.Name == name }) {

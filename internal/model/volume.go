@@ -76,6 +76,8 @@ type Volume struct {
 	unreadOpens []keyOpen
 	// seenAt is the last scan that found content, and touchedAt the last event.
 	seenAt, touchedAt time.Time
+	// marked is the last generation whose values the pod has noted as secrets.
+	marked string
 }
 
 // Change says when a key took its present bytes.

@@ -32,7 +32,7 @@ func (b builder) delivery(d delivery.Delivery) api.Delivery {
 	}
 	for _, cp := range d.Copies {
 		out.Copies = append(out.Copies, api.Copy{
-			Key: cp.Key, Path: cp.Path, Writer: cp.Writer, WrittenAt: b.wall(cp.WrittenAt), Followed: cp.Followed,
+			Key: cp.Key, Path: pod.ShownPath(cp.Path), Writer: cp.Writer, WrittenAt: b.wall(cp.WrittenAt), Followed: cp.Followed,
 		})
 	}
 	return out

@@ -110,7 +110,7 @@ func (s scope) fromLag(lag *delivery.Lag) *finding.Finding {
 		return nil
 	}
 	if lag.Copy != nil {
-		f.Path = lag.Copy.Path()
+		f.Path = s.Pod.ShownPath(lag.Copy.Path())
 	}
 	// The cause rests on the container's other processes, which go one by one when it ends.
 	f.Expiry, f.CauseHold = s.expiry(lag.Key, lag.Has.Credential), s.Node.Graces.Settle

@@ -155,6 +155,7 @@ func (v *Volume) Write(files Files) {
 		content.Files[key] = fact.File{
 			Digest:     Key.Of([]byte(files[key])),
 			Hash:       Key.Both([]byte(files[key])).Hash,
+			Mark:       Key.Both([]byte(files[key])).Mark,
 			Sealed:     strings.HasPrefix(files[key], "sealed"),
 			Credential: v.Lives[files[key]],
 			Inode:      inode,

@@ -27,10 +27,15 @@ func (k Key) Of(value []byte) Sum {
 func (k Key) OfHash(hash [sha256.Size]byte) Sum { return k.Of(hash[:]) }
 
 // Both digests a value in each of the two ways.
-func (k Key) Both(value []byte) Pair { return Pair{k.Of(value), k.OfHash(sha256.Sum256(value))} }
+func (k Key) Both(value []byte) Pair {
+	return Pair{k.Of(value), k.OfHash(sha256.Sum256(value)), MarkOf(value)}
+}
 
-// Pair lets a value be compared with another value, and with a hash.
-type Pair struct{ Value, Hash Sum }
+// Pair lets a value be compared with another value, and with a hash, and be found in a name.
+type Pair struct {
+	Value, Hash Sum
+	Mark        Mark
+}
 
 // Sum is a keyed digest. The zero Sum stands for bytes that were not read.
 // It is written to the checkpoint and to no other output.

@@ -73,7 +73,8 @@ func (t *Tree) applyProcess(scan *fact.ProcessScan, first fact.ProcessID, at tim
 	if p.ExecAt.After(at) {
 		return // the scan may have found the program before
 	}
-	p.Name, p.Served = scan.Name, p.Served || scan.Listens
+	p.rename(scan.Name)
+	p.Served = p.Served || scan.Listens
 	p.Scanned = Scanned{
 		ScannedAt: at, Activity: scan.Activity, Inotify: len(scan.Instances) > 0, IdleInstance: scan.IdleInstance,
 		Script: scan.Script, UnseenRing: scan.UnseenRing,

@@ -77,6 +77,13 @@ type Scanned struct {
 // Named is the process as the API names it.
 func (p *Process) Named() api.Process { return api.Process{PID: p.PID, Name: p.Name} }
 
+// rename leaves a withheld name so: after a restart the agent no longer knows a value that has been replaced.
+func (p *Process) rename(name string) {
+	if p.Name != fact.Withheld {
+		p.Name = name
+	}
+}
+
 // Holds returns what the process has of a slot, or nil.
 func (p *Process) Holds(slot Slot) *Holding {
 	if h := p.Has.Get(slot); h != nil && (!h.KubeletMade || h.Taker.ProcessID == p.ProcessID) {
@@ -175,7 +182,8 @@ func (t *Tree) Caller(by fact.Caller) *Process {
 			p.Origin = top.Origin
 		}
 	}
-	p.Name, p.heardAt = by.Process.Name, clock.Later(p.heardAt, by.At)
+	p.rename(by.Process.Name)
+	p.heardAt = clock.Later(p.heardAt, by.At)
 	t.noteDescriptors(p, by.Descriptors)
 	return p
 }
@@ -198,6 +206,9 @@ func (t *Tree) fork(forked fact.Forked) {
 }
 
 func (t *Tree) exec(exec fact.Execed) {
+	if p := t.Find(exec.ID()); p != nil {
+		p.Name = exec.Process.Name
+	}
 	p := t.Caller(exec.Caller)
 	if p == nil || !exec.At.After(p.ExecAt) {
 		return

@@ -127,7 +127,7 @@ func (r *contentReader) readFile(f *os.File, key string, info fs.FileInfo) error
 			r.noteUnparsed(key, err)
 		}
 		sums := r.key.Both(value)
-		file.Digest, file.Hash, file.Credential = sums.Value, sums.Hash, life
+		file.Digest, file.Hash, file.Mark, file.Credential = sums.Value, sums.Hash, sums.Mark, life
 		file.Sealed = errors.Is(err, credential.ErrSealed)
 		clear(value)
 	}
