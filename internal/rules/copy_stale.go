@@ -24,7 +24,7 @@ func (s scope) staleCopy(lag *delivery.Lag) *finding.Finding {
 		}
 		f.Message = fmt.Sprintf("Key %s changed %s ago, and %s has only the copy %s, which container %s made before it finished",
 			lag.Key, s.ago(f.Since), finding.Who(*f.Process), cp.Name, cp.WriterTitle)
-		f.Remedy = "Replace the pod (kubectl rollout restart): a restart of this container alone runs no init " +
+		f.Remedy = "Replace the pod: a restart of this container alone runs no init " +
 			"container. To get updates, mount the volume here, or make the copy in a sidecar."
 	case cp.State == delivery.Awaited:
 		return nil // the fault is the writer's, and so is the finding

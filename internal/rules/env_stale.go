@@ -18,6 +18,6 @@ func envStale(pod *model.Pod, stale delivery.StaleVariables) finding.Finding {
 	}
 	f.Message = fmt.Sprintf("The container's environment comes from %s, where %s changed after it started.", stale.Ref,
 		text.List(stale.Keys))
-	f.Remedy = "Restart the pod (kubectl rollout restart): a process's environment never changes."
+	f.Remedy = "Restart the pod: a process's environment never changes."
 	return *f
 }
