@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/mountsight/mountsight/internal/view/remedy"
 	"github.com/mountsight/mountsight/internal/view/terminal"
 	"github.com/mountsight/mountsight/internal/view/text"
 	"github.com/mountsight/mountsight/pkg/api"
@@ -31,4 +32,15 @@ func (r *Result) Print(p *terminal.Printer) {
 	}
 	p.Break()
 	p.Line("Not seen: " + strings.Join(r.Unseen, "; ") + ".")
+}
+
+// DropGateFlags takes the flags of "kubectl mountsight wait" out of the words.
+func (r *Result) DropGateFlags() {
+	r.Reason = remedy.WithoutGateFlags(r.Reason)
+	for i := range r.Updates {
+		r.Updates[i].Reason = remedy.WithoutGateFlags(r.Updates[i].Reason)
+	}
+	for i := range r.Items {
+		r.Items[i].Remedy = remedy.WithoutGateFlags(r.Items[i].Remedy)
+	}
 }

@@ -43,6 +43,7 @@ Exit status: 0 it followed, 1 it did not, 2 it could not be tried.`,
 			if err != nil {
 				return err
 			}
+			result.DropGateFlags()
 			if format.value == "json" {
 				encoder := json.NewEncoder(cmd.OutOrStdout())
 				encoder.SetIndent("", "  ")

@@ -2,6 +2,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -10,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/mountsight/mountsight/internal/version"
+	"github.com/mountsight/mountsight/internal/view/terminal"
 	"github.com/mountsight/mountsight/internal/view/text"
 )
 
@@ -34,9 +36,11 @@ func Command() *cobra.Command {
 func Main(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 	root := Command()
 	root.SetArgs(args)
-	root.SetOut(stdout)
+	out := &terminal.Output{To: stdout}
+	root.SetOut(out)
 	root.SetErr(stderr)
-	switch err := root.ExecuteContext(ctx); {
+	err := root.ExecuteContext(ctx)
+	switch err = cmp.Or(out.Err(), err); {
 	case err == nil:
 		return 0
 	case errors.Is(err, errFaults):

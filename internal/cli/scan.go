@@ -16,6 +16,7 @@ import (
 	"github.com/mountsight/mountsight/internal/output/table"
 	"github.com/mountsight/mountsight/internal/report"
 	"github.com/mountsight/mountsight/internal/view/audit"
+	"github.com/mountsight/mountsight/internal/view/remedy"
 	"github.com/mountsight/mountsight/internal/view/terminal"
 	"github.com/mountsight/mountsight/internal/view/text"
 	"github.com/mountsight/mountsight/pkg/api"
@@ -85,6 +86,9 @@ type scanResult struct {
 
 func printScan(out io.Writer, node string, snapshot *report.Snapshot, asJSON bool) error {
 	findings, uncompared := snapshot.Items(), false
+	for i := range findings {
+		findings[i].Remedy = remedy.WithoutGateFlags(findings[i].Remedy)
+	}
 	// A scan often has no API, and never a caller's digests. It can still say what has the node's own files.
 	for i := range snapshot.Deliveries {
 		if disk := &snapshot.Deliveries[i].Hops.Disk; disk.State == api.Unknown {

@@ -7,9 +7,11 @@ import (
 	"github.com/spf13/cobra"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/mountsight/mountsight/internal/kubectl/agents"
 	"github.com/mountsight/mountsight/internal/kubectl/cluster"
+	"github.com/mountsight/mountsight/internal/kubectl/fix"
 	"github.com/mountsight/mountsight/internal/kubectl/release"
 	"github.com/mountsight/mountsight/internal/kubectl/status"
 	"github.com/mountsight/mountsight/internal/view/audit"
@@ -31,14 +33,19 @@ func (f *listFlags) register(command *cobra.Command) {
 	f.output.register(command)
 }
 
-// pods lists those that have a node and are not on their way out. namespace is "" for all.
+// namespace is "" for all.
+func (f *listFlags) namespace(c *cluster.Cluster) string {
+	if f.allNamespaces {
+		return ""
+	}
+	return c.Namespace
+}
+
+// pods lists those that have a node and are not on their way out.
 func (f *listFlags) pods(
 	ctx context.Context, c *cluster.Cluster, keep func(*corev1.Pod) bool,
 ) (namespace string, pods cluster.PodsByNode, err error) {
-	pods = cluster.PodsByNode{}
-	if !f.allNamespaces {
-		namespace = c.Namespace
-	}
+	namespace, pods = f.namespace(c), cluster.PodsByNode{}
 	err = c.EachLivePod(ctx, namespace, metav1.ListOptions{LabelSelector: f.selector}, func(pod *corev1.Pod) {
 		if pod.Spec.NodeName != "" && pod.DeletionTimestamp == nil && keep(pod) {
 			pods.Add(pod)
@@ -55,10 +62,15 @@ type auditResult struct {
 	status.Coverage
 }
 
+type auditFlags struct {
+	listFlags
+	exitCode bool
+}
+
 func newAuditCommand(global *globalFlags) *cobra.Command {
-	var flags listFlags
+	var flags auditFlags
 	command := &cobra.Command{
-		Use: "audit", Args: cobra.NoArgs,
+		Use:   "audit [TARGET...]",
 		Short: "List the workloads that are stale now, or would miss the next change",
 		Long: `List each workload, container and ConfigMap or Secret, worst first.
 
@@ -68,45 +80,81 @@ CURRENT is yes, no or unknown. ON CHANGE is what would become of the next edit:
   restart  it needs new pods: env, subPath, an init container, or read once
   broken   it means to follow, and cannot
   unused   it has never opened the files`,
-		Example: "  kubectl mountsight audit -A\n  kubectl mountsight audit -n shop -o json",
-		RunE: func(command *cobra.Command, _ []string) error {
-			c, err := global.connect()
-			if err != nil {
-				return err
-			}
-			namespace, pods, err := flags.pods(command.Context(), c.Cluster, usesObjects)
-			if err != nil {
-				return err
-			}
-			result, err := auditPods(command.Context(), c, namespace, pods)
-			if err != nil {
-				return err
-			} else if flags.output.isJSON() {
-				return writeJSON(command.OutOrStdout(), result)
-			}
-			p := newPrinter(command.OutOrStdout())
-			p.coverage(result.Coverage)
-			if len(result.Items) == 0 {
-				p.Line("No running pod in " + cluster.DescribeNamespace(namespace) + " uses a ConfigMap or Secret.")
-			} else {
-				audit.Print(p.Printer, result.Items)
-			}
-			if len(result.Ignored) > 0 {
-				p.Break()
-				p.Line("What " + api.IgnoreAnnotation + " hides from the alerts and from wait:")
-				p.findings(result.Ignored)
-			}
-			return nil
-		},
+		Example:           "  kubectl mountsight audit -A\n  kubectl mountsight audit deployment/web -n shop --exit-code",
+		ValidArgsFunction: global.completeTarget(fix.Kinds),
+		RunE:              func(command *cobra.Command, args []string) error { return flags.run(command, global, args) },
 	}
 	flags.register(command)
+	command.Flags().BoolVar(&flags.exitCode, "exit-code", false,
+		"Exit 1 if something is stale, or else 3 if something cannot be told")
 	return command
 }
 
-func usesObjects(pod *corev1.Pod) bool { return len(release.SourcesOf(&pod.Spec)) > 0 }
+func (f auditFlags) run(command *cobra.Command, global *globalFlags, args []string) error {
+	targets, err := cluster.ParseTargets(args, fix.Kinds...)
+	if err != nil {
+		return err
+	}
+	c, err := global.connectPlain()
+	if err != nil {
+		return err
+	}
+	ctx, a := command.Context(), auditor{targets, map[types.UID][]string{}}
+	namespace, pods, err := f.pods(ctx, c.Cluster, a.keep)
+	if err == nil {
+		err = a.targets.Check(ctx, c.Cluster, namespace, pods)
+	}
+	if err != nil {
+		return err
+	}
+	result, err := a.ask(ctx, c, namespace, pods)
+	if err != nil {
+		return err
+	} else if f.output.isJSON() {
+		err = writeJSON(command.OutOrStdout(), result)
+	} else {
+		newPrinter(command.OutOrStdout()).knowing(ctx, c).audit(result, namespace)
+	}
+	if err != nil || !f.exitCode {
+		return err
+	}
+	return exitFor(audit.Left(result.Items))
+}
 
-func auditPods(ctx context.Context, c *agents.Client, namespace string, pods cluster.PodsByNode) (auditResult, error) {
-	var tally audit.Tally
+func (p printer) audit(result auditResult, namespace string) {
+	p.coverage(result.Coverage)
+	if len(result.Items) == 0 {
+		p.Line("No running pod in " + cluster.DescribeNamespace(namespace) + " uses a ConfigMap or Secret.")
+	} else {
+		audit.Print(p.Printer, result.Items)
+	}
+	if len(result.Ignored) > 0 {
+		p.Break()
+		p.Line("What " + api.IgnoreAnnotation + " hides from the alerts and from wait:")
+		p.findings(result.Ignored)
+	}
+}
+
+type auditor struct {
+	targets fix.Targets
+	// checksums names each pod's annotations of that kind.
+	checksums map[types.UID][]string
+}
+
+func (au auditor) keep(pod *corev1.Pod) bool {
+	if len(release.SourcesOf(&pod.Spec)) == 0 || !au.targets.Concern(pod) {
+		return false
+	}
+	if names := audit.Checksums(pod.Annotations); len(names) > 0 {
+		au.checksums[pod.UID] = names
+	}
+	return true
+}
+
+func (au auditor) ask(
+	ctx context.Context, c *agents.Client, namespace string, pods cluster.PodsByNode,
+) (auditResult, error) {
+	tally := audit.Tally{Workload: inspector(ctx, c)}
 	answers := map[string]agents.Answer{}
 	add := func(node string, pods []*corev1.Pod, a agents.Answer) {
 		a.Findings = slices.DeleteFunc(a.Findings, func(f api.Finding) bool {
@@ -121,7 +169,9 @@ func auditPods(ctx context.Context, c *agents.Client, namespace string, pods clu
 			a.Deliveries = byPod[cluster.DirectoryUID(pod)]
 			for _, d := range append(a.Deliveries, status.Unanswered(pod, a)...) {
 				d.Namespace, d.Pod, d.Workload = pod.Namespace, pod.Name, workload.Of(pod)
-				tally.Add(d)
+				if au.targets.Cover(pod, d.Object) {
+					tally.Add(d, au.checksums[pod.UID]...)
+				}
 			}
 		}
 	}

@@ -1,8 +1,15 @@
 package kubectl
 
 import (
+	"context"
 	"errors"
+	"fmt"
+	"io"
+	"strings"
+	"syscall"
 	"testing"
+
+	corev1 "k8s.io/api/core/v1"
 
 	"github.com/mountsight/mountsight/internal/kubectl/agents"
 	"github.com/mountsight/mountsight/internal/kubectl/gate"
@@ -77,5 +84,76 @@ func TestTheCommandsAgree(t *testing.T) {
 			c.Run("audit -o json", 0, `"current": "`+test.audit+`"`, `"reason": "`+reason+`"`)
 			c.Run("status pod/web-0", 0, test.tally, reason)
 		})
+	}
+}
+
+func TestAuditKnowsProtection(t *testing.T) {
+	const sum, atRisk, protected = "9f86d081884c7d65", "change: 1 more.", "change: 0 more. Fine: 1."
+	for annotation, want := range map[string]string{
+		"checksum/config": protected, "example.com/hash": protected,
+		"checksum/secret": atRisk, "git-sha": atRisk, "owner": atRisk,
+	} {
+		c := fake.NewCluster(t, Run)
+		pod, d := c.AddWebPod("web-a", "new", fake.OK)
+		pod.Annotations, d.OnChange = map[string]string{annotation: sum}, api.NeedsRestart
+		if out := c.Run("audit --exit-code", 0, want); strings.Contains(out, "Put a checksum") != (want == atRisk) {
+			t.Errorf("with %s:\n%s", annotation, out)
+		}
+	}
+	for name, want := range map[string]string{"app-7g2m9hk4bd": protected, "app-production": atRisk, "app-20260101": atRisk} {
+		c := fake.NewCluster(t, Run)
+		pod, d := c.AddWebPod("web-a", "new", fake.OK)
+		pod.Spec.Volumes[0].ConfigMap.Name, d.Object, d.OnChange = name, "configmap/"+name, api.NeedsRestart
+		c.Run("audit", 0, want)
+	}
+}
+
+func TestAuditTakesTargetsAndAddsUp(t *testing.T) {
+	c := fake.NewCluster(t, Run)
+	c.AddWebPod("web-a", "new", fake.Stale)
+	c.AddReplica("good", "n1", fake.OK, fake.OK)
+	c.AddReplica("idle", "n2", fake.OK, api.Hop{State: api.Unknown, Reason: "it is idle; wait with --for=container"})
+	c.Answers["n2"].Deliveries[0].OnChange = api.NeedsRestart
+	c.Run("audit cm/app --exit-code", 1, "1 of 3 workloads. Would miss the next change: 0 more. Cannot tell: 1. Fine: 1.")
+	c.Run("audit deploy/web --exit-code", 1, "1 of 1 workload")
+	c.Run("audit pod/good --exit-code", 0)
+	c.Run("audit pod/idle --exit-code", 3)
+	c.Run("audit deploy/nothing", 2)
+	for _, command := range []string{"audit", "audit -o json", "fix", "status cm/app"} {
+		if out := c.Run(command, 0, "it is idle"); strings.Contains(out, "--for") {
+			t.Errorf("%s offers a flag of wait:\n%s", command, out)
+		}
+	}
+	c.Run("wait cm/app --timeout=0", 1, "--for=container")
+}
+
+func TestACrashingAgentIsSaidOnce(t *testing.T) {
+	c := fake.NewCluster(t, Run)
+	c.AddNode("n0", agents.Answer{})
+	c.Pods[0].Status.ContainerStatuses[0].State = corev1.ContainerState{
+		Waiting: &corev1.ContainerStateWaiting{Reason: "CrashLoopBackOff"},
+	}
+	for i := range 20 {
+		c.Pods = append(c.Pods, fake.Pod(fmt.Sprint("web-", i), "n0"))
+	}
+	for _, command := range []string{"audit", "fix", "status cm/app", "certs"} {
+		out := c.Run(command, 0, "kubectl -n agents logs --previous agent-n0")
+		if strings.Count(out, "CrashLoopBackOff") != 1 || strings.Count(out, "did not answer") > 1 || len(c.Asked) > 0 {
+			t.Errorf("%s, with %d forwards:\n%s", command, len(c.Asked), out)
+		}
+	}
+}
+
+type fullDisk struct{}
+
+func (fullDisk) Write([]byte) (int, error) { return 0, syscall.ENOSPC }
+
+func TestALostAnswerIsAnError(t *testing.T) {
+	c := fake.NewCluster(t, func(ctx context.Context, args []string, _, stderr io.Writer) int {
+		return Run(ctx, args, fullDisk{}, stderr)
+	})
+	c.AddReplica("web-0", "n0", fake.OK, fake.OK)
+	for _, command := range []string{"audit", "audit -o json", "fix", "certs", "status", "wait cm/app", "fix --help"} {
+		c.Run(command, gate.ExitError, "no space left")
 	}
 }

@@ -38,7 +38,7 @@ the one on disk does. The soonest comes first. In a chain the earliest end count
 and in a bundle of CAs the latest.`,
 		Example: "  kubectl mountsight certs -A\n  kubectl mountsight certs --stale -o json",
 		RunE: func(command *cobra.Command, _ []string) error {
-			c, err := global.connect()
+			c, err := global.connectPlain()
 			if err != nil {
 				return err
 			}
@@ -56,7 +56,7 @@ and in a bundle of CAs the latest.`,
 			if flags.output.isJSON() {
 				return writeJSON(command.OutOrStdout(), result)
 			}
-			newPrinter(command.OutOrStdout()).certificates(result, all, namespace)
+			newPrinter(command.OutOrStdout()).knowing(command.Context(), c).certificates(result, all, namespace)
 			return nil
 		},
 	}
@@ -199,6 +199,6 @@ func (p printer) explainCertificate(alike []api.Certificate) {
 		p.Detail(c.Reason)
 	}
 	if c.Stale {
-		p.Run(workload.RestartCommand(c.Namespace, c.Workload, pods...))
+		p.restart(c.Namespace, c.Workload, pods)
 	}
 }

@@ -1,8 +1,9 @@
 // Package kubectl has the plugin's commands: their flags, and what they print.
-// The work is done below it, and imports run one way: gate, status, agents, release, cluster.
+// The work is done below it, and imports run one way: fix, gate, status, agents, release, cluster.
 package kubectl
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"io"
@@ -15,6 +16,7 @@ import (
 	"github.com/mountsight/mountsight/internal/kubectl/cluster"
 	"github.com/mountsight/mountsight/internal/kubectl/gate"
 	"github.com/mountsight/mountsight/internal/version"
+	"github.com/mountsight/mountsight/internal/view/terminal"
 	"github.com/mountsight/mountsight/internal/view/text"
 )
 
@@ -28,6 +30,13 @@ type globalFlags struct {
 func (f *globalFlags) connect() (*agents.Client, error) {
 	c, err := cluster.Connect(f.kube)
 	return &agents.Client{Cluster: c, AgentNamespace: f.agentNamespace, Progress: f.stderr}, err
+}
+
+// connectPlain is for every command but "wait", whose flags the agents' words offer.
+func (f *globalFlags) connectPlain() (*agents.Client, error) {
+	c, err := f.connect()
+	c.Plain = true
+	return c, err
 }
 
 // Run executes one command line and returns its exit code.
@@ -46,13 +55,16 @@ func Run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 	flags.kube.AddFlags(root.PersistentFlags())
 	root.PersistentFlags().StringVar(&flags.agentNamespace, "agent-namespace", "",
 		"Namespace of the mountsight agents (default: look in all)")
-	root.AddCommand(newAuditCommand(flags), newWaitCommand(flags), newCertsCommand(flags), newStatusCommand(flags))
+	root.AddCommand(newAuditCommand(flags), newWaitCommand(flags), newFixCommand(flags), newCertsCommand(flags),
+		newStatusCommand(flags))
 	cobra.CheckErr(root.RegisterFlagCompletionFunc("namespace", flags.completeNamespace))
 	root.SetArgs(args)
-	root.SetOut(stdout)
+	out := &terminal.Output{To: stdout}
+	root.SetOut(out)
 	root.SetErr(stderr)
 
 	err := root.ExecuteContext(ctx)
+	err = cmp.Or(out.Err(), err)
 	code := gate.ExitCode(err)
 	if code == gate.ExitError {
 		// Only cobra's suggestions have lines of their own.

@@ -3,16 +3,13 @@ package kubectl
 import (
 	"cmp"
 	"fmt"
-	"slices"
-	"strings"
 
 	"github.com/mountsight/mountsight/internal/kubectl/cluster"
 	"github.com/mountsight/mountsight/internal/kubectl/status"
 	"github.com/mountsight/mountsight/internal/view/group"
+	"github.com/mountsight/mountsight/internal/view/remedy"
 	"github.com/mountsight/mountsight/internal/view/terminal"
 	"github.com/mountsight/mountsight/internal/view/text"
-	"github.com/mountsight/mountsight/internal/view/workload"
-	"github.com/mountsight/mountsight/pkg/api"
 )
 
 // replicasOf groups the findings that the replicas of one workload have alike.
@@ -69,29 +66,11 @@ func (p printer) findings(findings []status.Finding) {
 			p.Detail(fmt.Sprintf("And %d like it: %s", len(alike)-1, group.Names(alike[1:], status.Finding.Place)))
 		}
 		p.Detail("Fix: " + f.Remedy)
-		p.Run(commandFor(alike))
+		var pods []string
+		for _, f := range alike {
+			pods = append(pods, f.Pod)
+		}
+		p.Run(remedy.ForFinding(f.Finding, f.Node, group.Distinct(pods),
+			func() remedy.Workload { return p.workload(f.Namespace, f.Workload) }))
 	}
-}
-
-// commandFor is the first thing to run: a restart where that brings the change in, and otherwise a closer look.
-func commandFor(alike []status.Finding) string {
-	f, catalogue := alike[0], api.Catalogue()
-	at := slices.IndexFunc(catalogue, func(d api.Description) bool { return d.Reason == f.Reason })
-	switch {
-	case f.Reason == api.IgnoreUnknown:
-		return ""
-	case f.Reason == api.RestartedOnUpdate:
-		return fmt.Sprintf("kubectl -n %s logs --previous %s -c %s", f.Namespace, f.Pod, f.Container)
-	case f.Pod == "" || at < 0 || catalogue[at].Hop == "":
-		return "kubectl describe node " + f.Node
-	case catalogue[at].Hop == api.HopDisk || f.Cause == api.NotRenewed || f.Cause == api.ReadDenied:
-		return "kubectl -n " + f.Namespace + " describe pod " + f.Pod
-	case !strings.Contains(strings.ToLower(f.Remedy), "restart") || f.Reason == api.WatchFailed:
-		return "" // something else must be mended first, or nothing
-	}
-	var pods []string
-	for _, f := range alike {
-		pods = append(pods, f.Pod)
-	}
-	return workload.RestartCommand(f.Namespace, f.Workload, group.Distinct(pods)...)
 }

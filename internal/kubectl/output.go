@@ -33,7 +33,9 @@ func (o *output) Set(value string) error {
 	return nil
 }
 
-func writeJSON[Result status.Report | gate.Result | auditResult | certsResult](out io.Writer, result Result) error {
+func writeJSON[Result status.Report | gate.Result | auditResult | certsResult | fixResult](
+	out io.Writer, result Result,
+) error {
 	encoder := json.NewEncoder(out)
 	encoder.SetIndent("", "  ")
 	return encoder.Encode(result)

@@ -2,6 +2,7 @@ package kubectl
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"io"
 	"path"
@@ -11,11 +12,12 @@ import (
 
 	"github.com/mountsight/mountsight/internal/kubectl/agents"
 	"github.com/mountsight/mountsight/internal/kubectl/cluster"
+	"github.com/mountsight/mountsight/internal/kubectl/fix"
 	"github.com/mountsight/mountsight/internal/kubectl/status"
 	"github.com/mountsight/mountsight/internal/view/group"
+	"github.com/mountsight/mountsight/internal/view/remedy"
 	"github.com/mountsight/mountsight/internal/view/terminal"
 	"github.com/mountsight/mountsight/internal/view/text"
-	"github.com/mountsight/mountsight/internal/view/workload"
 	"github.com/mountsight/mountsight/pkg/api"
 )
 
@@ -30,9 +32,36 @@ var (
 type printer struct {
 	*terminal.Printer
 	now time.Time
+	// workload says how the pods of one can be replaced.
+	workload func(namespace, name string) remedy.Workload
 }
 
-func newPrinter(out io.Writer) printer { return printer{terminal.New(out), time.Now()} }
+func newPrinter(out io.Writer) printer { return printer{terminal.New(out), time.Now(), remedy.Named} }
+
+// knowing has the printer read each workload that it would restart.
+func (p printer) knowing(ctx context.Context, c *agents.Client) printer {
+	p.workload = inspector(ctx, c)
+	return p
+}
+
+func inspector(ctx context.Context, c *agents.Client) func(namespace, name string) remedy.Workload {
+	seen := map[[2]string]remedy.Workload{}
+	return func(namespace, name string) remedy.Workload {
+		id := [2]string{namespace, name}
+		if _, read := seen[id]; !read {
+			seen[id] = fix.Inspect(ctx, c.Cluster, namespace, name)
+		}
+		return seen[id]
+	}
+}
+
+// restart ends a paragraph with the command that replaces these pods, or with why there is none.
+func (p printer) restart(namespace, name string, pods []string) {
+	w := p.workload(namespace, name)
+	if p.Run(w.Restart(group.Distinct(pods)...)); w.Manner == remedy.ByHand {
+		p.Detail("By hand: " + w.Note + ".")
+	}
+}
 
 func stateCell(state api.State) terminal.Cell {
 	return terminal.Cell{Words: string(state), Colour: stateColours[state]}
@@ -173,7 +202,11 @@ func (p printer) stops(r status.Report) {
 		p.Heading(stateCell(hop.State), fmt.Sprintf("at %s: %s", name, group.Names(rows, status.Row.Name)))
 		p.Detail(hop.Reason)
 		if hop.Stuck && name != api.HopDisk {
-			p.Run(workload.RestartCommand(r.Namespace, rows[0].Workload, rows[0].Pod))
+			var pods []string
+			for _, row := range rows {
+				pods = append(pods, row.Pod)
+			}
+			p.restart(r.Namespace, rows[0].Workload, pods)
 		}
 	}
 }
@@ -210,7 +243,10 @@ func (p printer) coverage(c status.Coverage) {
 	p.gaps(c)
 }
 
-var agentNames = regexp.MustCompile(`^agent \S+`)
+var (
+	agentNames = regexp.MustCompile(`^agent \S+`)
+	downAgent  = regexp.MustCompile(`^agent (\S+)/(\S+): ` + agents.IsDown)
+)
 
 func (p printer) gaps(c status.Coverage) {
 	for _, alike := range group.By(c.BlindNodes, func(n status.BlindNode) api.BlindSpot { return n.BlindSpot }) {
@@ -224,8 +260,11 @@ func (p printer) gaps(c status.Coverage) {
 		nodes := group.Names(alike, func(n status.UnknownNode) string { return n.Node })
 		p.Heading(stateCell(api.Unknown), "on node "+nodes+": no answer from its agent")
 		p.Detail(alike[0].Reason)
+		if down := downAgent.FindStringSubmatch(alike[0].Reason); down != nil {
+			p.Run(remedy.LastLog(down[1], down[2], ""))
+		}
 	}
-	if len(c.UnknownNodes) > 0 {
-		p.Run("kubectl get pods -A -o wide -l " + agents.Label)
+	if slices.ContainsFunc(c.UnknownNodes, func(n status.UnknownNode) bool { return !downAgent.MatchString(n.Reason) }) {
+		p.Run(remedy.ListPods(agents.Label))
 	}
 }

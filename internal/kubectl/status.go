@@ -47,7 +47,7 @@ With no argument, list the findings, worst first.`,
 			if err != nil {
 				return err
 			}
-			c, err := global.connect()
+			c, err := global.connectPlain()
 			if err != nil {
 				return err
 			}
@@ -58,7 +58,7 @@ With no argument, list the findings, worst first.`,
 			if flags.output.isJSON() {
 				return writeJSON(command.OutOrStdout(), status.Join(reports))
 			}
-			p := newPrinter(command.OutOrStdout())
+			p := newPrinter(command.OutOrStdout()).knowing(command.Context(), c)
 			for _, r := range reports {
 				p.status(r, t)
 			}

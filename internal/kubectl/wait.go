@@ -107,7 +107,7 @@ func (w waitFlags) run(command *cobra.Command, global *globalFlags, args []strin
 	case w.output.isJSON():
 		return cmp.Or(writeJSON(command.OutOrStdout(), w.Result(r, err)), err)
 	default:
-		newPrinter(command.OutOrStdout()).outcome(r, w.Gate, err)
+		newPrinter(command.OutOrStdout()).knowing(command.Context(), c).outcome(r, w.Gate, err)
 		return gate.Silent(err)
 	}
 }

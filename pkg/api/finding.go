@@ -20,6 +20,9 @@ const (
 // "Reason[/Cause][/volume],...".
 const IgnoreAnnotation = "mountsight.io/ignore"
 
+// ReloadAnnotation on a pod has, for each container, the command that makes it reload. Only "fix --yes" runs it.
+const ReloadAnnotation = "mountsight.io/reload"
+
 // Severity says how urgent a finding is. Info never alerts.
 type Severity string
 

@@ -59,6 +59,8 @@ type Cluster struct {
 	Outage int
 	// BeforeGet runs, under the lock, before each get of the ConfigMap.
 	BeforeGet func()
+	// OnWrite answers, under the lock, each eviction and each patch of a workload with a status.
+	OnWrite func(r *http.Request) int
 	// OnForward runs, without the lock, before each port-forward.
 	OnForward func()
 }
@@ -101,6 +103,13 @@ func NewCluster(t *testing.T, run Plugin) *Cluster {
 				return
 			}
 			handler(w, r)
+		})
+	}
+	for _, pattern := range []string{"POST /api/v1/namespaces/shop/pods/{pod}/eviction", "PATCH /apis/apps/"} {
+		routes.HandleFunc(pattern, func(w http.ResponseWriter, r *http.Request) {
+			c.Lock()
+			defer c.Unlock()
+			w.WriteHeader(c.OnWrite(r))
 		})
 	}
 	routes.HandleFunc("POST /api/v1/namespaces/agents/pods/{pod}/portforward", c.forward)

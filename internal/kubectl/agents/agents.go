@@ -38,6 +38,8 @@ type Client struct {
 	// AgentNamespace is "" if the agents are to be looked for in all.
 	AgentNamespace string
 	Progress       io.Writer
+	// Plain leaves the flags of "wait" out of the answers' words.
+	Plain bool
 	// found are by node, and nil until they have been listed.
 	found map[string]agent
 }
@@ -48,6 +50,8 @@ type agent struct {
 	port           int32
 	// daemonSet is its pod's controller, if that is a DaemonSet and the pod shares the node's processes.
 	daemonSet *metav1.OwnerReference
+	// down says why its container is not running, or is "".
+	down string
 }
 
 // Nodes names the nodes that have a running agent.
@@ -69,8 +73,10 @@ func (c *Client) findAgents(ctx context.Context) (map[string]agent, error) {
 			return
 		}
 		namespaces[pod.Namespace] = true
-		if _, have := agents[pod.Spec.NodeName]; !have || pod.DeletionTimestamp == nil {
-			agents[pod.Spec.NodeName] = agent{pod.Namespace, pod.Name, apiPort(pod), daemonSetOf(pod)}
+		a := agent{pod.Namespace, pod.Name, apiPort(pod), daemonSetOf(pod), whyDown(pod)}
+		if other, have := agents[pod.Spec.NodeName]; !have || other.down != "" ||
+			pod.DeletionTimestamp == nil && a.down == "" {
+			agents[pod.Spec.NodeName] = a
 		}
 	})
 	switch {
@@ -85,6 +91,25 @@ func (c *Client) findAgents(ctx context.Context) (map[string]agent, error) {
 	}
 	c.found = agents
 	return agents, nil
+}
+
+// IsDown begins the reason for an agent whose container keeps ending.
+const IsDown = "its container is not running: "
+
+// whyDown looks at the agent's own container, which is the first.
+func whyDown(pod *corev1.Pod) string {
+	for _, status := range pod.Status.ContainerStatuses {
+		switch state := status.State; {
+		case status.Name != pod.Spec.Containers[0].Name:
+		case state.Waiting != nil:
+			return IsDown + state.Waiting.Reason
+		case state.Terminated != nil && status.RestartCount > 0:
+			return IsDown + "CrashLoopBackOff" // the kubelet shows the exit until it next tries
+		case state.Terminated != nil:
+			return IsDown + state.Terminated.Reason
+		}
+	}
+	return ""
 }
 
 func apiPort(pod *corev1.Pod) int32 {

@@ -102,10 +102,16 @@ func (c *Client) ask(ctx context.Context, a agent, q Question, digests api.Diges
 	if err != nil {
 		return Answer{Err: fmt.Errorf("agent %s/%s: %w", a.namespace, a.pod, err)}
 	}
+	if c.Plain {
+		said.dropGateFlags()
+	}
 	return said
 }
 
 func (c *Client) tryAsking(ctx context.Context, a agent, q Question, digests api.DigestList) (Answer, error) {
+	if a.down != "" {
+		return Answer{}, errors.New(a.down)
+	}
 	ctx, cancel := context.WithTimeoutCause(ctx, askTimeout, fmt.Errorf("no answer within %s", askTimeout))
 	defer cancel()
 	forward, err := c.openTunnel(ctx, a)

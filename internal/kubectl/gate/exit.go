@@ -36,3 +36,6 @@ func ExitCode(err error) int {
 	}
 	return ExitError
 }
+
+// Verdict ends another command as a wait would, with an exit code other than ExitReached.
+func Verdict(code int, message string) error { return &verdictError{code, message} }

@@ -6,13 +6,13 @@ import (
 	"fmt"
 	"regexp"
 	"slices"
-	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/mountsight/mountsight/internal/kubectl/release"
 	"github.com/mountsight/mountsight/internal/kubectl/status"
+	"github.com/mountsight/mountsight/internal/view/remedy"
 	"github.com/mountsight/mountsight/internal/view/text"
 	"github.com/mountsight/mountsight/internal/view/workload"
 	"github.com/mountsight/mountsight/pkg/api"
@@ -73,19 +73,7 @@ func (c container) exitWords(pod *corev1.Pod) string {
 }
 
 func (c container) logs(pod *corev1.Pod) string {
-	return command("kubectl", "-n", pod.Namespace, "logs", pod.Name, "-c", c.Name)
-}
-
-var plainWord = regexp.MustCompile(`^[\w./-]+$`)
-
-// command quotes its words for a shell.
-func command(words ...string) string {
-	for i, word := range words {
-		if !plainWord.MatchString(word) {
-			words[i] = "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
-		}
-	}
-	return strings.Join(words, " ")
+	return remedy.Log(pod.Namespace, pod.Name, c.Name)
 }
 
 // isSteady spares the survey a copy of a pod that has nothing to show.
@@ -154,7 +142,7 @@ func (s *survey) unscheduled(p *watchedPod) hold {
 
 // stalled fails a pod that has been unable to start for too long. A change gives it a new chance.
 func (s *survey) stalled(p *watchedPod, since time.Time, why string) hold {
-	h := hold{state: api.Pending, why: why, command: command("kubectl", "-n", p.Namespace, "describe", "pod", p.Name)}
+	h := hold{state: api.Pending, why: why, command: remedy.DescribePod(p.Namespace, p.Name)}
 	deadline := s.client.Now().Add(-cmp.Or(s.Grace, startGrace))
 	if since.Before(deadline) && p.isNew(deadline) {
 		h.state = api.Failed

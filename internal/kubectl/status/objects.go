@@ -26,6 +26,8 @@ type Scope struct {
 	Workloads map[cluster.Ref][]string
 	// Reached holds rows that need not be asked for again.
 	Reached map[ReachedKey][]Row
+	// Only, if set, picks the pods that count.
+	Only func(*corev1.Pod) bool
 	// Visit, if set, sees every pod that is listed, finished ones too. It must not keep the pod.
 	Visit func(*corev1.Pod)
 }
@@ -60,6 +62,9 @@ func OfObjects(ctx context.Context, c *agents.Client, objects []cluster.Object, 
 	}
 	namespace, revisions, toAsk := objects[0].Namespace, release.RevisionsByWorkload{}, cluster.PodsByNode{}
 	err := c.EachPod(ctx, namespace, metav1.ListOptions{LabelSelector: s.Selector}, func(pod *corev1.Pod) {
+		if s.Only != nil && !s.Only(pod) {
+			return
+		}
 		if s.Visit != nil {
 			s.Visit(pod)
 		}

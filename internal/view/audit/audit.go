@@ -5,9 +5,10 @@ package audit
 import (
 	"cmp"
 	"slices"
+	"strings"
 
 	"github.com/mountsight/mountsight/internal/fact/layout"
-	"github.com/mountsight/mountsight/internal/view/workload"
+	"github.com/mountsight/mountsight/internal/view/remedy"
 	"github.com/mountsight/mountsight/pkg/api"
 )
 
@@ -25,6 +26,8 @@ type Item struct {
 	Accepted  bool     `json:"accepted,omitempty"`
 	Pods      int      `json:"pods"`
 	StalePods []string `json:"stalePods,omitempty"`
+	// ProtectedBy says what replaces the pods when the object changes, if only that would bring it in.
+	ProtectedBy string `json:"protectedBy,omitempty"`
 	// Command mends it, or shows more.
 	Command string `json:"command,omitempty"`
 
@@ -34,6 +37,8 @@ type Item struct {
 	nextReason string
 	worstPod   string
 	lastPod    string
+	// byHand says why there is no Command.
+	byHand string
 }
 
 // changeOrder is best first.
@@ -52,11 +57,13 @@ func Items(deliveries []api.Delivery) []Item {
 
 // Tally adds up deliveries as they come. Those of one pod must come together.
 type Tally struct {
-	items map[[4]string]*Item
+	// Workload says how the pods of one can be replaced. Without it their names do.
+	Workload func(namespace, name string) remedy.Workload
+	items    map[[4]string]*Item
 }
 
-// Add takes in one delivery.
-func (t *Tally) Add(d api.Delivery) {
+// Add takes in one delivery, and the Checksums of its pod.
+func (t *Tally) Add(d api.Delivery, checksums ...string) {
 	// With the API, files of no known object are tokens and labels, or a Secret's that was not compared.
 	current, _ := d.Hops.Currency()
 	if d.Container == "" || layout.IsServiceAccountVolume(d.Volume) ||
@@ -75,14 +82,22 @@ func (t *Tally) Add(d api.Delivery) {
 	if t.items[id] == nil {
 		t.items[id] = &Item{Namespace: id[0], Workload: id[1], Container: id[2], Object: id[3]}
 	}
-	t.items[id].add(d)
+	item, protectedBy := t.items[id], protection(d.Object, checksums)
+	if item.Pods == 0 || item.ProtectedBy != "" && protectedBy < item.ProtectedBy {
+		item.ProtectedBy = protectedBy // every pod must have it
+	}
+	item.add(d)
 }
 
 // Items is as the function of that name.
 func (t *Tally) Items() []Item {
 	items := make([]Item, 0, len(t.items))
+	workload := t.Workload
+	if workload == nil {
+		workload = remedy.Named
+	}
 	for _, item := range t.items {
-		item.finish()
+		item.finish(workload)
 		items = append(items, *item)
 	}
 	slices.SortFunc(items, func(a, b Item) int {
@@ -93,6 +108,9 @@ func (t *Tally) Items() []Item {
 }
 
 func (item Item) rank() int {
+	if item.ProtectedBy != "" {
+		item.OnChange = api.Watches
+	}
 	return item.Current.Rank()*len(changeOrder) + slices.Index(changeOrder, item.OnChange)
 }
 
@@ -125,14 +143,39 @@ func (item *Item) add(d api.Delivery) {
 	}
 }
 
-func (item *Item) finish() {
+func (item *Item) finish(workload func(namespace, name string) remedy.Workload) {
 	item.Accepted = item.Current == api.Stale && item.stop.Accepted
-	item.Reason = cmp.Or(item.stop.Why(), item.nextReason)
+	item.nextReason = remedy.WithoutGateFlags(item.nextReason)
+	item.Reason = cmp.Or(remedy.WithoutGateFlags(item.stop.Why()), item.nextReason)
 	slices.Sort(item.StalePods)
+	// A stale pod shows that it is not protected, and nothing replaces a bare one.
+	if item.Current == api.Stale || !item.needsNewPods() ||
+		strings.HasPrefix(item.Workload, "pod/") && item.ProtectedBy != byName {
+		item.ProtectedBy = ""
+	}
 	switch {
 	case item.onDisk:
-		item.Command = "kubectl -n " + item.Namespace + " describe pod " + item.worstPod
+		item.Command = remedy.DescribePod(item.Namespace, item.worstPod)
 	case item.Current == api.Stale:
-		item.Command = workload.RestartCommand(item.Namespace, item.Workload, item.StalePods...)
+		w := workload(item.Namespace, item.Workload)
+		if item.Command = w.Restart(item.StalePods...); item.Command == "" {
+			item.byHand = w.Note
+		}
 	}
+}
+
+func (item Item) needsNewPods() bool {
+	return item.OnChange == api.NeedsRestart || item.OnChange == api.Broken
+}
+
+// Left counts the items that are stale without their pods' consent, and those of which that is not known.
+func Left(items []Item) (stale, unknown int) {
+	for _, item := range items {
+		if item.Current == api.Stale && !item.Accepted {
+			stale++
+		} else if item.Current == api.CurrencyUnknown {
+			unknown++
+		}
+	}
+	return stale, unknown
 }

@@ -53,7 +53,7 @@ type Printer struct {
 
 // New colours only a terminal, and honours NO_COLOR.
 func New(out io.Writer) *Printer {
-	file, isFile := out.(*os.File)
+	file, isFile := fileOf(out)
 	terminal := isFile && term.IsTerminal(int(file.Fd()))
 	return &Printer{out: out, colourful: terminal && os.Getenv("NO_COLOR") == ""}
 }
@@ -118,6 +118,9 @@ func (p *Printer) Detail(words string) {
 // Run ends a paragraph with a command, which can be pasted into a shell even where it is folded.
 func (p *Printer) Run(command string) {
 	lines := text.Wrap(text.Printable(command), Width-len("  Run:  \\"))
+	if strings.Contains(command, "'") {
+		lines = []string{text.Printable(command)} // a fold between quotes would become part of the word
+	}
 	if len(lines) > 0 {
 		p.write("  Run: " + strings.Join(lines, " \\\n       "))
 	}

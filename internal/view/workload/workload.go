@@ -3,6 +3,7 @@ package workload
 
 import (
 	"bytes"
+	"cmp"
 	"strings"
 	"time"
 
@@ -20,6 +21,10 @@ const (
 	argoHash     = "rollouts-pod-template-hash"
 )
 
+var builtIn = map[string]string{
+	"deployment": "apps", "statefulset": "apps", "daemonset": "apps", "job": "batch", "cronjob": "batch",
+}
+
 // Of names a pod's workload, as in "deployment/web". A bare or static pod is "pod/NAME".
 func Of(pod *corev1.Pod) string {
 	owner := metav1.GetControllerOf(pod)
@@ -32,28 +37,18 @@ func Of(pod *corev1.Pod) string {
 			return kind + "/" + name
 		}
 	}
-	return strings.ToLower(owner.Kind) + "/" + owner.Name
+	kind := strings.ToLower(owner.Kind)
+	// A kind that only shares its name with a built-in one is spelt as kubectl needs it.
+	if group, _, grouped := strings.Cut(owner.APIVersion, "/"); grouped && cmp.Or(builtIn[kind], group) != group {
+		kind += "." + group
+	}
+	return kind + "/" + owner.Name
 }
 
 // Revision tells the versions of a workload's template apart.
 func Revision(pod *corev1.Pod) string {
 	labels := pod.Labels
 	return labels[templateHash] + labels[revisionHash] + labels[argoHash]
-}
-
-// RestartCommand replaces the pods of a workload.
-func RestartCommand(namespace, workload string, pods ...string) string {
-	switch kind, _, _ := strings.Cut(workload, "/"); kind {
-	case "deployment", "statefulset", "daemonset":
-		return "kubectl -n " + namespace + " rollout restart " + workload
-	case "pod":
-		// Nothing would make a deleted one again.
-		return "kubectl -n " + namespace + " get " + workload + " -o yaml | kubectl replace --force -f -"
-	case "", "job":
-		return ""
-	default:
-		return "kubectl -n " + namespace + " delete pod " + strings.Join(pods, " ")
-	}
 }
 
 // WrittenAt is the last write to an object that its metadata records, or zero if it records none.
