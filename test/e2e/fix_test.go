@@ -4,6 +4,7 @@ package e2e
 
 import (
 	"encoding/json"
+	"flag"
 	"fmt"
 	"maps"
 	"strings"
@@ -19,6 +20,8 @@ import (
 	"github.com/mountsight/mountsight/test/chart"
 	"github.com/mountsight/mountsight/test/lab"
 )
+
+var fixRestarts = flag.Bool("fix-restarts", false, "run TestPodsThatFixRestarts, a row of make bench")
 
 // newFixer has a kubelet that syncs nothing by itself, and a pipeline with the rights that docs/fix.md lists.
 func newFixer(t *testing.T) *kubectlPlugin {
@@ -121,7 +124,7 @@ func TestFixAHelmRelease(t *testing.T) {
 
 // TestPodsThatFixRestarts is a row of make bench. A disruption budget has the stale pods go by eviction.
 func TestPodsThatFixRestarts(t *testing.T) {
-	if !*confirmedChange {
+	if !*fixRestarts {
 		t.Skip("make bench runs it")
 	}
 	const replicas = 4
