@@ -157,3 +157,40 @@ func TestVariablesFromAFile(t *testing.T) {
 		}
 	}
 }
+
+func TestDefaultsUnderASecretThatIsNotKnown(t *testing.T) {
+	for has, want := range map[string]api.State{"old": api.Failed, "the Secret's": api.OK, "": api.Unknown} {
+		w := enginetest.New(enginetest.WithAPI)
+		pod, env := w.AddPod("web"), sources{{Ref: enginetest.Ref("defaults")}, {Ref: secretRef}}
+		pod.Declare(func(spec *fact.PodSpec) { spec.Containers = []fact.ContainerSpec{{Name: "app", Env: env}} })
+		w.Object("defaults", "uid", false, files{"a": "old"})
+		w.Wait(time.Minute)
+		if c := pod.Start("app"); has != "" {
+			c.Variables = environment(files{"a": has})
+		}
+		pod.Declare(func(spec *fact.PodSpec) { spec.Containers[0].Env = env })
+		w.Wait(time.Minute)
+		w.Object("defaults", "uid", false, files{"a": "new"})
+		w.Wait(time.Minute)
+		d := w.Engine.Snapshot(report.Request{Deliveries: true, Object: "configmap/defaults"}).Deliveries[0]
+		if d.Hops.Container.State != want {
+			t.Errorf("with %q: got %+v, want %s", has, d.Hops.Container, want)
+		}
+	}
+}
+
+func TestTheKubeletGivesOutAnOldCopy(t *testing.T) {
+	for has, want := range map[string]api.State{"old": api.Failed, "new": api.OK} {
+		w := enginetest.New(enginetest.WithAPI)
+		pod, env := w.AddPod("web"), sources{{Ref: enginetest.Ref("app")}}
+		pod.Declare(func(spec *fact.PodSpec) { spec.Containers = []fact.ContainerSpec{{Name: "app", Env: env}} })
+		w.Object("app", "one", true, files{"a": "old"})
+		w.Object("app", "two", true, files{"a": "new"})
+		w.Wait(time.Minute)
+		pod.Start("app").Variables = environment(files{"a": has})
+		pod.Declare(func(spec *fact.PodSpec) { spec.Containers[0].Env = env })
+		if w.Wait(time.Minute); w.Verdict("").State != want {
+			t.Errorf("with %q: got %+v, want %s", has, w.Verdict(""), want)
+		}
+	}
+}
