@@ -232,7 +232,8 @@ func (v *variables) mayHaveLostKey() bool {
 			continue
 		}
 		if len(v.has) == 0 {
-			return len(v.only) == 0 || slices.ContainsFunc(v.only, func(k string) bool { return !v.version.Keys[k].Known() })
+			return len(v.only) == 0 ||
+				slices.ContainsFunc(v.only, func(k string) bool { return !v.version.Keys[k].Known() })
 		}
 		for name := range v.has {
 			key, may := source.KeyFor(name)

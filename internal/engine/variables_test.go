@@ -30,18 +30,20 @@ func TestVariablesFollowTheKubelet(t *testing.T) {
 		before, after files
 		want          api.State
 	}{
-		"extended in place":      {sources{whole, {Name: "a", Uses: []string{"a"}}}, one, two, api.Failed},
-		"replaced by a literal":  {sources{whole, {Name: "a"}}, one, two, api.OK},
-		"used, then replaced":    {sources{whole, {Name: "c", Uses: []string{"a"}}, {Name: "a"}}, one, two, api.Failed},
-		"replaced, then used":    {sources{whole, {Name: "a"}, {Name: "c", Uses: []string{"a"}}}, one, two, api.OK},
-		"an overridden default":  {sources{whole, {Ref: later}}, one, two, api.OK},
-		"a default that counts":  {sources{whole, {Ref: later}}, one, files{"a": "1", "b": "2"}, api.Failed},
-		"under another prefix":   {sources{whole, {Ref: later, Name: "x"}}, one, two, api.Failed},
-		"an absent optional key": {sources{whole, {Ref: later, Key: "no", Name: "a", Optional: true}}, one, two, api.Failed},
-		"an optional key comes":  {sources{optional}, files{"b": "1"}, one, api.Failed},
-		"an optional key goes":   {sources{optional}, one, files{"b": "1"}, api.Failed},
-		"it stays away":          {sources{optional}, files{"b": "1"}, files{"b": "2"}, api.OK},
-		"binaryData":             {sources{whole}, files{"binary": "1"}, files{"binary": "2"}, api.OK},
+		"extended in place":     {sources{whole, {Name: "a", Uses: []string{"a"}}}, one, two, api.Failed},
+		"replaced by a literal": {sources{whole, {Name: "a"}}, one, two, api.OK},
+		"used, then replaced":   {sources{whole, {Name: "c", Uses: []string{"a"}}, {Name: "a"}}, one, two, api.Failed},
+		"replaced, then used":   {sources{whole, {Name: "a"}, {Name: "c", Uses: []string{"a"}}}, one, two, api.OK},
+		"an overridden default": {sources{whole, {Ref: later}}, one, two, api.OK},
+		"a default that counts": {sources{whole, {Ref: later}}, one, files{"a": "1", "b": "2"}, api.Failed},
+		"under another prefix":  {sources{whole, {Ref: later, Name: "x"}}, one, two, api.Failed},
+		"an absent optional key": {
+			sources{whole, {Ref: later, Key: "no", Name: "a", Optional: true}}, one, two, api.Failed,
+		},
+		"an optional key comes": {sources{optional}, files{"b": "1"}, one, api.Failed},
+		"an optional key goes":  {sources{optional}, one, files{"b": "1"}, api.Failed},
+		"it stays away":         {sources{optional}, files{"b": "1"}, files{"b": "2"}, api.OK},
+		"binaryData":            {sources{whole}, files{"binary": "1"}, files{"binary": "2"}, api.OK},
 	} {
 		w := enginetest.New(enginetest.WithAPI)
 		pod := w.AddPod("web")

@@ -80,9 +80,11 @@ CURRENT is yes, no or unknown. ON CHANGE is what would become of the next edit:
   restart  it needs new pods: env, subPath, an init container, or read once
   broken   it means to follow, and cannot
   unused   it has never opened the files`,
-		Example:           "  kubectl mountsight audit -A\n  kubectl mountsight audit deployment/web -n shop --exit-code",
+		Example:           "  kubectl mountsight audit -A\n  kubectl mountsight audit deployment/web --exit-code",
 		ValidArgsFunction: global.completeTarget(fix.Kinds),
-		RunE:              func(command *cobra.Command, args []string) error { return flags.run(command, global, args) },
+		RunE: func(command *cobra.Command, args []string) error {
+			return flags.run(command, global, args)
+		},
 	}
 	flags.register(command)
 	command.Flags().BoolVar(&flags.exitCode, "exit-code", false,

@@ -100,7 +100,9 @@ func TestAuditKnowsProtection(t *testing.T) {
 			t.Errorf("with %s:\n%s", annotation, out)
 		}
 	}
-	for name, want := range map[string]string{"app-7g2m9hk4bd": protected, "app-production": atRisk, "app-20260101": atRisk} {
+	for name, want := range map[string]string{
+		"app-7g2m9hk4bd": protected, "app-production": atRisk, "app-20260101": atRisk,
+	} {
 		c := fake.NewCluster(t, Run)
 		pod, d := c.AddWebPod("web-a", "new", fake.OK)
 		pod.Spec.Volumes[0].ConfigMap.Name, d.Object, d.OnChange = name, "configmap/"+name, api.NeedsRestart
@@ -114,7 +116,11 @@ func TestAuditTakesTargetsAndAddsUp(t *testing.T) {
 	c.AddReplica("good", "n1", fake.OK, fake.OK)
 	c.AddReplica("idle", "n2", fake.OK, api.Hop{State: api.Unknown, Reason: "it is idle; wait with --for=container"})
 	c.Answers["n2"].Deliveries[0].OnChange = api.NeedsRestart
-	c.Run("audit cm/app --exit-code", 1, "1 of 3 workloads. Would miss the next change: 0 more. Cannot tell: 1. Fine: 1.")
+	c.Run(
+		"audit cm/app --exit-code",
+		1,
+		"1 of 3 workloads. Would miss the next change: 0 more. Cannot tell: 1. Fine: 1.",
+	)
 	c.Run("audit deploy/web --exit-code", 1, "1 of 1 workload")
 	c.Run("audit pod/good --exit-code", 0)
 	c.Run("audit pod/idle --exit-code", 3)

@@ -57,7 +57,9 @@ Nothing changes without --yes. With it, each step is confirmed before the next.
 Exit codes with --yes: 0 nothing is left, 1 something is, 2 error, 3 cannot tell.`,
 		Example:           "  kubectl mountsight fix -A\n  kubectl mountsight fix secret/tls -n shop --yes",
 		ValidArgsFunction: global.completeTarget(fix.Kinds),
-		RunE:              func(command *cobra.Command, args []string) error { return flags.run(command, global, args) },
+		RunE: func(command *cobra.Command, args []string) error {
+			return flags.run(command, global, args)
+		},
 	}
 	flags.register(command)
 	command.Flags().BoolVar(&flags.yes, "yes", false, "Carry the plan out, with your own rights")
@@ -76,7 +78,11 @@ func (f fixFlags) run(command *cobra.Command, global *globalFlags, args []string
 	if err != nil {
 		return err
 	}
-	ctx, scope := command.Context(), fix.Scope{Namespace: f.namespace(c.Cluster), Selector: f.selector, Targets: targets}
+	ctx, scope := command.Context(), fix.Scope{
+		Namespace: f.namespace(c.Cluster),
+		Selector:  f.selector,
+		Targets:   targets,
+	}
 	plan, err := fix.Make(ctx, c, scope)
 	if err != nil {
 		return err
@@ -157,7 +163,10 @@ func (p printer) plan(r fixResult, pods int, acted bool) {
 	for _, alike := range group.By(slices.Concat(r.Waiting, r.Unknown), func(s remedy.Step) string {
 		return string(s.Action) + processIDs.ReplaceAllString(s.Needs[0].Why, "")
 	}) {
-		p.Heading(terminal.Cell{Words: string(alike[0].Action) + ":", Colour: terminal.Yellow}, group.Names(alike, stepName))
+		p.Heading(
+			terminal.Cell{Words: string(alike[0].Action) + ":", Colour: terminal.Yellow},
+			group.Names(alike, stepName),
+		)
 		p.Detail(alike[0].Needs[0].Why + ".")
 	}
 	p.Break()

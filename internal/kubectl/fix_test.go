@@ -16,26 +16,40 @@ import (
 )
 
 func ownedBy(pod *corev1.Pod, apiVersion, kind, name string) {
-	pod.OwnerReferences = []metav1.OwnerReference{{APIVersion: apiVersion, Kind: kind, Name: name, Controller: new(true)}}
+	pod.OwnerReferences = []metav1.OwnerReference{
+		{APIVersion: apiVersion, Kind: kind, Name: name, Controller: new(true)},
+	}
 }
 
 func TestEveryCommandGivesTheRemedyThatWorks(t *testing.T) {
 	const evict, rollout = "kubectl mountsight fix -n shop --yes pod/web-a", "kubectl -n shop rollout restart "
-	statefulSet := func(apiVersion string, strategy appsv1.StatefulSetUpdateStrategyType) func(*fake.Cluster, *corev1.Pod) {
+	type setup = func(*fake.Cluster, *corev1.Pod)
+	statefulSet := func(apiVersion string, strategy appsv1.StatefulSetUpdateStrategyType) setup {
 		return func(c *fake.Cluster, pod *corev1.Pod) {
 			ownedBy(pod, apiVersion, "StatefulSet", "db")
 			set := &appsv1.StatefulSet{
-				Status: appsv1.StatefulSetStatus{ObservedGeneration: 1, Replicas: 1, UpdatedReplicas: 1, ReadyReplicas: 1},
+				Status: appsv1.StatefulSetStatus{
+					ObservedGeneration: 1,
+					Replicas:           1,
+					UpdatedReplicas:    1,
+					ReadyReplicas:      1,
+				},
 			}
 			set.Spec.UpdateStrategy.Type, c.Others["/apis/apps/v1/namespaces/shop/statefulsets/db"] = strategy, set
 		}
 	}
 	budget := func(replicas int32) func(*fake.Cluster, *corev1.Pod) {
 		return func(c *fake.Cluster, _ *corev1.Pod) {
-			status := appsv1.DeploymentStatus{Replicas: replicas, UpdatedReplicas: replicas, AvailableReplicas: replicas}
+			status := appsv1.DeploymentStatus{
+				Replicas:          replicas,
+				UpdatedReplicas:   replicas,
+				AvailableReplicas: replicas,
+			}
 			c.AddWeb(status).Spec.Replicas = &replicas
 			c.Others["/apis/policy/v1/namespaces/shop/poddisruptionbudgets"] = &policyv1.PodDisruptionBudgetList{
-				Items: []policyv1.PodDisruptionBudget{{Spec: policyv1.PodDisruptionBudgetSpec{Selector: &metav1.LabelSelector{}}}},
+				Items: []policyv1.PodDisruptionBudget{
+					{Spec: policyv1.PodDisruptionBudgetSpec{Selector: &metav1.LabelSelector{}}},
+				},
 			}
 		}
 	}
@@ -43,7 +57,9 @@ func TestEveryCommandGivesTheRemedyThatWorks(t *testing.T) {
 		set  func(*fake.Cluster, *corev1.Pod)
 		want string
 	}{
-		"a Deployment":   {func(c *fake.Cluster, _ *corev1.Pod) { c.AddWeb(fake.RolledOut) }, rollout + "deployment/web"},
+		"a Deployment": {
+			func(c *fake.Cluster, _ *corev1.Pod) { c.AddWeb(fake.RolledOut) }, rollout + "deployment/web",
+		},
 		"paused":         {func(c *fake.Cluster, _ *corev1.Pod) { c.AddWeb(fake.RolledOut).Spec.Paused = true }, evict},
 		"a budget":       {budget(8), evict},
 		"it only surges": {budget(1), rollout + "deployment/web"},
@@ -127,11 +143,15 @@ func TestWhatFixLeavesAlone(t *testing.T) {
 		code int
 		says string
 	}{
-		"unknown": {func(_ *fake.Cluster, _ *corev1.Pod, d *api.Delivery) { d.Hops.Read.State = api.Unknown }, 3, "unknown:"},
+		"unknown": {
+			func(_ *fake.Cluster, _ *corev1.Pod, d *api.Delivery) { d.Hops.Read.State = api.Unknown }, 3, "unknown:",
+		},
 		"accepted": {
 			func(_ *fake.Cluster, _ *corev1.Pod, d *api.Delivery) { d.Hops.Read.Accepted = true }, 0, "Nothing is left",
 		},
-		"a bare pod": {func(_ *fake.Cluster, pod *corev1.Pod, _ *api.Delivery) { pod.OwnerReferences = nil }, 1, "manual:"},
+		"a bare pod": {
+			func(_ *fake.Cluster, pod *corev1.Pod, _ *api.Delivery) { pod.OwnerReferences = nil }, 1, "manual:",
+		},
 		"a workflow": {func(_ *fake.Cluster, pod *corev1.Pod, _ *api.Delivery) {
 			ownedBy(pod, "argoproj.io/v1alpha1", "Workflow", "w")
 			pod.Spec.RestartPolicy = corev1.RestartPolicyNever
@@ -142,7 +162,9 @@ func TestWhatFixLeavesAlone(t *testing.T) {
 		"an empty certificate": {func(c *fake.Cluster, _ *corev1.Pod, _ *api.Delivery) {
 			c.ConfigMap.Data = map[string]string{"tls.crt": "", "tls.key": ""}
 		}, 1, "is empty"},
-		"a rollout": {func(c *fake.Cluster, _ *corev1.Pod, _ *api.Delivery) { c.AddWeb(fake.RollingOut) }, 1, "rollout"},
+		"a rollout": {
+			func(c *fake.Cluster, _ *corev1.Pod, _ *api.Delivery) { c.AddWeb(fake.RollingOut) }, 1, "rollout",
+		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			c := fake.NewCluster(t, Run)

@@ -264,7 +264,10 @@ func (p printer) gaps(c status.Coverage) {
 			p.Run(remedy.LastLog(down[1], down[2], ""))
 		}
 	}
-	if slices.ContainsFunc(c.UnknownNodes, func(n status.UnknownNode) bool { return !downAgent.MatchString(n.Reason) }) {
+	if slices.ContainsFunc(
+		c.UnknownNodes,
+		func(n status.UnknownNode) bool { return !downAgent.MatchString(n.Reason) },
+	) {
 		p.Run(remedy.ListPods(agents.Label))
 	}
 }

@@ -50,13 +50,13 @@ func usersOfOneObject() []*corev1.Pod {
 }
 
 // steps runs fix, and has the actions of each workload.
-func (k *kubectlPlugin) steps(code int, args string) map[string]string {
+func (k *kubectlPlugin) steps(args string) map[string]string {
 	k.t.Helper()
 	var out, progress strings.Builder
 	got := k.exit(k.command(&out, &progress, "kubectl", strings.Fields("mountsight fix -o json "+args)...))
 	var result struct{ Items []remedy.Step }
-	if err := json.Unmarshal([]byte(out.String()), &result); err != nil || got != code {
-		k.t.Fatalf("fix %s: exit %d, want %d:\n%s%s", args, got, code, &progress, &out)
+	if err := json.Unmarshal([]byte(out.String()), &result); err != nil || got != 0 {
+		k.t.Fatalf("fix %s: exit %d:\n%s%s", args, got, &progress, &out)
 	}
 	k.t.Logf("$ kubectl mountsight fix %s\n%s", args, &progress)
 	actions := map[string]string{}
@@ -101,7 +101,7 @@ func TestFixAHelmRelease(t *testing.T) {
 
 	planned := data{"idle": "sync", "reloading": "sync", "variables": "restart", "watching": "sync"}
 	agenttest.Within(t, lab.Patience, func() error {
-		if got := k.steps(0, ""); !maps.Equal(got, planned) {
+		if got := k.steps(""); !maps.Equal(got, planned) {
 			return fmt.Errorf("planned %v, want %v", got, planned)
 		}
 		return nil
@@ -109,14 +109,14 @@ func TestFixAHelmRelease(t *testing.T) {
 	k.expect(0, "fix", "3 to sync, 0 to reload, 1 to restart", "rollout restart deployment/variables")
 	k.expect(1, "audit configmap/app --exit-code")
 	planned["reloading"] = "sync reload"
-	if done := k.steps(0, "--yes --timeout=1m"); !maps.Equal(done, planned) {
+	if done := k.steps("--yes --timeout=1m"); !maps.Equal(done, planned) {
 		t.Errorf("did %v, want %v", done, planned)
 	}
 	for _, name := range []string{"watching", "reloading"} {
 		requireContains(t, k.kubectl("logs", "deployment/"+name), `"new"`)
 	}
 	requireContains(t, k.kubectl("exec", "deployment/variables", "--", "env"), "key=new")
-	if again := k.steps(0, "--yes"); len(again) > 0 || k.replacedSince(before) != 1 {
+	if again := k.steps("--yes"); len(again) > 0 || k.replacedSince(before) != 1 {
 		t.Errorf("a second run did %v, and %d pods were replaced", again, k.replacedSince(before))
 	}
 	k.expect(0, "audit configmap/app --exit-code")
@@ -145,11 +145,15 @@ func TestPodsThatFixRestarts(t *testing.T) {
 	k.kubectl("patch", "pdb", "variables", "-p", `{"spec":{"maxUnavailable":1}}`)
 
 	start := time.Now()
-	k.steps(0, "--yes")
+	k.steps("--yes")
 	fmt.Printf("Pods restarted by fix, of %d that use the object\t%d in %.0f s\n", len(before), k.replacedSince(before),
 		time.Since(start).Seconds())
 	before, start = k.livePods(), time.Now()
 	k.kubectl("rollout", "restart", "deployments")
 	k.kubectl("rollout", "status", "deployments", "--timeout=10m")
-	fmt.Printf("Pods restarted by restarting every user\t%d in %.0f s\n", k.replacedSince(before), time.Since(start).Seconds())
+	fmt.Printf(
+		"Pods restarted by restarting every user\t%d in %.0f s\n",
+		k.replacedSince(before),
+		time.Since(start).Seconds(),
+	)
 }

@@ -118,7 +118,11 @@ func (g variableGenerator) container(name string) corev1.Container {
 			v.Value = fmt.Sprintf(g.one("$(%s)x", "$$(%s)", "<$(%s)|$(b)>", "$$$(%s)", "$(%s", "%s"), key)
 		case g.IntN(3) == 0:
 			v.ValueFrom = &corev1.EnvVarSource{
-				SecretKeyRef: &corev1.SecretKeySelector{LocalObjectReference: ref("hidden"), Key: key, Optional: optional},
+				SecretKeyRef: &corev1.SecretKeySelector{
+					LocalObjectReference: ref("hidden"),
+					Key:                  key,
+					Optional:             optional,
+				},
 			}
 		default:
 			v.ValueFrom = &corev1.EnvVarSource{ConfigMapKeyRef: &corev1.ConfigMapKeySelector{

@@ -34,7 +34,7 @@ func TestPluginFields(t *testing.T) {
 	kubeconfig := startCluster(t)
 	var facts []string
 	for _, commandLine := range []string{
-		"audit", "certs", "status -A", "status configmap/deaf", "status pod/deaf",
+		"audit", "certs", "fix", "status -A", "status configmap/deaf", "status pod/deaf",
 		"wait configmap/healthy --key app.yaml",
 	} {
 		result := runPlugin(t, kubeconfig, commandLine+" -o json")

@@ -42,7 +42,8 @@ func (r *Runner) rollOut(ctx context.Context, w remedy.Workload) error {
 
 // reload runs a container's command. Its output is dropped, since it may quote the configuration.
 func (r *Runner) reload(ctx context.Context, namespace string, n remedy.Need) error {
-	options := &corev1.PodExecOptions{Container: n.Container, Command: n.Pod.Reloads[n.Container], Stdout: true, Stderr: true}
+	options := &corev1.PodExecOptions{Container: n.Container, Command: n.Pod.Reloads[n.Container]}
+	options.Stdout, options.Stderr = true, true
 	address := r.Client.Core.RESTClient().Post().Namespace(namespace).Resource("pods").Name(n.Pod.Name).
 		SubResource("exec").VersionedParams(options, scheme.ParameterCodec).URL()
 	webSocket, errA := remotecommand.NewWebSocketExecutor(r.Client.Config, http.MethodGet, address.String())

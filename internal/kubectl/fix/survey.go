@@ -133,7 +133,7 @@ func (s *survey) add(node string, pods []*corev1.Pod, a agents.Answer) {
 		}
 		p.Reloads, p.BadReloads = remedy.ParseReloads(s.reloads[p.UID], lasting(&pod.Spec))
 		r.pods = append(r.pods, p)
-		r.endsOnce = r.endsOnce || cmp.Or(pod.Spec.RestartPolicy, corev1.RestartPolicyAlways) != corev1.RestartPolicyAlways
+		r.endsOnce = r.endsOnce || pod.Spec.RestartPolicy != "" && pod.Spec.RestartPolicy != corev1.RestartPolicyAlways
 	}
 }
 

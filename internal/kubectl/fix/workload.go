@@ -111,7 +111,8 @@ func ofStatefulSet(s *appsv1.StatefulSet) rollout {
 
 func ofDaemonSet(d *appsv1.DaemonSet) rollout {
 	r, status := rollout{labels: d.Spec.Template.Labels, useless: operated(d)}, d.Status
-	r.rolling = status.ObservedGeneration < d.Generation || status.UpdatedNumberScheduled < status.CurrentNumberScheduled
+	r.rolling = status.ObservedGeneration < d.Generation ||
+		status.UpdatedNumberScheduled < status.CurrentNumberScheduled
 	if d.Spec.UpdateStrategy.Type == appsv1.OnDeleteDaemonSetStrategyType {
 		r.useless = onDelete
 	}

@@ -199,7 +199,17 @@ func (w Workload) step(action Action, needs []Need) Step {
 		var commands []string
 		for _, n := range s.Containers() {
 			commands = append(commands, kubectl(slices.Concat(
-				[]string{"-n", w.Namespace, "exec", n.Pod.Name, "-c", n.Container, "--"}, n.Pod.Reloads[n.Container])...))
+				[]string{
+					"-n",
+					w.Namespace,
+					"exec",
+					n.Pod.Name,
+					"-c",
+					n.Container,
+					"--",
+				},
+				n.Pod.Reloads[n.Container],
+			)...))
 		}
 		s.Command = strings.Join(commands, " && ")
 	case Restart:

@@ -50,11 +50,13 @@ func TestPlans(t *testing.T) {
 		"missed":               {pod: pod(missed), want: "restart"},
 		"has a command":        {pod: with(pod(missed, behind), reloading), want: "sync reload"},
 		"a command is no help": {pod: with(pod(frozen, missed, behind), reloading), want: "restart"},
-		"a bad annotation":     {pod: with(pod(missed), func(p *Pod) { p.BadReloads = errors.New("bad") }), want: "manual"},
-		"unknown":              {pod: pod(d(ok, ok, unknown, api.NeedsRestart)), want: "unknown"},
-		"an unknown disk":      {pod: pod(d(unknown, ok, failed, api.Broken)), want: "unknown"},
-		"a missing key":        {pod: pod(frozen, d(stuck, heldBack, heldBack, api.Broken)), want: "manual manual"},
-		"an invalid source":    {pod: with(pod(missed), reloading), unsafe: "it is empty", want: "manual"},
+		"a bad annotation": {
+			pod: with(pod(missed), func(p *Pod) { p.BadReloads = errors.New("bad") }), want: "manual",
+		},
+		"unknown":           {pod: pod(d(ok, ok, unknown, api.NeedsRestart)), want: "unknown"},
+		"an unknown disk":   {pod: pod(d(unknown, ok, failed, api.Broken)), want: "unknown"},
+		"a missing key":     {pod: pod(frozen, d(stuck, heldBack, heldBack, api.Broken)), want: "manual manual"},
+		"an invalid source": {pod: with(pod(missed), reloading), unsafe: "it is empty", want: "manual"},
 		"an invalid credential": {
 			pod: with(pod(missed), func(p *Pod) { p.Findings = []api.Finding{{Reason: credentialInvalid}} }), want: "manual",
 		},
@@ -90,7 +92,11 @@ func TestReloadAnnotations(t *testing.T) {
 		"app=reload\nand something":      "not CONTAINER=COMMAND",
 	} {
 		commands, err := ParseReloads(annotation, []string{"app"})
-		if got := fmt.Sprintf("%q", commands); err == nil && got != want || err != nil && !strings.Contains(err.Error(), want) {
+		if got := fmt.Sprintf(
+			"%q",
+			commands,
+		); err == nil && got != want ||
+			err != nil && !strings.Contains(err.Error(), want) {
 			t.Errorf("%q: got %s and %v, want %s", annotation, got, err, want)
 		}
 	}
