@@ -195,7 +195,7 @@ func (p *programTrial) requireTruth(keys data, version int, want programTruth) {
 }
 
 func (p *programTrial) gate(timeout string) gateAnswer {
-	code, output := p.run("wait configmap/" + programName + " --timeout=" + timeout)
+	code, output := p.run("wait configmap/" + programName + " --settle=0 --timeout=" + timeout)
 	return gateAnswer{code, output}
 }
 
