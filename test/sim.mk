@@ -17,9 +17,9 @@ bench: guest-install
 	$(SBIN_PATH) $(GO_TEST) -tags bench -timeout 0 -run '^$$' -bench '$(ROWS)' -benchtime 1x ./test/bench $(BENCH_FLAGS)
 	$(if $(shell echo ConfirmedChange | grep -E '$(ROWS)'),$(MAKE) bench-kubelet)
 
-# The one row that needs a real kubelet.
+# The rows that need a real kubelet.
 bench-kubelet: lab-install
-	$(E2E) -timeout 30m -run TestConfirmedChange -confirmed-change
+	$(E2E) -timeout 30m -run 'TestConfirmedChange|TestPodsThatFixRestarts' -confirmed-change -fix-restarts
 
 # Emulation is slow, so everything is built on the host.
 define build_for_guest # MACHINE, GOARCH, 32-bit GOARCH
