@@ -52,8 +52,11 @@ func save(c Checkpoint) format3 {
 			c.Key,
 			c.SavedAt,
 		},
-		Pods:     eachValue(c.Pods, savePod),
-		History:  c.History,
+		Pods:    eachValue(c.Pods, savePod),
+		History: c.History,
+		Guesses: each(c.Guesses, func(g *model.WrongGuess) guess {
+			return guess{g.Ref.Namespace, g.Ref.Name, g.Version, g.At, g.Missed.List(), g.Unconfirmed.List()}
+		}),
 		Coverage: &ledger{gaps(c.Coverage.Node), eachValue(c.Coverage.Containers, gaps), gaps(c.Coverage.Strangers)},
 		Projects: eachValue(c.Projects, func(projects map[string]*quota.Project) map[string]project {
 			return eachValue(
@@ -121,7 +124,7 @@ func saveLife(l credential.Life) life {
 func saveInode(i fact.Inode) inode { return inode{uint32(i.Dev), i.Number} }
 
 func saveContainer(c *model.Container) container {
-	return container{Uses: eachValue(c.Uses, saveUse), containerBase: containerBase{
+	return container{Uses: eachValue(c.Uses, saveUse), PodVersionLate: c.PodVersionLate, containerBase: containerBase{
 		Name:         c.Name,
 		First:        processID(c.First),
 		StartedAt:    c.StartedAt,

@@ -193,7 +193,7 @@ func (p pod2) migrate() pod {
 		Forgetful:  p.CopiesDropped,
 	}
 	for id, c := range inOrder(p.Containers) {
-		out.Containers[id] = container{c.containerBase, eachValue(c.Uses, use2.migrate)}
+		out.Containers[id] = container{containerBase: c.containerBase, Uses: eachValue(c.Uses, use2.migrate)}
 		t := tree{Origin: c.First}
 		for _, pid := range slices.Sorted(maps.Keys(c.Processes)) {
 			t.Processes = append(t.Processes, p.migrateProcess(&out, c, c.Processes[pid]))

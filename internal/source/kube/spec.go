@@ -21,7 +21,7 @@ const staticHash = "kubernetes.io/config.hash"
 func SpecOf(pod *corev1.Pod) *fact.PodSpec {
 	spec := &fact.PodSpec{
 		Dir: string(pod.UID), UID: string(pod.UID), Namespace: pod.Namespace, Name: pod.Name,
-		Workload: workload.Of(pod), ResourceVersion: pod.ResourceVersion,
+		Workload: workload.Of(pod), ResourceVersion: pod.ResourceVersion, WrittenAt: workload.WrittenAt(pod.ObjectMeta),
 		Running:  pod.Status.Phase == corev1.PodRunning,
 		Finished: pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed,
 		Ignore:   accept.Of(pod.Annotations), Volumes: map[string][]fact.Projection{},
@@ -180,36 +180,4 @@ func containerOf(
 	}
 	spec.Env = envOf(pod.Namespace, container)
 	return spec
-}
-
-func envOf(namespace string, container *corev1.Container) (sources []fact.EnvSource) {
-	ref := func(kind, name string) fact.Ref { return fact.Ref{Kind: kind, Namespace: namespace, Name: name} }
-	for _, from := range container.EnvFrom {
-		env := fact.EnvSource{Name: from.Prefix}
-		for _, variable := range container.Env {
-			if key, ok := strings.CutPrefix(variable.Name, from.Prefix); ok {
-				env.Shadowed = append(env.Shadowed, key)
-			}
-		}
-		if from.ConfigMapRef != nil {
-			env.Ref = ref(fact.ConfigMap, from.ConfigMapRef.Name)
-		} else if from.SecretRef != nil {
-			env.Ref = ref(fact.Secret, from.SecretRef.Name)
-		} else {
-			continue
-		}
-		sources = append(sources, env)
-	}
-	for _, variable := range container.Env {
-		env := fact.EnvSource{Name: variable.Name}
-		if from := variable.ValueFrom; from != nil && from.ConfigMapKeyRef != nil {
-			env.Ref, env.Key = ref(fact.ConfigMap, from.ConfigMapKeyRef.Name), from.ConfigMapKeyRef.Key
-		} else if from != nil && from.SecretKeyRef != nil {
-			env.Ref, env.Key = ref(fact.Secret, from.SecretKeyRef.Name), from.SecretKeyRef.Key
-		} else {
-			continue
-		}
-		sources = append(sources, env)
-	}
-	return sources
 }
