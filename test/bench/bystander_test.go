@@ -43,7 +43,7 @@ func (rounds costs) measure(b *testing.B, pod *sim.Pod, flags ...string) {
 }
 
 // startBpftrace traces rename, symlink and open under the node's root, with
-// their results, and returns once it has reported one.
+// their results, and every fork and exit. It returns once it has reported one.
 func startBpftrace(b *testing.B, node *sim.Node) *agenttest.Process {
 	b.Helper()
 	if _, err := os.Stat("/sys/kernel/tracing/events"); err != nil {
@@ -56,6 +56,9 @@ func startBpftrace(b *testing.B, node *sim.Node) *agenttest.Process {
 			tracepoint:syscalls:sys_exit_%[1]s /@path[tid]/ { printf("%[1]s %%s %%d\n", str(@path[tid]), args->ret); delete(@path[tid]); }`,
 			call, path, node.Root, len(node.Root))
 	}
+	script.WriteString(`
+		tracepoint:sched:sched_process_fork { printf("fork %d %d\n", args->parent_pid, args->child_pid); }
+		tracepoint:sched:sched_process_exit { printf("exit %d\n", args->pid); }`)
 	tracer := agenttest.StartProcess(b,
 		exec.Command(agenttest.NeedProgram(b, "bpftrace"), "-B", "line", "-e", script.String()))
 	agenttest.Eventually(b, func() error {
@@ -93,7 +96,7 @@ func BenchmarkTracepoint(b *testing.B) {
 	for _, row := range []struct {
 		call  string
 		limit float64
-	}{{"getpid", 1.15}, {"open and close", 1}} {
+	}{{"getpid", 1.15}, {"open and close", 1}, {"fork", 1}} {
 		ratio := ours.least(row.call) / peer.least(row.call)
 		report(
 			"Unrelated "+row.call+", tracepoint",
@@ -153,6 +156,8 @@ func BenchmarkFentry(b *testing.B) {
 		text, met := added(call)
 		report("Unrelated "+call+", fentry", text, "nothing added", met)
 	}
-	text, _ := added("open and close")
-	fmt.Fprintf(table, "Unrelated open and close, fentry\t%s\t\t\n", text)
+	for _, call := range []string{"open and close", "fork"} {
+		text, _ := added(call)
+		fmt.Fprintf(table, "Unrelated %s, fentry\t%s\t\t\n", call, text)
+	}
 }

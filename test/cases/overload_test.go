@@ -3,6 +3,7 @@
 package cases
 
 import (
+	"errors"
 	"fmt"
 	"net"
 	"os"
@@ -80,6 +81,30 @@ func TestFloodsDoNotBlindTheAgent(t *testing.T) {
 	healthy.follows(healthy.run("rearm"))
 	n.scene(t).losesWatch(sim.ConfigMap)
 	healthy.outwait()
+}
+
+func TestAContainerThatForksOrWritesWithoutEndCostsOnlyItself(t *testing.T) {
+	n := startNode(t)
+	for _, flood := range []string{"( : )", `i=$((i+1)); : >/flood$((i%5000))`} {
+		s := n.scene(t)
+		script := "cat /config/k; while :; do " + flood + "; done"
+		s.start("app", s.volume(sim.ConfigMap, k("one\n")), sim.Shell(script)...).WaitLine(t, "one")
+	}
+	agenttest.Eventually(t, func() error {
+		if n.agent.Metric(t, "mountsight_events_dropped_total", "source=busy") == 0 {
+			return errors.New("no container has passed its limit")
+		}
+		return nil
+	})
+	healthy, stale := n.scene(t), n.scene(t)
+	healthy.follows(healthy.run("watch-dir"))
+	v := stale.volume(sim.ConfigMap, k("one\n"))
+	stale.start("app", v, sim.Shell("cp /config/k /conf; exec "+readsOnce("/conf"))...).WaitLine(t, "one")
+	stale.swap(v, k("two\n"))
+	stale.opens(api.ReloadMissed, api.ReadOnce, api.Info)
+	if lost := n.agent.Metric(t, "mountsight_events_dropped_total", "source=bpf"); lost > 0 {
+		t.Errorf("%v events were lost that would raise an alert", lost)
+	}
 }
 
 func TestRepeatedOpensStayInTheKernel(t *testing.T) {

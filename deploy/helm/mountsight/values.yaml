@@ -53,7 +53,7 @@ log:
 # Traces are off until there is an endpoint. Other OTEL_* variables go in extraEnv.
 otel:
   endpoint: ""
-  # http/protobuf or grpc
+  # http/protobuf, http/json or grpc
   protocol: http/protobuf
 
 hostNetwork: false

@@ -87,7 +87,7 @@ func New(snapshot Snapshotter) *Metrics {
 	m.Dropped = m.counter(
 		"events_dropped_total",
 		"Events lost: by bpf, by inotify (overflows and refused watches), by a full table in the model, or trace "+
-			"spans.",
+			"spans. Those of a container that forks or writes past its limit are busy, and cost only it its answers.",
 		"source",
 	)
 	m.APIRequests = m.counter("api_requests_total", "Requests to the Kubernetes API.", "verb", "resource", "code")
@@ -114,7 +114,8 @@ func New(snapshot Snapshotter) *Metrics {
 	for _, source := range []fact.Source{fact.BPF, fact.Inotify, fact.API, fact.Scan} {
 		m.Events.WithLabelValues(string(source))
 	}
-	for _, source := range []string{string(fact.BPF), string(fact.Inotify), model.DroppedByModel, DroppedSpans} {
+	sources := []string{string(fact.BPF), string(fact.Busy), string(fact.Inotify), model.DroppedByModel, DroppedSpans}
+	for _, source := range sources {
 		m.Dropped.WithLabelValues(source)
 	}
 	return m

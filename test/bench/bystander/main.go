@@ -16,6 +16,7 @@ import (
 	"path/filepath"
 	"runtime"
 	"slices"
+	"syscall"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -75,5 +76,41 @@ func run(path string, calls, batches int) error {
 			least[name] = min(least[name], float64(time.Since(start))/float64(calls))
 		}
 	}
+	if least["fork"], err = timeForks(min(calls, forksInBatch), min(batches, forkBatches)); err != nil {
+		return err
+	}
 	return json.NewEncoder(os.Stdout).Encode(least)
+}
+
+// Together these stay within a container's limit of events, past which a fork would cost less.
+const forksInBatch, forkBatches = 50, 30
+
+// timeForks times a fork, the child's exit and the wait for it.
+func timeForks(forks, batches int) (float64, error) {
+	least := math.Inf(1)
+	for range batches {
+		start := time.Now()
+		for range forks {
+			pid, errno := forkAndExit()
+			if errno != 0 {
+				return 0, errno
+			}
+			if _, err := unix.Wait4(pid, nil, 0, nil); err != nil {
+				return 0, err
+			}
+		}
+		least = min(least, float64(time.Since(start))/float64(forks))
+	}
+	return least, nil
+}
+
+// forkAndExit returns only in the parent. The child has no Go runtime, so it must not check its stack.
+//
+//go:nosplit
+func forkAndExit() (int, syscall.Errno) {
+	pid, _, errno := syscall.RawSyscall6(unix.SYS_CLONE, uintptr(unix.SIGCHLD), 0, 0, 0, 0, 0)
+	if errno == 0 && pid == 0 {
+		_, _, _ = syscall.RawSyscall6(unix.SYS_EXIT_GROUP, 0, 0, 0, 0, 0, 0)
+	}
+	return int(pid), errno
 }
