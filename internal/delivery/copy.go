@@ -73,7 +73,10 @@ func (j *judge) finished(w process.Writer) bool {
 
 // mounts says whether a container has a file of the node in one of its volumes.
 func mounts(c *model.Container, dev fact.Dev, file string) bool {
-	return slices.ContainsFunc(c.Storage, func(m fact.Origin) bool { return m.Dev == dev && layout.Within(file, m.Path) })
+	return slices.ContainsFunc(
+		c.Storage,
+		func(m fact.Origin) bool { return m.Dev == dev && layout.Within(file, m.Path) },
+	)
 }
 
 // sharesStorage says whether one container could find a file that the other writes.
@@ -142,7 +145,8 @@ func (u *use) explainCopy(lag *Lag, since time.Time) {
 // writersOf lists the other containers that could write a copy again. A sidecar may keep up what an init container began.
 func (u *use) writersOf(key string, w process.Writer) []*use {
 	return slices.DeleteFunc(u.others(), func(other *use) bool {
-		return !wrote(other.Container, w) && (!u.finished(w) || !other.reaches(key) || !sharesStorage(u.Container, other.Container))
+		return !wrote(other.Container, w) &&
+			(!u.finished(w) || !other.reaches(key) || !sharesStorage(u.Container, other.Container))
 	})
 }
 
@@ -205,7 +209,8 @@ func (u *use) mayCopy(key string) (reads bool) {
 // copiesOf lists the files that the container took a key from, and those that it wrote from the key itself.
 func (u *use) copiesOf(key string, holders []Holder) (copies []Copy) {
 	for _, h := range holders {
-		if cp := h.Holding.Copy; cp != nil && !slices.ContainsFunc(copies, func(c Copy) bool { return c.Path == cp.Path() }) {
+		if cp := h.Holding.Copy; cp != nil &&
+			!slices.ContainsFunc(copies, func(c Copy) bool { return c.Path == cp.Path() }) {
 			copies = append(copies, Copy{key, cp.Path(), u.titleOf(cp.Writer), cp.WrittenAt, true})
 		}
 	}
@@ -213,10 +218,14 @@ func (u *use) copiesOf(key string, holders []Holder) (copies []Copy) {
 		h := cp.Has.Get(u.slot(key, process.Content))
 		listed := func(c Copy) bool { return c.WrittenAt.Equal(cp.WrittenAt) }
 		// A server's logs and data hold the key too, and would drown the list.
-		if h == nil || !wrote(u.Container, cp.Writer) || cp.Appended || !u.isOutput(cp, h) || slices.ContainsFunc(copies, listed) {
+		if h == nil || !wrote(u.Container, cp.Writer) || cp.Appended || !u.isOutput(cp, h) ||
+			slices.ContainsFunc(copies, listed) {
 			continue
 		}
-		shared := slices.ContainsFunc(u.others(), func(o *use) bool { return mounts(o.Container, cp.File.Dev, cp.Path) })
+		shared := slices.ContainsFunc(
+			u.others(),
+			func(o *use) bool { return mounts(o.Container, cp.File.Dev, cp.Path) },
+		)
 		copies = append(copies, Copy{key, cp.Path, u.titleOf(cp.Writer), cp.WrittenAt, cp.Opened || shared})
 	}
 	slices.SortFunc(copies, func(a, b Copy) int { return cmp.Compare(a.Path, b.Path) })

@@ -120,7 +120,8 @@ func (u *use) judgeAddition(s *standing) bool {
 	}
 	// One that read the key before it was removed has dropped it if it has listed the directory since.
 	listing := p.Holds(u.slot(patternOf(key).dir, process.Listing))
-	if h := s.Holding; h != nil && (listing == nil || listing.OpenedAt.Before(h.OpenedAt) || listing.OpenedAt.After(addedAt)) {
+	if h := s.Holding; h != nil &&
+		(listing == nil || listing.OpenedAt.Before(h.OpenedAt) || listing.OpenedAt.After(addedAt)) {
 		return false
 	}
 	d := u.directoryOf(key, addedAt, p)

@@ -154,7 +154,8 @@ func (u *use) onDemand(s standing) bool {
 		}
 		r := u.rhythmOf(p, h)
 		// A master that polls says nothing of its workers.
-		return r.Often && (p == s.Process && h.Taker == p.Run || p.Opened(h) && !p.Execed() && r.Period == 0 && p.PID != s.Process.Parent)
+		return r.Often &&
+			(p == s.Process && h.Taker == p.Run || p.Opened(h) && !p.Execed() && r.Period == 0 && p.PID != s.Process.Parent)
 	})
 }
 

@@ -149,7 +149,10 @@ func (u *use) comesBack(p *process.Process) bool {
 			continue
 		}
 		r := u.rhythmOf(p, h)
-		if late := r.LastAt.Sub(clock.Later(p.StartedAt, p.ExecAt)) > startUp; r.Often || late && (r.Again || startUnseen) {
+		if late := r.LastAt.Sub(
+			clock.Later(p.StartedAt, p.ExecAt),
+		) > startUp; r.Often ||
+			late && (r.Again || startUnseen) {
 			return true
 		}
 	}
@@ -180,7 +183,11 @@ func (u *use) idle(d *sum) Outlook {
 	case !missed && len(d.Readers) == 0:
 		return Outlook{OnChange: api.OnChangeUnused, Why: NeverOpened}
 	case !missed:
-		return Outlook{OnChange: api.NeedsRestart, Why: ReadAtStart, Process: d.Readers[max(0, slices.IndexFunc(d.Readers, runsProgram))].Process.Named()}
+		return Outlook{
+			OnChange: api.NeedsRestart,
+			Why:      ReadAtStart,
+			Process:  d.Readers[max(0, slices.IndexFunc(d.Readers, runsProgram))].Process.Named(),
+		}
 	case idle >= 0 && u.Volume.SteadySince.After(u.byAge()[idle].StartedAt):
 		return Outlook{OnChange: api.Broken, Why: WatchHasGone, Process: u.byAge()[idle].Named()}
 	case u.Container.Unread != "":

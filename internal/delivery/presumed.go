@@ -28,7 +28,13 @@ func (u *use) swappedUnseen() bool {
 
 func (u *use) presume(key string, cause api.Cause, p *process.Process) Lag {
 	since := clock.Later(u.Volume.SteadySince, u.changedAt(key))
-	return Lag{Holder: Holder{Key: key, Process: p}, Reason: api.ReloadMissed, Cause: cause, Presumed: true, Since: since}
+	return Lag{
+		Holder:   Holder{Key: key, Process: p},
+		Reason:   api.ReloadMissed,
+		Cause:    cause,
+		Presumed: true,
+		Since:    since,
+	}
 }
 
 // holdsReplaced says whether a process has a replaced version of a key open.

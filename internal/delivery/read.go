@@ -128,7 +128,11 @@ func (u *use) judgeHolders(key string, r *reading) {
 		idle = append(idle, left)
 	}
 	if !r.isFresh && len(r.holders)+len(r.lags) == 0 && len(idle) > 0 {
-		u.addHolder(idle[max(0, slices.IndexFunc(idle, func(s standing) bool { return !s.Process.IsWrapper() }))], false, r)
+		u.addHolder(
+			idle[max(0, slices.IndexFunc(idle, func(s standing) bool { return !s.Process.IsWrapper() }))],
+			false,
+			r,
+		)
 	}
 }
 

@@ -35,7 +35,8 @@ func rhythm(r fact.Repeats) Rhythm {
 	out := Rhythm{LastAt: r.Last, Again: r.Spaced > 1, polls: r.Spaced >= several}
 	out.Often = r.Opens >= several && r.Spaced > 1 || r.Opens >= many
 	// A timer is late now and then, and a few requests or retries can be evenly spaced too.
-	if out.polls && 10*r.Steady >= 7*(r.Gaps-1) && (r.Steady >= 4 || r.Exact > 0 && (r.Steady >= 3 || r.Period >= slow)) {
+	if out.polls && 10*r.Steady >= 7*(r.Gaps-1) &&
+		(r.Steady >= 4 || r.Exact > 0 && (r.Steady >= 3 || r.Period >= slow)) {
 		out.Period = r.Period
 	}
 	return out

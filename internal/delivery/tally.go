@@ -69,7 +69,10 @@ func (t *tally) addKey(key Key) {
 }
 
 func (t *tally) of(source Source, container string) *sum {
-	at := slices.IndexFunc(t.sums, func(s *sum) bool { return s.Object == source.Object && s.ContainerName == container })
+	at := slices.IndexFunc(
+		t.sums,
+		func(s *sum) bool { return s.Object == source.Object && s.ContainerName == container },
+	)
 	if at < 0 {
 		s := &sum{Delivery: Delivery{ObjectVersion: source.ObjectVersion, Volume: t.vol.Name, ContainerName: container}}
 		// A container that is not running holds up even an object that has no key for it.

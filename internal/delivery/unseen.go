@@ -122,7 +122,8 @@ func (u *use) suspect(
 func (u *use) hasNewWorkers(master *process.Process, key string, fresh []Holder) bool {
 	return slices.ContainsFunc(fresh, func(f Holder) bool {
 		p := f.Process
-		return p.ForkedBy == master.Run && p.Opened(f.Holding) && p.Listens && !p.Execed() && p.StartedAt.After(u.changedAt(key))
+		return p.ForkedBy == master.Run && p.Opened(f.Holding) && p.Listens && !p.Execed() &&
+			p.StartedAt.After(u.changedAt(key))
 	})
 }
 
@@ -132,7 +133,10 @@ func (u *use) judgeUnseen(key string, r *reading) {
 	started := firstOpen(c.StartedAt)
 	_, missedAny := u.missed(u.waysIn(key), c.StartedAt, u.Node.Now)
 	tooDeep := strings.Count(key, "/") >= fact.KeyDepth
-	ring := slices.IndexFunc(u.byAge(), func(p *process.Process) bool { return p.UnseenRing && u.holding(p, key) == nil })
+	ring := slices.IndexFunc(
+		u.byAge(),
+		func(p *process.Process) bool { return p.UnseenRing && u.holding(p, key) == nil },
+	)
 	hop, nobody := Hop{State: api.Unknown, Key: key}, r.hop.State == "" && len(r.lags) == 0
 	gap, unsettled := u.unsettled(u.waysIn(key), key, started)
 	switch changed := u.mayDifferUntil(key, gap.Cause).After(started); {
@@ -209,7 +213,8 @@ func (u *use) notOpened(key string, p *process.Process) (Lag, bool) {
 // podOpenedSince says whether any process of the pod has this key, or any of the volume's, from since a swap.
 func (u *use) podOpenedSince(key string, swap time.Time) (thisKey, anyKey bool) {
 	fresh := func(h *process.Holding) bool {
-		return h != nil && h.OpenedAt.After(swap.Add(-renameReturns)) && (h.OpenedAt.After(swap) || h.Generation == u.Volume.Latest)
+		return h != nil && h.OpenedAt.After(swap.Add(-renameReturns)) &&
+			(h.OpenedAt.After(swap) || h.Generation == u.Volume.Latest)
 	}
 	for _, other := range append(u.others(), u) {
 		for _, p := range other.byAge() {

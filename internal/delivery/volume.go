@@ -65,7 +65,13 @@ func (j *judge) addVolume(v *model.Volume) {
 		for i := range key.Consumers {
 			consumer := &key.Consumers[i]
 			consumer.Certificate = certificateOf(v, name, consumer)
-			out.Hops.Container, out.Hops.Read = worse(out.Hops.Container, consumer.Container), worse(out.Hops.Read, consumer.Read)
+			out.Hops.Container, out.Hops.Read = worse(
+				out.Hops.Container,
+				consumer.Container,
+			), worse(
+				out.Hops.Read,
+				consumer.Read,
+			)
 		}
 		out.Keys = append(out.Keys, key)
 	}
@@ -89,7 +95,8 @@ func (j *judge) absentFrom(v *model.Volume) (consumers []Consumer) {
 		}
 	}
 	for _, id := range model.SortedKeys(j.Pod.Flow.Trees) {
-		if t := j.Pod.Flow.Trees[id]; j.Pod.Containers[id] == nil && len(t.Processes) > 0 && j.Pod.SeenAt.Before(t.HeardAt) {
+		if t := j.Pod.Flow.Trees[id]; j.Pod.Containers[id] == nil && len(t.Processes) > 0 &&
+			j.Pod.SeenAt.Before(t.HeardAt) {
 			starting := pending(CatchingUp, t.HeardAt)
 			consumers = append(consumers, Consumer{Name: j.Pod.TitleOf(id), Container: starting, Read: starting})
 		}

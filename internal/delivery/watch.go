@@ -31,7 +31,10 @@ func (u *use) watches() (dead []Watch) {
 			continue
 		}
 		out := Watch{Watcher: w, Container: u.Container, Polls: u.pollsFor(pid)}
-		at := slices.IndexFunc(w.Watches, func(watch model.Watch) bool { return watch.EndedAt.IsZero() && !u.cutOff(watch.Key) })
+		at := slices.IndexFunc(
+			w.Watches,
+			func(watch model.Watch) bool { return watch.EndedAt.IsZero() && !u.cutOff(watch.Key) },
+		)
 		switch {
 		case w.Loss != nil && u.cutOff(w.Loss.Watch.Key), w.Loss == nil && at < 0:
 			continue
@@ -68,7 +71,8 @@ func (j *judge) addRefusedWatch(c *model.Container) {
 	refused := RefusedWatch{Container: c}
 	for name, v := range j.Pod.Volumes {
 		// Every API client rereads its token, which says nothing of how it follows its configuration.
-		refused.Polls = refused.Polls || !layout.IsServiceAccountVolume(name) && j.use(c, v).pollsFor(c.Refusal.Process.PID)
+		refused.Polls = refused.Polls ||
+			!layout.IsServiceAccountVolume(name) && j.use(c, v).pollsFor(c.Refusal.Process.PID)
 	}
 	j.verdict.Refused = append(j.verdict.Refused, refused)
 }

@@ -79,7 +79,11 @@ func newHistory(seed uint64) *history {
 	h.v = h.pod.AddVolume("conf", enginetest.Files{"b": "0"})
 	h.v.Lives = map[string]*credential.Life{}
 	for i := range 3 {
-		h.v.Lives[fmt.Sprint(i)] = &credential.Life{Kind: credential.Certificate, Start: h.Now(), End: h.Now().AddDate(1, 0, i)}
+		h.v.Lives[fmt.Sprint(i)] = &credential.Life{
+			Kind:  credential.Certificate,
+			Start: h.Now(),
+			End:   h.Now().AddDate(1, 0, i),
+		}
 	}
 	h.v.Write(enginetest.Files{"a": "0", "b": "0"})
 	h.Look()
@@ -149,8 +153,10 @@ func (h *history) reload() {
 	}
 }
 
-var actions = strings.Fields(`swap swap swap load load load cat cat fork worker daemonize exec serve serve exit visit render
-	reload reload wait look restart-container lose lose lose restart-agent`)
+var actions = strings.Fields(
+	`swap swap swap load load load cat cat fork worker daemonize exec serve serve exit visit render
+	reload reload wait look restart-container lose lose lose restart-agent`,
+)
 
 func (h *history) act() {
 	// The key c is absent at first.
@@ -293,8 +299,11 @@ func (h *history) play() (outcome string, err error) {
 	h.Wait(8 * time.Second)
 	stale, current := h.truth()
 	passes := h.passes()
-	outcome = fmt.Sprint(choose(h.missed, "lossy", "whole"), choose(stale, "/stale", choose(current, "/current", "/idle")),
-		choose(passes, "/passed", "/held"))
+	outcome = fmt.Sprint(
+		choose(h.missed, "lossy", "whole"),
+		choose(stale, "/stale", choose(current, "/current", "/idle")),
+		choose(passes, "/passed", "/held"),
+	)
 	if passes && stale {
 		return outcome, fmt.Errorf("a false pass: %+v", h.Verdict("conf"))
 	} else if err := agree(h.Snapshot()); err != nil || h.missed || passes {

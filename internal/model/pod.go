@@ -209,7 +209,13 @@ func (p *Pod) applyContainers(scan *fact.PodScan) {
 			p.env.Coverage.Admit(c.ID, c.StartedAt)
 			p.env.Coverage.Admit(p.UID, c.StartedAt)
 			c.Tree = p.Flow.Tree(c.ID)
-			if gap, missed := p.env.Coverage.Missed(fact.Writes, c.ID, c.StartedAt, p.env.Now); missed && gap.Cause == coverage.Lost {
+			if gap, missed := p.env.Coverage.Missed(
+				fact.Writes,
+				c.ID,
+				c.StartedAt,
+				p.env.Now,
+			); missed &&
+				gap.Cause == coverage.Lost {
 				p.Flow.Forgetful = true
 			}
 			p.env.Revision++

@@ -143,7 +143,8 @@ func (p *Pod) resolve(container, name string) (found *Volume, inside string) {
 	name = path.Clean("/" + name)
 	for end := strings.LastIndex(name, "/"); end > 0; end = strings.LastIndex(name[:end], "/") {
 		for _, m := range mounts {
-			if name[:end] == m.Path || name[:end] == "/var"+m.Path || relative && strings.HasSuffix(m.Path, name[:end]) {
+			if name[:end] == m.Path || name[:end] == "/var"+m.Path ||
+				relative && strings.HasSuffix(m.Path, name[:end]) {
 				return p.Volumes[m.Volume], name[end+1:]
 			}
 		}
@@ -218,7 +219,8 @@ func (p *Pod) fileOf(v *Volume, generation, key string) fact.File {
 	}
 	for _, c := range p.Containers {
 		for _, m := range c.Mounts {
-			if m.Volume == v.Name && m.View != nil && m.View.Generation == generation && m.View.Files[key].Digest.Known() {
+			if m.Volume == v.Name && m.View != nil && m.View.Generation == generation &&
+				m.View.Files[key].Digest.Known() {
 				return m.View.Files[key]
 			}
 		}

@@ -21,7 +21,9 @@ func (b builder) delivery(d delivery.Delivery) api.Delivery {
 		outlook = cmp.Or(d.IfReadFails, outlook)
 	}
 	out.OnChange = outlook.OnChange
-	out.OnChangeReason = reason(delivery.Hop{Why: outlook.Why, Process: outlook.Process, Detail: outlook.Detail, Gap: outlook.Gap})
+	out.OnChangeReason = reason(
+		delivery.Hop{Why: outlook.Why, Process: outlook.Process, Detail: outlook.Detail, Gap: outlook.Gap},
+	)
 	holdBack(&out.Hops)
 	for _, r := range d.Readers {
 		reader := api.Reader{Key: r.Key, Process: r.Process.Named(), ReadAt: b.wall(r.Holding.At), Current: r.Current}
@@ -32,7 +34,11 @@ func (b builder) delivery(d delivery.Delivery) api.Delivery {
 	}
 	for _, cp := range d.Copies {
 		out.Copies = append(out.Copies, api.Copy{
-			Key: cp.Key, Path: pod.ShownPath(cp.Path), Writer: cp.Writer, WrittenAt: b.wall(cp.WrittenAt), Followed: cp.Followed,
+			Key:       cp.Key,
+			Path:      pod.ShownPath(cp.Path),
+			Writer:    cp.Writer,
+			WrittenAt: b.wall(cp.WrittenAt),
+			Followed:  cp.Followed,
 		})
 	}
 	return out

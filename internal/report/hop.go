@@ -69,7 +69,13 @@ func (b builder) hop(hop delivery.Hop) api.Hop {
 	case lesser != nil && !lesser.Accepted && allLesser:
 		return api.Hop{State: api.Unknown, Reason: lesser.Message + " " + lesser.Remedy}
 	}
-	out := api.Hop{State: hop.State, Reason: reason(hop), Stuck: hop.Stuck, Accepted: hop.Accepted, Unsettled: hop.Unsettled()}
+	out := api.Hop{
+		State:     hop.State,
+		Reason:    reason(hop),
+		Stuck:     hop.Stuck,
+		Accepted:  hop.Accepted,
+		Unsettled: hop.Unsettled(),
+	}
 	if hop.Doubt != nil && out.Crossed() {
 		out.Doubt = reason(*hop.Doubt)
 	}
@@ -77,7 +83,10 @@ func (b builder) hop(hop delivery.Hop) api.Hop {
 }
 
 func (b builder) failed(f *finding.Finding, stuck bool) api.Hop {
-	return b.waiting(api.Hop{State: api.Failed, Reason: f.Message, Finding: f.Reason, Stuck: stuck, Accepted: f.Accepted}, f.Since)
+	return b.waiting(
+		api.Hop{State: api.Failed, Reason: f.Message, Finding: f.Reason, Stuck: stuck, Accepted: f.Accepted},
+		f.Since,
+	)
 }
 
 func (b builder) waiting(hop api.Hop, since time.Time) api.Hop {

@@ -18,7 +18,10 @@ func (b builder) volume(v delivery.Volume, details bool) api.Volume {
 		Hops: b.hops(v.Name, v.Hops),
 	}
 	for _, source := range v.Sources {
-		out.Objects = append(out.Objects, api.Object{ObjectVersion: source.ObjectVersion, Disk: b.diskHop(v.Name, source.Hop)})
+		out.Objects = append(
+			out.Objects,
+			api.Object{ObjectVersion: source.ObjectVersion, Disk: b.diskHop(v.Name, source.Hop)},
+		)
 	}
 	for _, key := range v.Keys {
 		if details && key.Name != "" {
@@ -35,7 +38,12 @@ func (b builder) volume(v delivery.Volume, details bool) api.Volume {
 
 func (b builder) key(v delivery.Volume, judged delivery.Key) api.Key {
 	name, object := judged.Name, judged.Object
-	key := api.Key{Name: name, Object: object, Disk: b.diskHop(v.Name, judged.Disk), ChangedAt: b.wall(v.Changes[name].At)}
+	key := api.Key{
+		Name:      name,
+		Object:    object,
+		Disk:      b.diskHop(v.Name, judged.Disk),
+		ChangedAt: b.wall(v.Changes[name].At),
+	}
 	if former := v.FormerSources[name]; former != object {
 		key.FormerObject = former
 	}

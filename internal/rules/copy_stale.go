@@ -22,8 +22,14 @@ func (s scope) staleCopy(lag *delivery.Lag) *finding.Finding {
 		if cp.State == delivery.Frozen {
 			f.NotBefore = time.Time{} // no reload could help
 		}
-		f.Message = fmt.Sprintf("Key %s changed %s ago, and %s has only the copy %s, which container %s made before it finished",
-			lag.Key, s.ago(f.Since), finding.Who(*f.Process), cp.Name, cp.WriterTitle)
+		f.Message = fmt.Sprintf(
+			"Key %s changed %s ago, and %s has only the copy %s, which container %s made before it finished",
+			lag.Key,
+			s.ago(f.Since),
+			finding.Who(*f.Process),
+			cp.Name,
+			cp.WriterTitle,
+		)
 		f.Remedy = "Replace the pod: a restart of this container alone runs no init " +
 			"container. To get updates, mount the volume here, or make the copy in a sidecar."
 	case cp.State == delivery.Awaited:
@@ -34,8 +40,14 @@ func (s scope) staleCopy(lag *delivery.Lag) *finding.Finding {
 			lag.Key, s.ago(f.Since), cp.WriterTitle, cp.Name, finding.Who(*f.Process))
 		f.Remedy = "See that container's log for whether it needed to. If not, gate with --for=container."
 	default:
-		f.Message = fmt.Sprintf("Key %s changed %s ago. Container %s wrote %s from it, and %s has not opened that since",
-			lag.Key, s.ago(f.Since), cp.WriterTitle, cp.Name, reader(lag))
+		f.Message = fmt.Sprintf(
+			"Key %s changed %s ago. Container %s wrote %s from it, and %s has not opened that since",
+			lag.Key,
+			s.ago(f.Since),
+			cp.WriterTitle,
+			cp.Name,
+			reader(lag),
+		)
 		f.Remedy = tellItToReload + ". Make the writer do so after each write."
 		if lag.OnDemand {
 			f.Circumstance, f.Message = harmless, f.Message+"; it opens the file only now and then"

@@ -141,7 +141,8 @@ func (s scope) notReloaded(f *finding.Finding, used inUse, now time.Time) bool {
 		describeOwnCopy(f, lag)
 	}
 	// One that opens the file on each use will get the new one when it needs it.
-	idleClient := lag.Watcher == nil && lag.Holding != nil && lag.Holding.Habit.Versions > 1 && s.Volume.IsKubeletsToken(life)
+	idleClient := lag.Watcher == nil && lag.Holding != nil && lag.Holding.Habit.Versions > 1 &&
+		s.Volume.IsKubeletsToken(life)
 	if lag.OnDemand || idleClient || lag.Draining || lag.Presumed || lag.Cause == api.NotOpened && !lag.Wanted {
 		f.Circumstance = harmless
 	}

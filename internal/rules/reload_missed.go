@@ -172,7 +172,12 @@ func describeDirectory(f *finding.Finding, lag *delivery.Lag) (happened, why str
 	switch who := reader(lag); {
 	case lag.LookedFor:
 		f.Remedy = tellItToReload + ". Make it look for the file again, or have the key there before the pod starts."
-		return "was added", strings.Replace(who, " read it,", " looked for it,", 1) + " found it missing before then and has not looked again"
+		return "was added", strings.Replace(
+			who,
+			" read it,",
+			" looked for it,",
+			1,
+		) + " found it missing before then and has not looked again"
 	case lag.Cause == api.KeyAdded:
 		return "was added", finding.Who(*f.Process) + ", which loads that directory as a whole, has not opened it"
 	default:

@@ -43,8 +43,15 @@ func Suspicions(node Node) []finding.Finding {
 	n := node.Model
 	inPods, findings := node.Memo.suspicions(n), node.Quotas.Suspicions()
 	onDisk, kubeletDown := diskFindings(node, findings)
-	findings = slices.Concat(findings, onDisk, inPods, restartedOnUpdate(n), namespacesIgnoreUnknown(n), node.Orphans.Suspicions(),
-		node.Plugins.Suspicions())
+	findings = slices.Concat(
+		findings,
+		onDisk,
+		inPods,
+		restartedOnUpdate(n),
+		namespacesIgnoreUnknown(n),
+		node.Orphans.Suspicions(),
+		node.Plugins.Suspicions(),
+	)
 	if kubeletDown {
 		findings = slices.DeleteFunc(findings, awaitsKubelet)
 	}

@@ -135,7 +135,11 @@ func worst(lags []*delivery.Lag, describe func(*delivery.Lag) *finding.Finding) 
 	}
 	f := slices.MinFunc(found, func(a, b *finding.Finding) int {
 		first, second := ruleFor(a), ruleFor(b)
-		return cmp.Or(second.severity.Rank()-first.severity.Rank(), len(second.stops)-len(first.stops), a.Since.Compare(b.Since))
+		return cmp.Or(
+			second.severity.Rank()-first.severity.Rank(),
+			len(second.stops)-len(first.stops),
+			a.Since.Compare(b.Since),
+		)
 	})
 	if len(found) == 2 {
 		f.Message += "; one more process is behind too"

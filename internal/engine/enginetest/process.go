@@ -216,7 +216,12 @@ func (p *Process) ReadFile(name string) {
 	file, by := p.c.pod.copies[name], p.Caller()
 	if counter, first := p.first(by.At, file.Number, file.writtenAt); first {
 		p.c.send(fact.CopyOpened{
-			Caller: by, File: file.Inode, Name: name, Stamp: uint64(file.writtenAt.UnixNano()), Size: file.size, Counter: counter,
+			Caller:  by,
+			File:    file.Inode,
+			Name:    name,
+			Stamp:   uint64(file.writtenAt.UnixNano()),
+			Size:    file.size,
+			Counter: counter,
 		})
 	}
 }

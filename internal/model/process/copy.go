@@ -209,7 +209,13 @@ func (t *Tree) openCopy(open fact.CopyOpened) {
 		return
 	}
 	cp.Opened = cp.Opened || cp.Process.PID != p.PID
-	passage := &Passage{cp.Writer, path.Dir(cp.Path), strings.Clone(open.Name), open.Size, cp.Appended || open.BeingWritten}
+	passage := &Passage{
+		cp.Writer,
+		path.Dir(cp.Path),
+		strings.Clone(open.Name),
+		open.Size,
+		cp.Appended || open.BeingWritten,
+	}
 	for slot, carried := range cp.Has.All() {
 		h := &Holding{Version: carried.Version, Via: ByOpen, At: open.At, Copy: passage}
 		h.Unsure = carried.Unsure || cp.Stamp != open.Stamp
@@ -263,7 +269,8 @@ func (t *Tree) signal(signal fact.Signalled) {
 			target.SignalledAt = signal.At
 		}
 		for slot, h := range maps.Collect(p.Has.All()) {
-			if c := h.Copy; c != nil && c.Container == id && (c.Size <= pidBytes || c.Process.PID == target.PID) && !p.Listens {
+			if c := h.Copy; c != nil && c.Container == id && (c.Size <= pidBytes || c.Process.PID == target.PID) &&
+				!p.Listens {
 				t.withdraw(p, slot, h)
 			}
 		}

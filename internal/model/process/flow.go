@@ -123,7 +123,8 @@ func (t *Tree) offer(p *Process, slot Slot, from *Holding, via Via, told bool) {
 // hadOther says whether a process has other bytes of a key than these, or knows it to be absent.
 func (p *Process) hadOther(slot Slot, h *Holding) bool {
 	if old := p.Has.Get(slot); old != nil {
-		return old.Overheard || old.Generation != h.Generation && (!h.File.Digest.Known() || old.File.Digest != h.File.Digest)
+		return old.Overheard ||
+			old.Generation != h.Generation && (!h.File.Digest.Known() || old.File.Digest != h.File.Digest)
 	}
 	slot.Kind = Absence
 	return p.Has.Get(slot) != nil

@@ -193,7 +193,13 @@ func containerCall(e *event, caller fact.Caller) fact.Fact {
 			BeingWritten: e.has(bpfFileStateFILE_BEING_WRITTEN),
 		}
 	case e.Op == bpfOpOP_OPEN_FAILED:
-		return fact.OpenFailed{Caller: caller, Volume: volume, Path: path.Join(key, e.path), Errno: e.errno(), Counter: counter}
+		return fact.OpenFailed{
+			Caller:  caller,
+			Volume:  volume,
+			Path:    path.Join(key, e.path),
+			Errno:   e.errno(),
+			Counter: counter,
+		}
 	case e.Op == bpfOpOP_OPEN && inGeneration:
 		return fact.Opened{Caller: caller, Volume: volume, Generation: generation, Key: key, Counter: counter}
 	case e.Op == bpfOpOP_WATCH_GRANTED:

@@ -64,7 +64,8 @@ func (r *rig) testReaders(t *testing.T) {
 func (r *rig) takeOf(t *testing.T, containers ...*sim.Container) []fact.Fact {
 	return slices.DeleteFunc(r.take(t), func(f fact.Fact) bool {
 		call, is := f.(fact.ContainerCall)
-		return !is || !slices.ContainsFunc(containers, func(c *sim.Container) bool { return c.ID == call.By().Container })
+		return !is ||
+			!slices.ContainsFunc(containers, func(c *sim.Container) bool { return c.ID == call.By().Container })
 	})
 }
 
@@ -102,7 +103,17 @@ func (r *rig) testCopies(t *testing.T) {
 
 func (r *rig) testFailedLookups(t *testing.T) {
 	pod := r.node.AddPod(t, "lookups")
-	conf, secret := pod.AddVolume(t, sim.ConfigMap, "conf", sim.Files{"k": "1"}), pod.AddVolume(t, sim.Secret, "tls", sim.Files{})
+	conf, secret := pod.AddVolume(
+		t,
+		sim.ConfigMap,
+		"conf",
+		sim.Files{"k": "1"},
+	), pod.AddVolume(
+		t,
+		sim.Secret,
+		"tls",
+		sim.Files{},
+	)
 	r.FollowVolume(inodeOf(t, conf.Dir))
 	r.take(t)
 	script := "test -e /mnt/a; test -e /mnt/a; test -r /etc/certificates/b; true </mnt/c; test -e /usr/d; cd /mnt; test -e e; " +
@@ -116,8 +127,14 @@ func (r *rig) testFailedLookups(t *testing.T) {
 		failed, is := f.(fact.OpenFailed)
 		return is && len(path.Base(failed.Path)) > 1
 	})
-	expectStory(t, facts, "miss /mnt/a relative:false", "miss /etc/certificates/b relative:false", "miss /mnt/c relative:false",
-		"miss e relative:true")
+	expectStory(
+		t,
+		facts,
+		"miss /mnt/a relative:false",
+		"miss /etc/certificates/b relative:false",
+		"miss /mnt/c relative:false",
+		"miss e relative:true",
+	)
 }
 
 func (r *rig) testRing(t *testing.T) {

@@ -82,8 +82,8 @@ const maxDraining = 256
 type Tracer struct {
 	// draining has the callers of Drain that are waiting.
 	draining chan chan struct{}
-	kind   Kind
-	config Config
+	kind     Kind
+	config   Config
 	// pid is the agent's own, as Proc shows it.
 	pid        int
 	collection *ebpf.Collection
@@ -101,7 +101,12 @@ type Tracer struct {
 // Open attaches the Fentry or Tracepoint programs, and proves that they report.
 // They observe no directory until SetRoot names one.
 func Open(kind Kind, config Config) (*Tracer, error) {
-	t := &Tracer{draining: make(chan chan struct{}, maxDraining), kind: kind, config: config, counts: lossCounts{at: config.Clock.Now(), skipped: map[string]uint64{}}}
+	t := &Tracer{
+		draining: make(chan chan struct{}, maxDraining),
+		kind:     kind,
+		config:   config,
+		counts:   lossCounts{at: config.Clock.Now(), skipped: map[string]uint64{}},
+	}
 	err := t.load()
 	if err == nil {
 		t.reader, err = ringbuf.NewReader(t.collection.Maps[bpfMapEvents])

@@ -251,7 +251,8 @@ func (r *rig) testStopSignals(t *testing.T) {
 	} {
 		c.SignalAs(t, sent.by, sent.signal)
 		got := only[fact.OutsideSignal](r.take(t))
-		if len(got) != sent.want || len(got) > 0 && (got[0].Container != c.ID || got[0].Target.PID != c.PID() || got[0].Signal != sent.signal) {
+		if len(got) != sent.want ||
+			len(got) > 0 && (got[0].Container != c.ID || got[0].Target.PID != c.PID() || got[0].Signal != sent.signal) {
 			t.Errorf("%s from %s: got %+v, want %d for container %s", unix.SignalName(sent.signal), sent.by, got,
 				sent.want, c.ID)
 		}
