@@ -15,6 +15,8 @@ const (
 	inUse part = iota
 	// draining: it took requests, and has left that to a process that is current.
 	draining
+	// mayServe: it talks over sockets, and whether its parent has passed the change on cannot be seen.
+	mayServe
 	// noPart: it only launched the application, or was launched beside it.
 	noPart
 	// notScanned: the next scan will tell.
@@ -38,12 +40,16 @@ func (u *use) partOf(s standing, fresh []Holder) part {
 		return inUse
 	case p.Gone():
 		return noPart
+	case h.Untold && slices.ContainsFunc(fresh, func(f Holder) bool { return f.Process.Listens && f.Process.Opened(f.Holding) }):
+		return noPart // its launcher only ran a check
 	case p.ScannedAt.IsZero() && p.IsWrapper() && p.StartedAt.After(changedAt):
 		return noPart // a loop's sleep ends before any scan
 	case p.ScannedAt.IsZero() && len(fresh) > 0:
 		return notScanned
 	case p.ScannedAt.IsZero():
 		return noPart
+	case p.Execed() && p.Sockets && !p.Listens && !h.Untold && u.isHelper(p, fresh):
+		return mayServe
 	case u.isIdle(p, fresh, forked && !standsIn, h.Via == process.FromPipe && !forked):
 		return noPart
 	default:
@@ -64,7 +70,7 @@ func (u *use) isIdle(p *process.Process, fresh []Holder, forked, piped bool) boo
 		return true
 	case p.Listens:
 		return false
-	case forked, slices.ContainsFunc(fresh, func(f Holder) bool { return u.isHelperOf(p, f) }):
+	case forked, u.isHelper(p, fresh):
 		return true // a logger or an idle session: the program that started it is the one that counts
 	case p.Sockets:
 		return false
@@ -85,10 +91,12 @@ func (u *use) supervises(p *process.Process, f Holder) bool {
 	}
 }
 
-// isHelperOf says whether p was started by an application that has read the change itself.
-func (u *use) isHelperOf(p *process.Process, f Holder) bool {
-	return f.Holding.Via == process.ByOpen && !f.Process.IsWrapper() && u.Container.Tree.Descends(p, f.Process) &&
-		f.Process.Program == p.ForkedBy.Program
+// isHelper says whether p was started by an application that has read the change itself.
+func (u *use) isHelper(p *process.Process, fresh []Holder) bool {
+	return slices.ContainsFunc(fresh, func(f Holder) bool {
+		return f.Holding.Via == process.ByOpen && !f.Process.IsWrapper() && u.Container.Tree.Descends(p, f.Process) &&
+			f.Process.Program == p.ForkedBy.Program
+	})
 }
 
 // isSilent says whether a program has written nothing at all, as sleep has not.

@@ -117,6 +117,9 @@ func (u *use) judgeHolders(key string, r *reading) {
 			idle = append(idle, s)
 		case notScanned:
 			r.hop = worse(r.hop, pending(CatchingUp, s.behindSince))
+		case mayServe:
+			s.doubt = unknown(MayHoldOther)
+			u.addHolder(s, false, r)
 		case draining:
 			u.addHolder(s, true, r)
 		default:
@@ -148,6 +151,9 @@ func (u *use) leftBehind(key string) standing {
 	} else if exists && h != nil {
 		s.Holding = h
 		u.compare(&s)
+	}
+	if s.Holding != nil {
+		s.Rhythm.LastAt = s.Holding.At
 	}
 	return s
 }
@@ -186,11 +192,14 @@ func (u *use) standing(p *process.Process, key string) standing {
 func (u *use) compare(s *standing) {
 	h, key := s.Holding, s.Key
 	file, _ := u.Volume.File(key)
+	notRenewed := func(r process.Route) bool { return r.Generation != h.Generation && r.OpenedAt.Before(u.changedAt(key)) }
 	switch {
 	case h.Unsure && u.changedAt(key).After(u.podStart()) && (!h.ReplacedAt.IsZero() || h.Copy != nil):
 		s.doubt = unknown(MayHoldOther)
 	case h.Overheard && h.ReplacedAt.IsZero() && s.Process.Listens && h.Taker.Program == s.Process.Program:
 		s.doubt = unknown(MayHoldOther) // a server's health check that reads the key is no reload
+	case h.ReplacedAt.IsZero() && slices.ContainsFunc(h.Trail, notRenewed):
+		s.doubt = unknown(MayHoldOther)
 	case h.Generation == u.Volume.Content.Generation:
 		s.Current = true
 	case !file.Digest.Known():

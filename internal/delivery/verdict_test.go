@@ -67,6 +67,29 @@ func (s scene) servesCopy() *proc {
 	return server
 }
 
+// restartsAfter has the script hand the server a value, and after an edit run some programs on the key and start it again.
+func (s scene) restartsAfter(programs ...string) {
+	s.sh.Cat(s.v, "k")
+	server := s.sh.Fork("server").Listen()
+	s.edit()
+	for _, program := range programs {
+		child := s.sh.Fork(program)
+		child.Capture()
+		child.Read(s.v, "k")
+		child.Exit()
+	}
+	server.Exit()
+	s.sh.Fork("server").Listen()
+}
+
+func (s scene) copyFor(server *proc, program, name string) {
+	copier := s.sh.Fork(program)
+	copier.Read(s.v, "k")
+	copier.WriteFile(name)
+	copier.Exit()
+	server.ReadFile(name)
+}
+
 type row struct {
 	name  string
 	play  func(s scene)
@@ -143,6 +166,38 @@ var rows = []row{
 		s.sh.Exec("sleep")
 		s.edit()
 	}, api.Pending, delivery.NotOpenedYet},
+	{"a script sums the key, and starts the server again with its old value", func(s scene) {
+		s.restartsAfter("md5sum")
+	}, api.Unknown, delivery.MayHoldOther},
+	{"a script takes the value again, and starts the server with it", func(s scene) {
+		s.restartsAfter("md5sum", "cat")
+	}, api.OK, delivery.NoReason},
+	{"one of two copies is made again", func(s scene) {
+		server := s.sh.Fork("server").Listen()
+		s.copyFor(server, "cat", "bundle")
+		s.copyFor(server, "cp", "k")
+		s.edit()
+		s.copyFor(server, "cp", "k")
+	}, api.Unknown, delivery.MayHoldOther},
+	{"a check of the key puts nothing into the script's files", func(s scene) {
+		check := s.sh.Fork("grep")
+		check.Read(s.v, "k")
+		check.Exit()
+		s.sh.WriteFile("supervisord.conf")
+		s.sh.Exec("supervisord")
+		s.sh.ReadFile("supervisord.conf")
+		server := s.sh.Fork("server").Listen()
+		server.Read(s.v, "k")
+		s.edit()
+		server.Read(s.v, "k")
+	}, api.OK, delivery.NoReason},
+	{"a primary reads again, and keeps a worker that it feeds over a socket", func(s scene) {
+		primary := s.sh.Fork("node").Listen()
+		primary.Read(s.v, "k")
+		primary.Fork("worker").Sockets = true
+		s.edit()
+		primary.Read(s.v, "k")
+	}, api.Unknown, delivery.MayHoldOther},
 	{"nothing ever opened the key", scene.edit, api.Unused, delivery.NeverOpened},
 }
 

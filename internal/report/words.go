@@ -86,7 +86,7 @@ var words = [delivery.Reasons]string{
 	delivery.MayHaveReloaded: "${process} may have opened the new ${key} ${gap}" + orTrigger,
 	delivery.MayHaveRead:     "${process} may have read an older ${key} ${gap}" + orRestart,
 	delivery.MayKeepRemoved:  "${key} was removed, and ${process} may have loaded it ${gap}" + orTrigger,
-	delivery.MayHoldOther:    "${process} may have an older ${key}, from a child or a file that could not be followed" + orRestart,
+	delivery.MayHoldOther:    "${process} may have an older ${key}, from another process or a file" + orRestart,
 	delivery.OldWorker:       "the worker ${process} still takes requests with the old ${key}",
 	delivery.Draining:        "the old worker ${process} is still finishing its requests with the old ${key}",
 	delivery.VersionUnread:   "the version of ${key} that was read was replaced before the agent compared it" + orTrigger,

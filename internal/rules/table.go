@@ -81,8 +81,8 @@ var table = []rule{
 	{api.OrphanedPod, "", "", warning, sweep, ""},
 	{api.PluginNotRegistered, "", registration.NoCSINode, info, register, ""},
 	{api.PluginNotRegistered, "", "", warning, register, ""},
-	{api.CSINodeStale, api.DriverRestarted, "", info, registration.RegistrationGrace, ""},
-	{api.CSINodeStale, "", "", warning, registration.RegistrationGrace, ""},
+	{api.CSINodeStale, api.DriverRestarted, "", info, registration.Grace, ""},
+	{api.CSINodeStale, "", "", warning, registration.Grace, ""},
 }
 
 // Circumstances that several rules share. The finding's message gives the particulars.

@@ -299,6 +299,8 @@ type holding struct {
 	Copy        *passage  `json:"copy,omitempty"`
 	Unsure      bool      `json:"unsure,omitempty"`
 	Overheard   bool      `json:"overheard,omitempty"`
+	Untold      bool      `json:"untold,omitempty"`
+	Routes      []route   `json:"routes,omitempty"`
 	LastOpen    time.Time `json:"lastOpen"`
 	Versions    int       `json:"versions"`
 	Opens       repeats   `json:"opens,omitzero"`
@@ -335,4 +337,11 @@ type refusal struct {
 	At        time.Time `json:"at"`
 	Container string    `json:"container"`
 	Process   named     `json:"process"`
+}
+
+type route struct {
+	Opener     string    `json:"opener,omitempty"`
+	File       string    `json:"file,omitempty"`
+	Generation string    `json:"generation"`
+	OpenedAt   time.Time `json:"openedAt"`
 }

@@ -248,9 +248,12 @@ func (h holding) load() *process.Holding {
 			OpenedBy: h.OpenedBy.load(), ReplacedAt: h.ReplacedAt,
 		},
 		Taker: h.Taker.load(), Via: process.Via(h.Via), At: h.At, Unsure: h.Unsure, Overheard: h.Overheard,
+		Untold: h.Untold, Trail: each(h.Routes, route.load),
 		Habit: &process.Habit{LastOpen: h.LastOpen, Versions: h.Versions, Opens: fact.Repeats(h.Opens)},
 		Copy: ifSet(h.Copy, func(p passage) process.Passage {
 			return process.Passage{Writer: p.load(), Dir: p.Dir, Name: p.Name, Size: p.Size, Growing: p.Growing}
 		}),
 	}
 }
+
+func (r route) load() process.Route { return process.Route(r) }

@@ -229,6 +229,7 @@ func saveHolding(slot process.Slot, h *process.Holding) holding {
 		Volume: slot.Volume, Key: slot.Key, Kind: string(slot.Kind), Generation: h.Generation, File: saveFile(h.File),
 		KubeletMade: h.KubeletMade, OpenedAt: h.OpenedAt, OpenedBy: named(h.OpenedBy), ReplacedAt: h.ReplacedAt,
 		Taker: saveRun(h.Taker), Via: string(h.Via), At: h.At, Unsure: h.Unsure, Overheard: h.Overheard,
+		Untold: h.Untold, Routes: each(h.Trail, saveRoute),
 		LastOpen: h.Habit.LastOpen, Versions: h.Habit.Versions,
 		Copy: ifSet(h.Copy, func(p process.Passage) passage {
 			return passage{saveWriter(p.Writer), p.Dir, p.Name, p.Size, p.Growing}
@@ -239,3 +240,5 @@ func saveHolding(slot process.Slot, h *process.Holding) holding {
 	}
 	return out
 }
+
+func saveRoute(r process.Route) route { return route(r) }

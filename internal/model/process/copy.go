@@ -103,7 +103,7 @@ func (p *Process) writeInto(cp *Copy) {
 		switch {
 		case isSource(slot, h):
 			h.copied = true
-		case h.KubeletMade, byName && h.copied && p.Opened(h):
+		case h.KubeletMade, h.Untold, byName && h.copied && p.Opened(h):
 			continue
 		}
 		if cp.carry(slot, h); cp.Partial && !byName {
@@ -117,7 +117,7 @@ func (cp *Copy) carry(slot Slot, h *Holding) {
 	switch old := cp.Has.Get(slot); {
 	case old == nil && len(cp.Has.own) >= maxCarried:
 		cp.Partial = true
-	case old == nil || !h.At.Before(old.At):
+	case old == nil || h.At.After(old.At):
 		cp.Has.Put(slot, h)
 	}
 }
@@ -145,7 +145,7 @@ func (f *Flow) keep(cp *Copy) {
 func (t *Tree) passOn(p *Process, slot Slot, h *Holding) {
 	f := t.flow
 	for _, output := range p.Outputs {
-		if output.Number == 0 || output == t.console {
+		if output.Number == 0 || output == t.console || h.Untold {
 			continue
 		}
 		if output.Dev == 0 {
@@ -218,16 +218,26 @@ func (t *Tree) openCopy(open fact.CopyOpened) {
 	}
 	for slot, carried := range cp.Has.All() {
 		h := &Holding{Version: carried.Version, Via: ByOpen, At: open.At, Copy: passage}
-		h.Unsure = carried.Unsure || cp.Stamp != open.Stamp
-		if old := p.Holds(slot); old != nil {
-			if p.prefers(old, carried, cp) {
-				continue
-			}
-			// A server that is handed a password, and after a restart loads the data that it saved
-			// under the old one, cannot be told from one that loads an old copy.
-			h.Unsure = h.Unsure || carried.OpenedAt.Before(old.OpenedAt) && cp.Process.Name == p.Name &&
-				carried.Taker.Program != cp.Program && !p.IsWrapper()
+		h.Unsure, h.Trail = carried.Unsure || cp.Stamp != open.Stamp, carried.through(passage.Name)
+		old := p.Holds(slot)
+		// A program's own files are its data, and a log is nobody's configuration.
+		loadsSeveral := p.Opened(old) && old.Copy != nil && cp.Process.Name != p.Name && !passage.Growing
+		if loadsSeveral {
+			h.Trail = old.Trail.with(h.Trail)
 		}
+		if old != nil && p.prefers(old, carried, cp) {
+			if loadsSeveral {
+				kept := *old
+				kept.Trail = h.Trail
+				p.Has.Put(slot, &kept)
+				f.Log.Changed()
+			}
+			continue
+		}
+		// A server that is handed a password, and after a restart loads the data that it saved
+		// under the old one, cannot be told from one that loads an old copy.
+		h.Unsure = h.Unsure || old != nil && carried.OpenedAt.Before(old.OpenedAt) && cp.Process.Name == p.Name &&
+			carried.Taker.Program != cp.Program && !p.IsWrapper()
 		t.gain(p, slot, h)
 		h.Habit.follow(open.Counter)
 	}

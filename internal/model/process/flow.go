@@ -2,6 +2,7 @@ package process
 
 import (
 	"iter"
+	"slices"
 	"time"
 
 	"github.com/mountsight/mountsight/internal/fact"
@@ -108,11 +109,15 @@ func (t *Tree) offer(p *Process, slot Slot, from *Holding, via Via, told bool) {
 	}
 	same := old != nil && old.Taker == p.Run && old.Generation == from.Generation && slot.Kind == Content &&
 		old.Copy == nil && from.Copy == nil
-	h := old
+	h := &Holding{Version: from.Version, Via: via, At: from.At, Copy: from.Copy, Unsure: from.Unsure}
+	if slot.Kind == Content {
+		h.Overheard, h.Untold = !told && p.hadOther(slot, h), !told && (old == nil || old.Untold)
+		h.Trail = p.trailFromChild(old, from, told)
+	}
 	// A loop that runs cat changes nothing but the count.
-	if !same || old.Unsure || old.Overheard && told {
-		h = &Holding{Version: from.Version, Via: via, At: from.At, Copy: from.Copy, Unsure: from.Unsure}
-		h.Overheard = !told && slot.Kind == Content && p.hadOther(slot, h)
+	if same && !old.Unsure && old.Untold == h.Untold && slices.EqualFunc(old.Trail, h.Trail, Route.same) {
+		h = old
+	} else {
 		t.gain(p, slot, h)
 	}
 	if h.Habit.noteChild(from.At, !same) {

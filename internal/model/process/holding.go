@@ -7,7 +7,8 @@
 //  3. At its exit it leaves what it has gained to the program that forked it (tree.go).
 //  4. What a process holds goes into each file that it writes, and what it gains into each file and
 //     pipe that it has open. A process that opens the file, or reads the pipe, gains it (copy.go).
-//  5. Nothing that reaches a program in these ways replaces what it has opened itself (Flow.offer).
+//  5. Nothing that reaches a program in these ways replaces what it has opened itself (Tree.offer).
+//  6. What came by one route is renewed only by that route (trail.go).
 //
 // The package only observes. Package delivery says who is behind.
 package process
@@ -81,6 +82,9 @@ type Holding struct {
 	Unsure bool
 	// Overheard is set if it took the place of other bytes, and came from a child whose output the Taker did not read.
 	Overheard bool
+	// Untold is set if it has only ever come from such children. The Taker then has no bytes to write.
+	Untold bool
+	Trail  Trail
 	// Habit is the Taker's. It is never nil.
 	Habit *Habit
 

@@ -1,6 +1,7 @@
 package process
 
 import (
+	"slices"
 	"time"
 
 	"github.com/mountsight/mountsight/internal/fact"
@@ -262,7 +263,7 @@ func (t *Tree) end(p *Process, unsure bool) {
 			h.Unsure = true
 		}
 		if heir != nil {
-			t.offer(heir, slot, h, FromChild, p.Outputs[0] != heir.Outputs[0])
+			t.offer(heir, slot, h, FromChild, heir.reads(p.Outputs[0]))
 		} else {
 			t.leave(p.Origin, slot, h)
 		}
@@ -270,6 +271,11 @@ func (t *Tree) end(p *Process, unsure bool) {
 	if len(p.Has.own) > 0 {
 		t.flow.Log.Changed()
 	}
+}
+
+// reads says whether a process gets a child's output: by a pipe that is not its own output, or by a file that it has open.
+func (p *Process) reads(output fact.Inode) bool {
+	return output != p.Outputs[0] && (output.Dev == 0 || slices.Contains(p.Outputs[1:], output))
 }
 
 // leave keeps a holding that has outlived its holder, since old bytes do not vanish with their reader.

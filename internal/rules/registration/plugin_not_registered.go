@@ -22,7 +22,7 @@ func (r *Registry) notRegistered(plugin fact.Plugin) *finding.Finding {
 	f := r.onPlugin(api.PluginNotRegistered, plugin)
 	f.Remedy = "Restart the plugin's registrar, so that it makes its socket again."
 	// A registrar that is being repaired passes through the other causes.
-	f.CauseHold = RegistrationGrace(r.n.Graces)
+	f.CauseHold = Grace(r.n.Graces)
 	switch {
 	case plugin.Device:
 		f.Cause = api.SocketUnlinked

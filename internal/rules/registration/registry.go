@@ -14,8 +14,8 @@ import (
 // registration is ample for a registrar that restarts to register again.
 const registration = 30 * time.Second
 
-// RegistrationGrace is how long a plugin may take to register again.
-func RegistrationGrace(g model.Graces) time.Duration { return min(g.Plugin, registration) }
+// Grace is how long a plugin may take to register again.
+func Grace(g model.Graces) time.Duration { return min(g.Plugin, registration) }
 
 // Registry is what is known of the node's plugins.
 type Registry struct {

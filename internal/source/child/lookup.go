@@ -1,6 +1,7 @@
 package child
 
 import (
+	"errors"
 	"os"
 	"path/filepath"
 	"strings"
@@ -23,7 +24,7 @@ func (c *Calls) lookUp(thread int, dir int32, address uint64) error {
 
 // failed reports a path into the volume that leads to nothing.
 func (c *Calls) failed(thread int, path string, err error) {
-	if err != unix.ENOENT {
+	if !errors.Is(err, unix.ENOENT) {
 		return
 	}
 	found, rest := resolvePartly(path)

@@ -1,6 +1,7 @@
 package child
 
 import (
+	"errors"
 	"os"
 	"path/filepath"
 
@@ -20,7 +21,7 @@ func (c *Calls) open(thread int, dir int32, address, flags uint64) error {
 	mode := flags & unix.O_ACCMODE
 	const exclusive = unix.O_CREAT | unix.O_EXCL
 	switch {
-	case err == unix.ENOENT && flags&unix.O_CREAT != 0:
+	case errors.Is(err, unix.ENOENT) && flags&unix.O_CREAT != 0:
 		c.create(thread, path, flags)
 	case err != nil:
 		c.failed(thread, path, err)
