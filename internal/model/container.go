@@ -50,6 +50,8 @@ type Container struct {
 	pod *Pod
 	// exitedAt is set if its first process's exit made an event.
 	exitedAt time.Time
+	// restored is set while only a checkpoint says that it runs.
+	restored bool
 	// instance is its place among the runs of its name, from 1, or 0 until the API has named it.
 	instance int
 }
@@ -132,7 +134,7 @@ func (c *Container) addTo(query *fact.PodQuery) {
 
 func (c *Container) applyScan(found *fact.ContainerScan) {
 	c.Name, c.Unread = cmp.Or(found.Name, c.Name), found.Unread
-	c.Infra, c.Sandbox = found.Infra, found.Sandbox
+	c.Infra, c.Sandbox, c.restored = found.Infra, found.Sandbox, false
 	if found.Unread == "" || found.Mounts != nil {
 		c.Mounts, c.Storage = c.withLostMounts(found), found.Storage
 	}

@@ -36,7 +36,9 @@ type Update struct {
 // noteEnds takes in the containers that a scan no longer finds.
 func (p *Pod) noteEnds(before map[string]*Container, at time.Time) {
 	for id, c := range before {
-		if p.Containers[id] != nil || c.Infra || c.Name == "" {
+		// Nothing says when or why one ended while no agent ran: the whole node may have restarted.
+		unseen := c.restored && c.exitedAt.IsZero()
+		if p.Containers[id] != nil || c.Infra || c.Name == "" || unseen {
 			continue
 		}
 		endedAt := cmp.Or(c.exitedAt, at)

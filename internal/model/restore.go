@@ -32,7 +32,7 @@ func (n *Node) Restore(pods map[string]*Pod, seen *coverage.Ledger, savedAt time
 		pod.StopAt, pod.Flow = saved.StopAt, saved.Flow
 		pod.Flow.Log = flowLog{n.Env}
 		for id, c := range saved.Containers {
-			pod.Containers[id], c.pod = c, pod
+			pod.Containers[id], c.pod, c.restored = c, pod, true
 			c.Tree = pod.Flow.Tree(id)
 		}
 		for id := range pod.Flow.Trees {
