@@ -29,6 +29,9 @@ type Lag struct {
 	// Was is then any stretch for which it is proven to have been behind.
 	Since time.Time
 	Was   Span
+	// Carried is when it fell behind, if it still was when an earlier agent stopped. Away is the gap that began then.
+	Carried time.Time
+	Away    Span
 
 	// Watcher has had an inotify watch on the key. It is the process itself, or a helper.
 	Watcher *api.Process
@@ -57,6 +60,18 @@ type Lag struct {
 
 func (l Lag) holdsUp() bool { return !l.OnDemand && !l.MayNotNeed && !l.Draining }
 
+// KnownSince is when it fell behind, as far as this agent or an earlier one saw. It is zero if neither did.
+func (l *Lag) KnownSince() time.Time {
+	// A watcher that a swap has only just woken is not known to have missed it.
+	if l.Carried.IsZero() || l.Watcher != nil && l.Away.From.Sub(l.Carried) < renameReturns {
+		return l.Since
+	}
+	return l.Carried
+}
+
+// Unconfirmed says whether the lag's age is the word of an earlier agent.
+func (l *Lag) Unconfirmed() bool { return !l.KnownSince().Equal(l.Since) }
+
 // Subject tells the lag's finding from others about the same container and volume.
 func (l *Lag) Subject() string {
 	if l.Reason == api.CopyStale {
@@ -78,6 +93,10 @@ func (u *use) behindSince(streams fact.Streams, key string, first time.Time) Lag
 		}
 		if lag.gap = gap; gap.From.Sub(since) > lag.Was.To.Sub(lag.Was.From) {
 			lag.Was = Span{since, gap.From}
+		}
+		if next, _ := u.missed(streams, since, gap.From); next.Cause == coverage.NotRunning &&
+			next.From.After(since) && lag.Carried.IsZero() {
+			lag.Carried, lag.Away = since, Span{next.From, next.To}
 		}
 	}
 	return lag
@@ -159,7 +178,10 @@ func (u *use) onDemand(s standing) bool {
 }
 
 func (u *use) lagHop(lag *Lag) Hop {
-	hop := pending(NotOpenedYet, lag.Since)
+	hop := pending(NotOpenedYet, lag.KnownSince())
+	if lag.Unconfirmed() && lag.Since.IsZero() {
+		hop.Gap = coverage.NotRunning
+	}
 	switch cp := lag.Copy; {
 	case cp != nil && cp.Doubt.State != "":
 		hop = cp.Doubt
@@ -167,7 +189,7 @@ func (u *use) lagHop(lag *Lag) Hop {
 		hop = unknown(OnDemand)
 	case lag.MayNotNeed:
 		hop = unknown(MayNotNeed)
-	case lag.Since.IsZero() && (cp == nil || cp.State != Frozen):
+	case hop.Since.IsZero() && (cp == nil || cp.State != Frozen):
 		hop = unknown(MayHaveReloaded).because(lag.gap)
 	case lag.Presumed && lag.Cause == api.HoldsOldFile:
 		hop.Why = KeepsOldFile

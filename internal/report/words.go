@@ -7,6 +7,7 @@ import (
 	"github.com/mountsight/mountsight/internal/fact"
 	"github.com/mountsight/mountsight/internal/model/coverage"
 	"github.com/mountsight/mountsight/internal/rules/finding"
+	"github.com/mountsight/mountsight/pkg/api"
 )
 
 // What settles a doubt about reads, or gets a gate past it.
@@ -142,7 +143,11 @@ func reason(hop delivery.Hop) string {
 	if hop.Gap == coverage.NoBPF {
 		return "reads cannot be seen without BPF"
 	}
-	return os.Expand(words[hop.Why], func(name string) string { return fill(hop, name) })
+	text := words[hop.Why]
+	if hop.State == api.Pending && hop.Gap != "" {
+		text += " (unconfirmed: a reload ${gap} would not have been seen)"
+	}
+	return os.Expand(text, func(name string) string { return fill(hop, name) })
 }
 
 func fill(hop delivery.Hop, name string) string {

@@ -127,7 +127,7 @@ func grade(n *model.Node, f *finding.Finding) {
 	r := ruleFor(f)
 	f.Severity, f.Hold, f.Stops = r.severity, r.grace(n.Graces), r.stops
 	// It outlasted its grace before the events were missed, and nothing can confirm it again.
-	if f.Unconfirmed {
+	if f.Unconfirmed && f.NotBefore.IsZero() {
 		f.Hold = 0
 	}
 	if pod := n.Pods[f.PodUID]; pod != nil && pod.Accepts(f.Reason, f.Cause, f.Volume) {

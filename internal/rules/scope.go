@@ -89,23 +89,28 @@ func (s scope) cannotHear(lag *delivery.Lag) bool {
 	return lag.Cause == api.Notified && slices.ContainsFunc(s.watches, func(w delivery.Watch) bool {
 		lost := lostWatch(s, w)
 		return w.Process.PID == lag.Watcher.PID && lost != nil && lost.Circumstance == "" &&
-			lost.Since.Add(s.Node.Graces.Reload).Before(lag.Since)
+			lost.Since.Add(s.Node.Graces.Reload).Before(lag.KnownSince())
 	})
 }
 
 // fromLag begins a finding that rests on the absence of an open. If events have
-// been missed since, only one that already held stays; for any other it is nil.
+// been missed since, it is nil unless it already held, or only the agent's restart came between.
 func (s scope) fromLag(lag *delivery.Lag) *finding.Finding {
 	f := s.finding(lag.Reason, lag.Cause, lag.Key, lag.Process.Named())
 	f.Subject, f.Since, f.Seen = lag.Subject(), lag.Since, clock.Earlier(f.Seen, s.Node.Coverage.Until)
 	f.NotBefore = s.deadline(lag, lag.Since)
 	held := !lag.Was.From.IsZero() && !lag.Was.To.Before(s.deadline(lag, lag.Was.From))
+	mayReload := lag.Copy == nil || lag.Copy.State != delivery.Frozen
 	switch {
 	case lag.Copy != nil && lag.Copy.Doubt.State != "":
 		return nil
-	case held && (lag.Copy == nil || lag.Copy.State != delivery.Frozen):
+	case held && mayReload:
 		f.Since, f.Unconfirmed = lag.Was.From, lag.Since.IsZero() || f.Seen.Before(f.NotBefore)
 		f.NotBefore = time.Time{}
+	case lag.Unconfirmed() && mayReload:
+		f.Since, f.Unconfirmed = lag.Carried, lag.Since.IsZero() || f.Seen.Before(f.NotBefore)
+		// The agent's absence uses up no grace, so a poller gets its turn to be seen.
+		f.NotBefore = s.deadline(lag, lag.Carried).Add(lag.Away.To.Sub(lag.Away.From))
 	case lag.Since.IsZero():
 		return nil
 	}

@@ -177,7 +177,9 @@ func describeFindings(findings []api.Finding) (lines []string) {
 	// These rest on the API or on files that the fixture does not hold, and each start finds them anew.
 	foundAnew := []api.Reason{api.OrphanedPod, api.SubPathStale, api.EnvStale}
 	for _, f := range findings {
-		if !slices.Contains(foundAnew, f.Reason) {
+		// Nor does it hold what a subPath mount shows, which hides that key's reload finding.
+		cutOff := f.Pod == "subpath" && f.Reason == api.ReloadMissed
+		if !slices.Contains(foundAnew, f.Reason) && !cutOff {
 			lines = append(lines, fmt.Sprintln(f.Pod, f.Container, f.Reason, f.Cause, f.Severity, f.Process))
 		}
 	}

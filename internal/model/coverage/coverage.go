@@ -63,7 +63,12 @@ func (l *Ledger) Saved(now time.Time) *Ledger {
 	if !l.traced {
 		return New(false, now)
 	}
-	return l
+	saved := *l
+	if l.Until.Before(now) {
+		// What is still on its way ends with this agent.
+		saved.Node = add(slices.Clone(l.Node), Gap{From: l.Until, To: now, Streams: fact.AllStreams, Cause: NotRunning})
+	}
+	return &saved
 }
 
 // Resume takes over the ledger of an earlier run in this boot, and adds the gap since savedAt.
