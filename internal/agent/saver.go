@@ -1,14 +1,17 @@
 package agent
 
 import (
+	"slices"
 	"time"
 
 	"github.com/mountsight/mountsight/internal/engine/checkpoint"
+	"github.com/mountsight/mountsight/internal/rules/finding"
 	"github.com/mountsight/mountsight/internal/source/proc"
+	"github.com/mountsight/mountsight/pkg/api"
 )
 
 const (
-	// saveGap and a tick together stay under ten seconds.
+	// saveGap and a tick together stay under ten seconds. A checkpoint's size is bounded, and so is their cost.
 	saveGap = 4 * time.Second
 	// saveAnyway keeps the time of the last save near the start of any gap.
 	saveAnyway = 4 * time.Minute
@@ -22,8 +25,6 @@ type saver struct {
 	revision uint64
 	forced   bool
 	savedAt  time.Time
-	// took is how long the last encoding held up the model.
-	took time.Duration
 	// writing has a token in it while a write is under way, which owns failing.
 	writing chan struct{}
 	failing bool
@@ -51,6 +52,7 @@ func (a *Agent) loadCheckpoint(procfs proc.FS) func() {
 		a.Log.Warn("starting without a checkpoint", "error", err)
 	}
 	if saved == nil {
+		a.Metrics.SetCheckpoint(time.Time{})
 		return func() {}
 	}
 	sameBoot := saved.BootID == bootID && bootID != ""
@@ -58,6 +60,7 @@ func (a *Agent) loadCheckpoint(procfs proc.FS) func() {
 	if sameBoot {
 		a.clock = a.clock.Resume(saved.Epoch)
 	}
+	a.Metrics.SetCheckpoint(saved.SavedAt)
 	return func() {
 		a.engine.Restore(saved.State, sameBoot)
 		a.followRestored()
@@ -81,36 +84,46 @@ func (a *Agent) followRestored() {
 func (s *saver) force() { s.forced = true }
 
 func (s *saver) offer() {
-	n := s.node
-	age := n.Now.Sub(s.savedAt)
-	if age < max(saveGap, 5*dutyCycle*s.took) || age < saveAnyway && n.Revision == s.revision && !s.forced {
-		return
-	}
 	select {
 	case s.writing <- struct{}{}:
-		s.start()
 	default:
+		return
 	}
+	if s.due() {
+		s.start()
+	} else {
+		<-s.writing
+	}
+}
+
+// due needs the token.
+func (s *saver) due() bool {
+	// That a process has still not read a change is news too, and only a save can prove it after a kill.
+	waits := slices.ContainsFunc(s.engine.Findings.Suspected,
+		func(f finding.Finding) bool { return f.Stops == api.HopRead })
+	age := s.node.Now.Sub(s.savedAt)
+	return age >= saveAnyway || age >= saveGap && (s.node.Revision != s.revision || s.forced || s.failing || waits)
 }
 
 // start needs the token, and gives it back when the write is done.
 func (s *saver) start() {
 	n := s.node
-	s.revision, s.forced, s.savedAt = n.Revision, s.failing, n.Now
-	began := time.Now()
+	s.revision, s.forced, s.savedAt = n.Revision, false, n.Now
 	data, err := checkpoint.Checkpoint{
 		BootID: s.bootID,
 		Epoch:  s.clock.Epoch(),
 		Key:    s.key,
 		State:  s.engine.State(),
 	}.Encode()
-	s.took = time.Since(began)
+	at := n.Wall(n.Now)
 	go func() {
 		defer func() { <-s.writing }()
 		if err == nil {
 			err = s.store.Save(data)
 		}
-		if err != nil {
+		if err == nil {
+			s.Metrics.SetCheckpoint(at)
+		} else {
 			s.Metrics.CheckpointErrors.Inc()
 			if !s.failing {
 				s.Log.Warn(

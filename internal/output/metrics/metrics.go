@@ -34,7 +34,7 @@ type Metrics struct {
 	Events, Dropped, APIRequests                *prometheus.CounterVec
 	CheckpointErrors                            prometheus.Counter
 	rollouts                                    *prometheus.HistogramVec
-	tracer, degraded                            *prometheus.GaugeVec
+	tracer, degraded, checkpoint                *prometheus.GaugeVec
 }
 
 // New registers every metric. snapshot returns nil if the agent cannot answer.
@@ -93,6 +93,8 @@ func New(snapshot Snapshotter) *Metrics {
 	m.APIRequests = m.counter("api_requests_total", "Requests to the Kubernetes API.", "verb", "resource", "code")
 	m.CheckpointErrors = m.counter("checkpoint_errors_total", "Checkpoints that could not be read or written.").
 		WithLabelValues()
+	m.checkpoint = m.gauge("checkpoint_timestamp_seconds",
+		"When the checkpoint was last saved, or 0. An idle agent saves every four minutes. Absent without --state.dir.")
 	m.tracer = m.gauge("tracer_info", "The tracer in use.", "tracer")
 	m.degraded = m.gauge("tracer_degraded", "1 if --tracer=auto could attach no BPF program.")
 	m.gauge("build_info", "The agent's version.", "version").WithLabelValues(version.String()).Set(1)
@@ -144,6 +146,11 @@ func (m *Metrics) gauge(name, help string, labels ...string) *prometheus.GaugeVe
 func (m *Metrics) SetTracer(name string, degraded bool) {
 	m.tracer.WithLabelValues(name).Set(1)
 	m.degraded.WithLabelValues().Set(one(degraded))
+}
+
+// SetCheckpoint records the time of the checkpoint on disk, which is zero if there is none.
+func (m *Metrics) SetCheckpoint(at time.Time) {
+	m.checkpoint.WithLabelValues().Set(float64(max(at.Unix(), 0)))
 }
 
 // Reached observes a hop's duration, with an exemplar if traceID is not "".
