@@ -25,9 +25,10 @@ type saver struct {
 	revision uint64
 	forced   bool
 	savedAt  time.Time
-	// writing has a token in it while a write is under way, which owns failing.
+	// writing has a token in it while a write is under way, which owns the fields below.
 	writing chan struct{}
 	failing bool
+	keyLeft bool
 }
 
 // loadCheckpoint adopts a checkpoint's timeline and key. The function that it
@@ -49,7 +50,7 @@ func (a *Agent) loadCheckpoint(procfs proc.FS) func() {
 	})
 	if err != nil {
 		a.Metrics.CheckpointErrors.Inc()
-		a.Log.Warn("starting without a checkpoint", "error", err)
+		a.Log.Warn("starting without what a checkpoint held", "error", err)
 	}
 	if saved == nil {
 		a.Metrics.SetCheckpoint(time.Time{})
@@ -109,17 +110,22 @@ func (s *saver) due() bool {
 func (s *saver) start() {
 	n := s.node
 	s.revision, s.forced, s.savedAt = n.Revision, false, n.Now
-	data, err := checkpoint.Checkpoint{
+	saved := checkpoint.Checkpoint{
 		BootID: s.bootID,
 		Epoch:  s.clock.Epoch(),
 		Key:    s.key,
 		State:  s.engine.State(),
-	}.Encode()
+	}
+	data, err := saved.Encode()
 	at := n.Wall(n.Now)
 	go func() {
 		defer func() { <-s.writing }()
 		if err == nil {
 			err = s.store.Save(data)
+		}
+		if err == nil && !s.keyLeft {
+			err = s.store.LeaveKey(saved)
+			s.keyLeft = err == nil
 		}
 		if err == nil {
 			s.Metrics.SetCheckpoint(at)

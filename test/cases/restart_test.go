@@ -14,6 +14,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/mountsight/mountsight/internal/engine/checkpoint"
 	"github.com/mountsight/mountsight/pkg/api"
 	"github.com/mountsight/mountsight/test/agenttest"
 	"github.com/mountsight/mountsight/test/sim"
@@ -26,7 +27,7 @@ func newStateDir(t *testing.T) stateDir { return stateDir(sim.TempDir(t)) }
 
 func (d stateDir) flag() string { return "--state.dir=" + string(d) }
 
-func (d stateDir) checkpoint() string { return filepath.Join(string(d), "checkpoint.json") }
+func (d stateDir) checkpoint() string { return filepath.Join(string(d), checkpoint.FileName) }
 
 // waitSaved waits for a checkpoint that holds all that the agent knows now: one
 // that knows a pod made now.

@@ -5,10 +5,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
-	"io/fs"
-	"os"
-	"path/filepath"
 	"time"
 
 	"github.com/mountsight/mountsight/internal/fact/digest"
@@ -21,11 +17,6 @@ import (
 // Version is the format that this release writes. Every later release must open
 // it: testdata keeps a file of each version.
 const Version = 3
-
-const (
-	fileName = "checkpoint.json"
-	maxBytes = 256 << 20
-)
 
 // Checkpoint is what a file holds, in the model's own types.
 type Checkpoint struct {
@@ -55,6 +46,15 @@ func (c Checkpoint) Encode() ([]byte, error) { return json.Marshal(save(c)) }
 
 // Decode reads any version up to Version.
 func Decode(data []byte, startOf StartOf) (*Checkpoint, error) {
+	f, err := parse(data, startOf)
+	if err != nil {
+		return nil, err
+	}
+	return f.load()
+}
+
+// parse returns only what can be loaded.
+func parse(data []byte, startOf StartOf) (*format3, error) {
 	var h header
 	if err := json.Unmarshal(data, &h); err != nil {
 		return nil, fmt.Errorf("it is corrupt: %w", err)
@@ -63,15 +63,14 @@ func Decode(data []byte, startOf StartOf) (*Checkpoint, error) {
 	} else if h.Version < 1 || len(h.Key) == 0 || h.Epoch.IsZero() {
 		return nil, errors.New("it is corrupt: it lacks a version, a key or an epoch")
 	}
-	var c *Checkpoint
 	f, err := migrate(data, h.Version, startOf)
 	if err == nil {
-		c, err = f.load()
+		_, err = f.load()
 	}
 	if err != nil {
 		return nil, fmt.Errorf("it is corrupt: %w", err)
 	}
-	return c, nil
+	return f, nil
 }
 
 func migrate(data []byte, version int, startOf StartOf) (*format3, error) {
@@ -90,61 +89,3 @@ func migrate(data []byte, version int, startOf StartOf) (*format3, error) {
 	}
 }
 
-// Store is a state directory.
-type Store struct {
-	Dir string
-	// stuck is set if a file that cannot be used could not be moved out of the way either.
-	stuck bool
-}
-
-// Load returns nil if there is no checkpoint. One that cannot be used is moved
-// aside, never overwritten.
-func (s *Store) Load(startOf StartOf) (*Checkpoint, error) {
-	path := filepath.Join(s.Dir, fileName)
-	c, err := read(path, startOf)
-	if err == nil || errors.Is(err, fs.ErrNotExist) {
-		return c, nil
-	}
-	aside := fmt.Sprintf("%s.unusable-%d", path, time.Now().UnixMilli())
-	if moveErr := os.Rename(path, aside); moveErr != nil {
-		s.stuck = true
-		return nil, fmt.Errorf("cannot use %s: %w; nor move it aside: %w", path, err, moveErr)
-	}
-	return nil, fmt.Errorf("cannot use %s: %w; it is kept as %s", path, err, aside)
-}
-
-func read(path string, startOf StartOf) (*Checkpoint, error) {
-	f, err := os.Open(path)
-	if err != nil {
-		return nil, err
-	}
-	defer f.Close()
-	data, err := io.ReadAll(io.LimitReader(f, maxBytes))
-	if err != nil {
-		return nil, err
-	}
-	return Decode(data, startOf)
-}
-
-// Save replaces the checkpoint in one step, readable by its owner only.
-func (s *Store) Save(data []byte) error {
-	if s.stuck {
-		return fmt.Errorf("an unusable %s is in the way in %s", fileName, s.Dir)
-	}
-	if err := os.MkdirAll(s.Dir, 0o700); err != nil {
-		return err
-	}
-	// One fixed name, so that kills cannot leave temporary files to pile up.
-	temporary := filepath.Join(s.Dir, "."+fileName+".new")
-	os.Remove(temporary)
-	f, err := os.OpenFile(temporary, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
-	if err != nil {
-		return err
-	}
-	_, err = f.Write(data)
-	if err := errors.Join(err, f.Sync(), f.Close()); err != nil {
-		os.Remove(temporary)
-		return err
-	}
-	return os.Rename(temporary, filepath.Join(s.Dir, fileName))
-}

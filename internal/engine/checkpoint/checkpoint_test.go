@@ -122,7 +122,7 @@ func TestUnusableFileIsKeptAside(t *testing.T) {
 			t.Errorf("%s: got %v", content, err)
 		}
 		aside, _ := filepath.Glob(filepath.Join(store.Dir, "*"))
-		if kept, _ := os.ReadFile(aside[0]); len(aside) != 1 || filepath.Base(aside[0]) == "checkpoint.json" ||
+		if kept, _ := os.ReadFile(aside[0]); len(aside) != 1 || filepath.Base(aside[0]) == checkpoint.FileName ||
 			string(kept) != content {
 			t.Errorf("%s: the directory has %v", content, aside)
 		}
