@@ -107,6 +107,7 @@ func (u *use) suspect(
 		}
 		switch {
 		case known, p.Gone(), told && (u.Watchers[p.PID] != nil || p.Inotify && !p.Sockets):
+		case u.rested(p, key, unsettled):
 		case r.isFresh && (p.IsWrapper() && !p.Sockets || u.hasNewWorkers(p, key, r.fresh)):
 		case r.isFresh && !mayHaveOpened && !p.ScannedAt.IsZero() && u.isIdle(p, r.fresh, !p.Execed(), false):
 		case !p.IsWrapper():
@@ -116,6 +117,27 @@ func (u *use) suspect(
 		}
 	}
 	return found, foundGap
+}
+
+// rested says whether a process took nothing in during any gap. To find a key missing, it need read nothing.
+func (u *use) rested(
+	p *process.Process, key string, unsettled func(fact.Streams, time.Time) (coverage.Gap, bool),
+) bool {
+	through := u.Container.Rests[p.ProcessID].Through
+	if through.IsZero() || u.waysIn(key)&fact.Lookups != 0 {
+		return false
+	}
+	_, later := unsettled(u.waysIn(key), through)
+	return !later
+}
+
+// stillRests says whether the container has taken nothing in since before a copy can have gone unseen.
+func (u *use) stillRests() bool {
+	return !slices.ContainsFunc(u.byAge(), func(p *process.Process) bool {
+		rest := u.Container.Rests[p.ProcessID]
+		_, missed := u.missed(fact.Copies, firstOpen(u.podStart()), rest.Since)
+		return missed || rest.Intake == 0 || rest.Through.IsZero()
+	})
 }
 
 // hasNewWorkers says whether a master has forked workers since a change, which have read it and listen.

@@ -180,7 +180,10 @@ func (u *use) consumer(key string) Consumer {
 		r = u.readWithDoubt(key)
 	}
 	out.Holders, out.Lags = r.holders, r.lags
-	out.Read = worse(worse(r.hop, u.unseenInit(key, &r)), u.unseenCopy(key, &r))
+	out.Read = worse(r.hop, u.unseenInit(key, &r))
+	if doubt := u.unseenCopy(key, &r); doubt.State != "" && !u.stillRests() {
+		out.Read = worse(out.Read, doubt)
+	}
 	// Whoever accepts a frozen mount accepts what is read from it.
 	if out.Container.Accepted {
 		out.Read = out.Container

@@ -179,6 +179,8 @@ type ProcessScan struct {
 	// Execed is false if it still runs the program that forked it.
 	Execed bool
 	Activity
+	// Intake counts its read calls and page faults, one of which any file's bytes cost it. It is 0 if not known.
+	Intake uint64
 	// Partial is set if a limit or an error left descriptors or watches out.
 	Partial bool
 	// Instances are its inotify descriptors.

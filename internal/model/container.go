@@ -25,6 +25,8 @@ type Container struct {
 	Tree *process.Tree
 	// Uses is what it has done with each volume, by the volume's name.
 	Uses map[string]*Use
+	// Rests is by process.
+	Rests map[fact.ProcessID]Rest
 	// Env holds the keys of each object in its environment as they were at its start.
 	Env map[string]map[string]digest.Sum
 	// EnvWitnessed lists the objects in Env that are known to have had those keys before it started.
@@ -152,6 +154,7 @@ func (c *Container) applyProcesses(found *fact.ContainerScan, scan *fact.PodScan
 	if found.Unread == "" {
 		c.Tree.ApplyScan(found, scan.At, c.pod.env.Now)
 		c.expireProcesses()
+		c.noteRests(found, scan.At)
 	}
 	c.Tree.Recount(scan.Repeats)
 	for _, v := range c.pod.Volumes {

@@ -15,7 +15,7 @@ const (
 	fileCost    = 130
 	changeCost  = 170
 	readCost    = 450
-	processCost = 450
+	processCost = 550
 	copyCost    = 500
 	callCost    = 400
 	watchCost   = 130

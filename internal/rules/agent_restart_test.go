@@ -5,6 +5,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/mountsight/mountsight/internal/engine/enginetest"
 	"github.com/mountsight/mountsight/internal/fact"
 	"github.com/mountsight/mountsight/internal/fact/credential"
 	"github.com/mountsight/mountsight/pkg/api"
@@ -73,6 +74,56 @@ func TestAStaleCertificateKeepsItsAge(t *testing.T) {
 	if got := s.Verdict("conf"); !got.Since.Equal(since) {
 		t.Errorf("got %+v, want it behind since %s", got, since)
 	}
+}
+
+func TestAChangeAfterARestart(t *testing.T) {
+	// Beside a healthy reader runs a server that has never read the key.
+	story := func(added bool, gaps ...func(scene, *enginetest.Process)) func(scene) {
+		return func(s scene) {
+			s.c.Read(s.v, "k")
+			other := s.pod.Start("other").Listen()
+			s.pod.Containers[1].Storage = nil
+			for _, meanwhile := range gaps {
+				s.Wait(10 * time.Second)
+				s.Unseen(s.Save(), func() { meanwhile(s, other) })
+				other.Fork("true").Exit()
+			}
+			if added {
+				s.swap(files{"k": "1", "other": "1", "new": "1"})
+				s.c.Read(s.v, "new")
+			} else {
+				s.swap(second)
+				s.c.Read(s.v, "k")
+			}
+		}
+	}
+	rests := func(scene, *enginetest.Process) {}
+	reads := func(s scene, p *enginetest.Process) { p.Read(s.v, "k") }
+	looks := func(s scene, p *enginetest.Process) { p.Miss(s.v, "new") }
+	sharing := func(then func(other *enginetest.Process)) func(scene) {
+		return func(s scene) {
+			s.c.Read(s.v, "k")
+			other := s.pod.Start("other")
+			s.Wait(10 * time.Second)
+			s.Unseen(s.Save(), func() { s.c.WriteFile("copy") })
+			s.Send = func(fact.Fact) {} // the kernel follows only the files that it saw written
+			then(other.Process)
+			s.Send = s.Deliver
+			s.swap(second)
+			s.c.Read(s.v, "k")
+		}
+	}
+	run(t, []row{
+		{name: "it shares a volume, and still rests", play: sharing(func(*enginetest.Process) {}), verdict: api.OK},
+		{name: "it may have woken to read a copy", verdict: api.Unknown,
+			play: sharing(func(p *enginetest.Process) { p.ReadFile("copy") })},
+		{name: "it rested", play: story(false, rests), verdict: api.OK},
+		{name: "twice", play: story(false, rests, rests), verdict: api.OK},
+		{name: "it read something", play: story(false, reads), verdict: api.Unknown},
+		{name: "in the first gap of two", play: story(false, reads, rests), verdict: api.Unknown},
+		{name: "in the second", play: story(false, rests, reads), verdict: api.Unknown},
+		{name: "a look for a key is not counted", play: story(true, looks), verdict: api.Unknown},
+	})
 }
 
 // Under kind a node restarts with the same boot ID, and its volumes in memory are written anew.

@@ -119,6 +119,23 @@ func TestTheGapIsUnknown(t *testing.T) {
 	watching.hop(api.HopRead, api.OK)
 }
 
+func TestAChangeAfterARestart(t *testing.T) {
+	t.Parallel()
+	n, state := newNode(t), newStateDir(t)
+	n.start(t, state.flag())
+	s := n.scene(t)
+	v, reader := s.run("watch-dir")
+	s.start("idle", v, "sleep", "1000")
+	s.outwait() // A scan must find it at rest.
+	n.agent.Stop(t)
+
+	n.start(t, state.flag())
+	s.swap(v, k("two"))
+	reader.WaitRead(t, "two")
+	s.consumer("k", "idle", api.HopRead, api.Unused)
+	s.hop(api.HopRead, api.OK)
+}
+
 func TestBadCheckpointIsKeptAside(t *testing.T) {
 	t.Parallel()
 	for name, spoil := range map[string]func([]byte) []byte{

@@ -88,4 +88,3 @@ func migrate(data []byte, version int, startOf StartOf) (*format3, error) {
 		return &f, json.Unmarshal(data, &f)
 	}
 }
-

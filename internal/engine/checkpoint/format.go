@@ -161,6 +161,14 @@ type container struct {
 	containerBase
 	Uses           map[string]use `json:"uses,omitempty"`
 	PodVersionLate bool           `json:"podVersionLate,omitempty"`
+	Rests          []rest         `json:"rests,omitempty"`
+}
+
+type rest struct {
+	processID
+	Intake  uint64    `json:"intake,omitempty"`
+	Since   time.Time `json:"since,omitzero"`
+	Through time.Time `json:"through,omitzero"`
 }
 
 type containerBase struct {

@@ -121,11 +121,15 @@ func (i inode) load() fact.Inode { return fact.Inode{Dev: fact.Dev(i.Dev), Numbe
 func (n named) load() api.Process { return api.Process(n) }
 
 func (c container) load() *model.Container {
+	rests := map[fact.ProcessID]model.Rest{}
+	for _, r := range c.Rests {
+		rests[fact.ProcessID(r.processID)] = model.Rest{Intake: r.Intake, Since: r.Since, Through: r.Through}
+	}
 	return &model.Container{
 		Name: c.Name, First: fact.ProcessID(c.First), StartedAt: c.StartedAt, Env: c.Env, EnvWitnessed: c.EnvWitnessed,
 		EnvKeys: c.EnvKeys, PodVersion: c.PodVersion, FoundAt: c.FoundAt, Uses: eachValue(c.Uses, use.load),
-		PodVersionLate: c.PodVersionLate,
-		Nested:         each(c.Nested, func(n nested) fact.Nested { return fact.Nested(n) }),
+		PodVersionLate: c.PodVersionLate, Rests: rests,
+		Nested: each(c.Nested, func(n nested) fact.Nested { return fact.Nested(n) }),
 		Mounts: each(c.Mounts, func(m mount) fact.Mount {
 			return fact.Mount{
 				Volume:   m.Volume,

@@ -124,7 +124,7 @@ func saveLife(l credential.Life) life {
 func saveInode(i fact.Inode) inode { return inode{uint32(i.Dev), i.Number} }
 
 func saveContainer(c *model.Container) container {
-	return container{Uses: eachValue(c.Uses, saveUse), PodVersionLate: c.PodVersionLate, containerBase: containerBase{
+	out := container{Uses: eachValue(c.Uses, saveUse), PodVersionLate: c.PodVersionLate, containerBase: containerBase{
 		Name:         c.Name,
 		First:        processID(c.First),
 		StartedAt:    c.StartedAt,
@@ -139,6 +139,10 @@ func saveContainer(c *model.Container) container {
 		),
 		Nested: each(c.Nested, func(n fact.Nested) nested { return nested(n) }),
 	}}
+	for id, r := range c.Rests {
+		out.Rests = append(out.Rests, rest{processID(id), r.Intake, r.Since, r.Through})
+	}
+	return out
 }
 
 func saveUse(u *model.Use) use {

@@ -115,7 +115,7 @@ func (c *Container) scan(pod *fact.PodScan) fact.ContainerScan {
 			Parent:     by.Parent.PID,
 			Outsider:   by.Top != c.First,
 			UnseenRing: p.UnseenRing, Script: p.Script,
-			Execed: p.execs > 0, Activity: p.Activity, Instances: p.instances,
+			Execed: p.execs > 0, Activity: p.Activity, Instances: p.instances, Intake: p.intake,
 			Watches: slices.Clone(p.Watches),
 			Held:    p.Held,
 		})

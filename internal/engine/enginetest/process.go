@@ -25,10 +25,12 @@ type Process struct {
 	// LastRead is the truth: the generation and bytes of each key that it last opened.
 	LastRead map[string][2]string
 
-	c           *Container
-	id          fact.ProcessID
-	startedAt   time.Time
-	execs       uint32
+	c         *Container
+	id        fact.ProcessID
+	startedAt time.Time
+	execs     uint32
+	// intake moves with every call that could bring it bytes.
+	intake      uint64
 	instances   []int
 	descriptors fact.Descriptors
 }
@@ -54,6 +56,7 @@ func (c *Container) spawn(pid int, program string, parent *Process) *Process {
 // Fork starts a child. Unless it has its parent's name, it then runs that program.
 func (p *Process) Fork(program string) *Process {
 	p.c.pod.pids++
+	p.intake++
 	child := p.c.spawn(1000+p.c.pod.pids, p.Program, p)
 	child.Activity, child.descriptors = p.Activity, p.descriptors
 	forked := fact.Forked{Caller: p.identify(), Child: child.id}
@@ -72,6 +75,7 @@ func (p *Process) Exec(program string) {
 
 func (p *Process) execAs(program string) {
 	p.Program, p.Activity = program, fact.Activity{}
+	p.intake++
 	if p.execs++; !fact.IsWrapper(program) {
 		p.Writes = 1
 	}
@@ -92,6 +96,7 @@ func (p *Process) Exit() {
 	exit := fact.Exited{Caller: p.Caller()}
 	if exit.Descriptors = (fact.Descriptors{}); p.Parent != nil {
 		exit.Descriptors = p.Parent.descriptors
+		p.Parent.intake += p.intake
 	}
 	c.Live = slices.DeleteFunc(c.Live, func(other *Process) bool { return other == p })
 	for _, other := range c.Live {
@@ -110,6 +115,7 @@ func (p *Process) Signal(target *Process) {
 // PipeTo makes its output the input of another process.
 func (p *Process) PipeTo(reader *Process) {
 	p.Capture()
+	reader.intake++
 	reader.descriptors.Input = p.descriptors.Outputs[0]
 }
 
@@ -119,6 +125,7 @@ func (p *Process) Capture() { p.descriptors.Outputs[0] = fact.Inode{Number: uint
 // Miss looks for a path in a volume, and does not find it.
 func (p *Process) Miss(v *Volume, key string) {
 	p.c.send(fact.OpenFailed{Caller: p.Caller(), Path: "/" + v.Name + "/" + key, Errno: syscall.ENOENT})
+	p.intake-- // it has read nothing
 }
 
 // Cat reads a key in a short-lived child.
@@ -145,6 +152,7 @@ func (p *Process) identify() fact.Caller {
 
 // Caller is the process, making a call now.
 func (p *Process) Caller() fact.Caller {
+	p.intake++
 	by := p.identify()
 	by.At = p.c.pod.w.Now()
 	return by

@@ -25,13 +25,14 @@ func (l *podLook) process(process proc.Process, c *fact.ContainerScan) (fact.Pro
 	if len(l.volumes) == 0 && len(c.Mounts) == 0 {
 		return scan, nil
 	}
+	hasRing := false
 	complete, err := l.Proc.Descriptors(process.PID, func(fd int, target string) {
 		scan.Script = scan.Script || hasScriptName(process.Name, fd, target) && l.runsShell(process.PID)
 		l.noteActivity(&scan, target)
 		if target == proc.InotifyLink {
 			scan.Instances = append(scan.Instances, fd)
 		} else if target == proc.RingLink {
-			scan.UnseenRing = l.Tracer != nil && !l.Tracer.SeesRings()
+			hasRing, scan.UnseenRing = true, l.Tracer != nil && !l.Tracer.SeesRings()
 		} else if held, ok := l.heldFile(process.PID, fd, target, c); ok && len(scan.Held) < maxKept && !isOwnScript(process.Name, fd, held.Key) {
 			scan.Held = append(scan.Held, held)
 		}
@@ -41,6 +42,10 @@ func (l *podLook) process(process proc.Process, c *fact.ContainerScan) (fact.Pro
 	}
 	if l.Tracer != nil && !scan.Sockets {
 		scan.Writes = l.Proc.Writes(process)
+	}
+	// What an io_uring reads is not counted.
+	if l.Tracer != nil && complete && !hasRing {
+		scan.Intake = l.Proc.Intake(process)
 	}
 	for _, fd := range scan.Instances {
 		idle := true

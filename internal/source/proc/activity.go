@@ -73,12 +73,26 @@ func (fs FS) Writes(p Process) uint64 {
 	if p.Threaded {
 		return math.MaxUint64
 	}
-	counts, _ := readSmall(fs.Path(p.PID, "task/"+strconv.Itoa(p.PID)+"/io")) // then the number is missing
-	_, rest, _ := bytes.Cut(counts, []byte("syscw: "))
-	number, _, _ := bytes.Cut(rest, []byte("\n"))
-	writes, err := strconv.ParseUint(string(number), 10, 64)
+	writes, err := ioCount(fs.Path(p.PID, "task/"+strconv.Itoa(p.PID)+"/io"), "syscw: ")
 	if err != nil {
 		return math.MaxUint64
 	}
 	return writes
+}
+
+// Intake adds a process's page faults to its read calls, with those of the children that it has reaped.
+// It is 0 if it cannot.
+func (fs FS) Intake(p Process) uint64 {
+	reads, err := ioCount(fs.Path(p.PID, "io"), "syscr: ")
+	if err != nil || p.Faults == 0 {
+		return 0
+	}
+	return reads + p.Faults
+}
+
+func ioCount(path, label string) (uint64, error) {
+	counts, _ := readSmall(path) // then the number is missing
+	_, rest, _ := bytes.Cut(counts, []byte(label))
+	number, _, _ := bytes.Cut(rest, []byte("\n"))
+	return strconv.ParseUint(string(number), 10, 64)
 }

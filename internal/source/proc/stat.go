@@ -20,6 +20,8 @@ type Process struct {
 	// Execed is false if it still runs the program that forked it.
 	Execed   bool
 	Threaded bool
+	// Faults counts its page faults, minor and major.
+	Faults uint64
 }
 
 // Stat reads a process. A zombie counts as gone. procfs would scan all 52 fields
@@ -36,7 +38,7 @@ var errStat = errors.New("malformed stat file")
 
 // parseStat reads "PID (NAME) STATE PARENT ...", where the name may hold anything.
 func parseStat(pid int, line string) (Process, error) {
-	const state, parent, flags, threads, start = 0, 1, 6, 17, 19
+	const state, parent, flags, minorFaults, majorFaults, threads, start = 0, 1, 6, 7, 9, 17, 19
 	const forkedWithoutExec = 0x40 // PF_FORKNOEXEC
 	from, to := strings.IndexByte(line, '('), strings.LastIndex(line, ") ")
 	if from < 0 || to < from {
@@ -53,6 +55,9 @@ func parseStat(pid int, line string) (Process, error) {
 	p := Process{Process: api.Process{PID: pid, Name: strings.Clone(line[from+1 : to])}, Stopped: fields[state] == "T"}
 	kernelFlags, _ := strconv.ParseUint(fields[flags], 10, 32) // without them it counts as a program of its own
 	p.Execed, p.Threaded = kernelFlags&forkedWithoutExec == 0, fields[threads] != "1"
+	minor, _ := strconv.ParseUint(fields[minorFaults], 10, 64) // without them its intake is not known
+	major, _ := strconv.ParseUint(fields[majorFaults], 10, 64)
+	p.Faults = minor + major
 	var parentErr, startErr error
 	p.Parent, parentErr = strconv.Atoi(fields[parent])
 	p.Start, startErr = strconv.ParseUint(fields[start], 10, 64)
