@@ -7,7 +7,6 @@ import (
 	"github.com/mountsight/mountsight/internal/engine/checkpoint"
 	"github.com/mountsight/mountsight/internal/rules/finding"
 	"github.com/mountsight/mountsight/internal/source/proc"
-	"github.com/mountsight/mountsight/pkg/api"
 )
 
 const (
@@ -99,9 +98,8 @@ func (s *saver) offer() {
 
 // due needs the token.
 func (s *saver) due() bool {
-	// That a process has still not read a change is news too, and only a save can prove it after a kill.
-	waits := slices.ContainsFunc(s.engine.Findings.Suspected,
-		func(f finding.Finding) bool { return f.Stops == api.HopRead })
+	// That a change is still waiting is news too, and only a save can prove it after a kill.
+	waits := slices.ContainsFunc(s.engine.Findings.Suspected, func(f finding.Finding) bool { return f.Stops != "" })
 	age := s.node.Now.Sub(s.savedAt)
 	return age >= saveAnyway || age >= saveGap && (s.node.Revision != s.revision || s.forced || s.failing || waits)
 }

@@ -28,24 +28,10 @@ type MissingSource struct {
 	Emptied bool
 }
 
-// comparedSince says whether the volume can be held against the API now, and
-// since when: the kubelet could no more have caught up during an outage than we.
+// comparedSince says whether the volume can be held against the API now, and since when.
 func (d *disk) comparedSince() (time.Time, bool) {
-	cluster, v := &d.Node.Cluster, d.v
-	if !cluster.Connected() || v.Wanted == nil || !v.Present || d.Pod.Spec.Finished {
-		return time.Time{}, false
-	}
-	since := cluster.Since
-	for _, source := range v.Wanted.Sources {
-		if source.Version == nil {
-			continue
-		}
-		if cluster.Uncompared(source.Ref) != "" {
-			return time.Time{}, false
-		}
-		since = clock.Later(since, cluster.Objects[source.Ref].Since)
-	}
-	return since, true
+	since, watched := d.v.WatchedSince()
+	return since, watched && d.v.Present && !d.Pod.Spec.Finished
 }
 
 func (d *disk) stale() *StaleDisk {
@@ -99,8 +85,12 @@ func (d *disk) missing() *MissingSource {
 		outlived := d.Node.Cluster.Objects[source.Ref].Existed && source.Version.At.After(d.v.KnownSince)
 		// A volume with a required source could not have been written without it.
 		if !source.Optional || delivered || outlived {
+			goneAt := source.Version.At
+			if b := d.v.Resumed(); b != nil && slices.Contains(b.Objects, source.ObjectVersion()) {
+				goneAt = b.WantedAt
+			}
 			return &MissingSource{
-				Object: source.Ref.String(), GoneAt: source.Version.At, Since: clock.Later(source.Version.At, watched),
+				Object: source.Ref.String(), GoneAt: goneAt, Since: clock.Later(goneAt, watched),
 				Optional: source.Optional, Emptied: source.Optional && len(d.v.Undelivered) == 0,
 			}
 		}

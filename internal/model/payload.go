@@ -186,6 +186,7 @@ func (v *Volume) want(live bool) {
 		if len(v.Undelivered) == maxUndelivered {
 			v.Undelivered = slices.Delete(v.Undelivered, 1, 2) // the oldest says how long the wait has been
 		}
+		v.resume(p)
 		v.Undelivered = append(v.Undelivered, p)
 	}
 }
@@ -270,6 +271,7 @@ func (v *Volume) compare() {
 // delivered remembers which objects the kubelet has cached. It keeps an immutable
 // one for good, even if it is made again with the same content.
 func (v *Volume) delivered(p *Payload) {
+	v.Backlog = nil
 	for _, source := range p.Sources {
 		if source.Version == nil || source.Absent() {
 			continue

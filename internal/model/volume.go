@@ -45,6 +45,8 @@ type Volume struct {
 	Sources map[string]Delivered
 	// FormerSources has, for each key that has moved to another source or gone, the object that gave it before.
 	FormerSources map[string]string
+	// Backlog is set if an earlier agent left it behind the API.
+	Backlog *Backlog
 
 	// Present is set if the last scan found Content there.
 	Present bool

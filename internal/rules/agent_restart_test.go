@@ -126,6 +126,37 @@ func TestAChangeAfterARestart(t *testing.T) {
 	})
 }
 
+func TestAStaleDiskKeepsItsAge(t *testing.T) {
+	edit := func(s scene) { s.Object("conf", "one", false, second) }
+	for name, story := range map[string]struct {
+		change func(scene)
+		waited time.Duration
+		want   string
+	}{
+		"within its grace": {edit, time.Minute, ""},
+		"past it":          {edit, 4 * time.Minute, "VolumeStale/Unknown"},
+		"deleted":          {func(s scene) { s.Object("conf", "", false, nil) }, 4 * time.Minute, "SourceMissing/Frozen"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := newScene(enginetest.WithAPI)
+			story.change(s)
+			s.Wait(story.waited)
+			before := s.Verdict("conf")
+			for range 2 {
+				s.away(5 * time.Minute)
+				s.Wait(10 * time.Second)
+				if got := s.Verdict("conf"); s.Findings() != story.want || got.Since.Sub(before.Since).Abs() > time.Second {
+					t.Errorf("got %q and %+v, and before %+v", s.Findings(), got, before)
+				}
+			}
+			s.Unseen(s.Save(), func() { s.Object("conf", "one", false, third) })
+			if s.Wait(10 * time.Second); s.Findings() != "" {
+				t.Errorf("another edit has no grace: %s", s.Findings())
+			}
+		})
+	}
+}
+
 // Under kind a node restarts with the same boot ID, and its volumes in memory are written anew.
 func TestANodesRestartIsNoUpdate(t *testing.T) {
 	run(t, []row{{name: "same boot ID", wait: time.Minute, play: func(s scene) {

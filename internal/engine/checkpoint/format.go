@@ -120,6 +120,14 @@ type volume struct {
 	SwappedAt     time.Time            `json:"swappedAt,omitzero"`
 	Sources       map[string]delivered `json:"sources,omitempty"`
 	FormerSources map[string]string    `json:"formerSources,omitempty"`
+	Backlog       *backlog             `json:"backlog,omitempty"`
+}
+
+type backlog struct {
+	Objects      []api.ObjectVersion `json:"objects"`
+	ChangedAt    time.Time           `json:"changedAt"`
+	WantedAt     time.Time           `json:"wantedAt"`
+	WatchedSince time.Time           `json:"watchedSince,omitzero"`
 }
 
 type content struct {

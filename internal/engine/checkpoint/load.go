@@ -88,6 +88,11 @@ func (v volume) load() *model.Volume {
 	return &model.Volume{
 		Type: layout.VolumeType(v.Type), ContentAt: v.ContentAt, Removed: v.Removed, SteadySince: v.SteadySince,
 		Latest: v.Latest, SwappedAt: v.SwappedAt, FormerSources: v.FormerSources,
+		Backlog: ifSet(v.Backlog, func(b backlog) model.Backlog {
+			return model.Backlog{
+				Objects: b.Objects, ChangedAt: b.ChangedAt, WantedAt: b.WantedAt, WatchedSince: b.WatchedSince,
+			}
+		}),
 		Content: ifSet(v.Content, func(c content) fact.Content {
 			return fact.Content{Generation: c.Generation, Files: eachValue(c.Files, file.load), Partial: c.Partial}
 		}),

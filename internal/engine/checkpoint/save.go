@@ -104,6 +104,9 @@ func saveVolume(v *model.Volume) volume {
 		Latest:        v.Latest,
 		SwappedAt:     v.SwappedAt,
 		FormerSources: v.FormerSources,
+		Backlog: ifSet(v.SavedBacklog(), func(b model.Backlog) backlog {
+			return backlog{b.Objects, b.ChangedAt, b.WantedAt, b.WatchedSince}
+		}),
 		Content: ifSet(
 			v.Content,
 			func(c fact.Content) content { return content{c.Generation, eachValue(c.Files, saveFile), c.Partial} },

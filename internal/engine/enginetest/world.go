@@ -115,6 +115,9 @@ func (w *World) Restart(data []byte, sameBoot bool) error {
 	if w.Node.API {
 		w.Deliver(fact.WatchState{Resource: fact.Pods})
 		for _, f := range w.published {
+			if object, ok := f.(*fact.Object); ok {
+				object.At = w.Now()
+			}
 			w.Deliver(f)
 		}
 	}
