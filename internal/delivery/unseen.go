@@ -119,12 +119,13 @@ func (u *use) suspect(
 	return found, foundGap
 }
 
-// rested says whether a process took nothing in during any gap. To find a key missing, it need read nothing.
+// rested says whether a process took nothing in during any gap. Look-ups and listings are not counted,
+// so it says nothing of a key that came or went.
 func (u *use) rested(
 	p *process.Process, key string, unsettled func(fact.Streams, time.Time) (coverage.Gap, bool),
 ) bool {
 	through := u.Container.Rests[p.ProcessID].Through
-	if through.IsZero() || u.waysIn(key)&fact.Lookups != 0 {
+	if _, exists := u.Volume.File(key); !exists || through.IsZero() || u.waysIn(key)&fact.Lookups != 0 {
 		return false
 	}
 	_, later := unsettled(u.waysIn(key), through)

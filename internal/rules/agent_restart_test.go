@@ -128,6 +128,7 @@ func TestAChangeAfterARestart(t *testing.T) {
 
 func TestAStaleDiskKeepsItsAge(t *testing.T) {
 	edit := func(s scene) { s.Object("conf", "one", false, second) }
+	remove := func(s scene) { s.Object("conf", "", false, nil) }
 	for name, story := range map[string]struct {
 		change func(scene)
 		waited time.Duration
@@ -135,7 +136,7 @@ func TestAStaleDiskKeepsItsAge(t *testing.T) {
 	}{
 		"within its grace": {edit, time.Minute, ""},
 		"past it":          {edit, 4 * time.Minute, "VolumeStale/Unknown"},
-		"deleted":          {func(s scene) { s.Object("conf", "", false, nil) }, 4 * time.Minute, "SourceMissing/Frozen"},
+		"deleted":          {remove, 4 * time.Minute, "SourceMissing/Frozen"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			s := newScene(enginetest.WithAPI)
@@ -145,7 +146,8 @@ func TestAStaleDiskKeepsItsAge(t *testing.T) {
 			for range 2 {
 				s.away(5 * time.Minute)
 				s.Wait(10 * time.Second)
-				if got := s.Verdict("conf"); s.Findings() != story.want || got.Since.Sub(before.Since).Abs() > time.Second {
+				got := s.Verdict("conf")
+				if s.Findings() != story.want || got.Since.Sub(before.Since).Abs() > time.Second {
 					t.Errorf("got %q and %+v, and before %+v", s.Findings(), got, before)
 				}
 			}

@@ -91,6 +91,28 @@ func TestKnowledgeSurvivesKill(t *testing.T) {
 	deaf.clears(api.WatchLost)
 }
 
+func TestALagSurvivesKill(t *testing.T) {
+	t.Parallel()
+	n, state := newNode(t), newStateDir(t)
+	n.start(t, state.flag(), "--grace.reload=1h")
+	s := n.scene(t)
+	c, _, _ := s.keepsOldCertificate(0.5)
+	before := s.hop(api.HopRead, api.Pending).Hops.Read
+	n.waitSaved(t, state)
+	n.waitSaved(t, state) // The first may come before the events that follow the swap.
+	n.agent.Kill()
+
+	n.start(t, state.flag(), "--grace.reload=1h")
+	after := s.hop(api.HopRead, api.Pending).Hops.Read
+	mentions(t, after.Reason, "unconfirmed")
+	if after.Since.Sub(before.Since).Abs() > time.Second {
+		t.Errorf("it is behind since %v, and before the restart since %v", after.Since, before.Since)
+	}
+	n.agent.WaitMetric(t, 1, "mountsight_certificates", "stale=true")
+	c.Reload(t)
+	s.hop(api.HopRead, api.OK)
+}
+
 func TestTheGapIsUnknown(t *testing.T) {
 	t.Parallel()
 	n, state := newNode(t), newStateDir(t)
