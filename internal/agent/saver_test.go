@@ -35,10 +35,10 @@ func newSaving(t *testing.T, dir string) saving {
 	return saving{w, a.saver}
 }
 
-// savesAfter lets time pass, and says by the metric whether the next offer is taken.
-func (s saving) savesAfter(t *testing.T, d time.Duration) bool {
+// savesNext lets the shortest pause pass, and says by the metric whether the next offer is taken.
+func (s saving) savesNext(t *testing.T) bool {
 	t.Helper()
-	s.Wait(d)
+	s.Wait(saveGap)
 	s.offer()
 	s.writing <- struct{}{}
 	<-s.writing
@@ -58,12 +58,14 @@ func TestTheSaverKeepsUp(t *testing.T) {
 	pod := s.AddPod("web")
 	v, app := pod.AddVolume("conf", enginetest.Files{"k": "1"}), pod.Start("app")
 	app.Read(v, "k")
-	if !s.savesAfter(t, saveGap) || s.savesAfter(t, saveGap) {
+	if !s.savesNext(t) || s.savesNext(t) {
 		t.Error("want a save after a change, and none without")
 	}
 	v.Write(enginetest.Files{"k": "2"})
-	if !s.savesAfter(t, saveGap) || !s.savesAfter(t, saveGap) {
-		t.Error("a kill would forget for how long the process has been behind")
+	for range 2 {
+		if !s.savesNext(t) {
+			t.Error("a kill would forget for how long the process has been behind")
+		}
 	}
 }
 
@@ -71,11 +73,11 @@ func TestAFailedSaveIsTriedAgain(t *testing.T) {
 	dir := filepath.Join(t.TempDir(), "state")
 	s := newSaving(t, dir)
 	agenttest.Must(t, os.WriteFile(dir, nil, 0o600))
-	if s.savesAfter(t, saveGap) {
+	if s.savesNext(t) {
 		t.Error("the metric moved without a save")
 	}
 	agenttest.Must(t, os.Remove(dir))
-	if !s.savesAfter(t, saveGap) {
+	if !s.savesNext(t) {
 		t.Error("it waits for another change")
 	}
 }
