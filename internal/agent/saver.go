@@ -1,14 +1,16 @@
 package agent
 
 import (
+	"slices"
 	"time"
 
 	"github.com/mountsight/mountsight/internal/engine/checkpoint"
+	"github.com/mountsight/mountsight/internal/rules/finding"
 	"github.com/mountsight/mountsight/internal/source/proc"
 )
 
 const (
-	// saveGap and a tick together stay under ten seconds.
+	// saveGap and a tick together stay under ten seconds. A checkpoint's size is bounded, and so is their cost.
 	saveGap = 4 * time.Second
 	// saveAnyway keeps the time of the last save near the start of any gap.
 	saveAnyway = 4 * time.Minute
@@ -22,11 +24,10 @@ type saver struct {
 	revision uint64
 	forced   bool
 	savedAt  time.Time
-	// took is how long the last encoding held up the model.
-	took time.Duration
-	// writing has a token in it while a write is under way, which owns failing.
+	// writing has a token in it while a write is under way, which owns the fields below.
 	writing chan struct{}
 	failing bool
+	keyLeft bool
 }
 
 // loadCheckpoint adopts a checkpoint's timeline and key. The function that it
@@ -48,9 +49,10 @@ func (a *Agent) loadCheckpoint(procfs proc.FS) func() {
 	})
 	if err != nil {
 		a.Metrics.CheckpointErrors.Inc()
-		a.Log.Warn("starting without a checkpoint", "error", err)
+		a.Log.Warn("starting without what a checkpoint held", "error", err)
 	}
 	if saved == nil {
+		a.Metrics.SetCheckpoint(time.Time{})
 		return func() {}
 	}
 	sameBoot := saved.BootID == bootID && bootID != ""
@@ -58,6 +60,7 @@ func (a *Agent) loadCheckpoint(procfs proc.FS) func() {
 	if sameBoot {
 		a.clock = a.clock.Resume(saved.Epoch)
 	}
+	a.Metrics.SetCheckpoint(saved.SavedAt)
 	return func() {
 		a.engine.Restore(saved.State, sameBoot)
 		a.followRestored()
@@ -81,36 +84,50 @@ func (a *Agent) followRestored() {
 func (s *saver) force() { s.forced = true }
 
 func (s *saver) offer() {
-	n := s.node
-	age := n.Now.Sub(s.savedAt)
-	if age < max(saveGap, 5*dutyCycle*s.took) || age < saveAnyway && n.Revision == s.revision && !s.forced {
-		return
-	}
 	select {
 	case s.writing <- struct{}{}:
-		s.start()
 	default:
+		return
 	}
+	if s.due() {
+		s.start()
+	} else {
+		<-s.writing
+	}
+}
+
+// due needs the token.
+func (s *saver) due() bool {
+	// That a change is still waiting is news too, and only a save can prove it after a kill.
+	waits := slices.ContainsFunc(s.engine.Findings.Suspected, func(f finding.Finding) bool { return f.Stops != "" })
+	age := s.node.Now.Sub(s.savedAt)
+	return age >= saveAnyway || age >= saveGap && (s.node.Revision != s.revision || s.forced || s.failing || waits)
 }
 
 // start needs the token, and gives it back when the write is done.
 func (s *saver) start() {
 	n := s.node
-	s.revision, s.forced, s.savedAt = n.Revision, s.failing, n.Now
-	began := time.Now()
-	data, err := checkpoint.Checkpoint{
+	s.revision, s.forced, s.savedAt = n.Revision, false, n.Now
+	saved := checkpoint.Checkpoint{
 		BootID: s.bootID,
 		Epoch:  s.clock.Epoch(),
 		Key:    s.key,
 		State:  s.engine.State(),
-	}.Encode()
-	s.took = time.Since(began)
+	}
+	data, err := saved.Encode()
+	at := n.Wall(n.Now)
 	go func() {
 		defer func() { <-s.writing }()
 		if err == nil {
 			err = s.store.Save(data)
 		}
-		if err != nil {
+		if err == nil && !s.keyLeft {
+			err = s.store.LeaveKey(saved)
+			s.keyLeft = err == nil
+		}
+		if err == nil {
+			s.Metrics.SetCheckpoint(at)
+		} else {
 			s.Metrics.CheckpointErrors.Inc()
 			if !s.failing {
 				s.Log.Warn(

@@ -25,6 +25,8 @@ type Container struct {
 	Tree *process.Tree
 	// Uses is what it has done with each volume, by the volume's name.
 	Uses map[string]*Use
+	// Rests is by process.
+	Rests map[fact.ProcessID]Rest
 	// Env holds the keys of each object in its environment as they were at its start.
 	Env map[string]map[string]digest.Sum
 	// EnvWitnessed lists the objects in Env that are known to have had those keys before it started.
@@ -50,6 +52,8 @@ type Container struct {
 	pod *Pod
 	// exitedAt is set if its first process's exit made an event.
 	exitedAt time.Time
+	// restored is set while only a checkpoint says that it runs.
+	restored bool
 	// instance is its place among the runs of its name, from 1, or 0 until the API has named it.
 	instance int
 }
@@ -132,7 +136,7 @@ func (c *Container) addTo(query *fact.PodQuery) {
 
 func (c *Container) applyScan(found *fact.ContainerScan) {
 	c.Name, c.Unread = cmp.Or(found.Name, c.Name), found.Unread
-	c.Infra, c.Sandbox = found.Infra, found.Sandbox
+	c.Infra, c.Sandbox, c.restored = found.Infra, found.Sandbox, false
 	if found.Unread == "" || found.Mounts != nil {
 		c.Mounts, c.Storage = c.withLostMounts(found), found.Storage
 	}
@@ -150,6 +154,7 @@ func (c *Container) applyProcesses(found *fact.ContainerScan, scan *fact.PodScan
 	if found.Unread == "" {
 		c.Tree.ApplyScan(found, scan.At, c.pod.env.Now)
 		c.expireProcesses()
+		c.noteRests(found, scan.At)
 	}
 	c.Tree.Recount(scan.Repeats)
 	for _, v := range c.pod.Volumes {

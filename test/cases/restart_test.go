@@ -14,6 +14,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/mountsight/mountsight/internal/engine/checkpoint"
 	"github.com/mountsight/mountsight/pkg/api"
 	"github.com/mountsight/mountsight/test/agenttest"
 	"github.com/mountsight/mountsight/test/sim"
@@ -26,7 +27,7 @@ func newStateDir(t *testing.T) stateDir { return stateDir(sim.TempDir(t)) }
 
 func (d stateDir) flag() string { return "--state.dir=" + string(d) }
 
-func (d stateDir) checkpoint() string { return filepath.Join(string(d), "checkpoint.json") }
+func (d stateDir) checkpoint() string { return filepath.Join(string(d), checkpoint.FileName) }
 
 // waitSaved waits for a checkpoint that holds all that the agent knows now: one
 // that knows a pod made now.
@@ -90,6 +91,28 @@ func TestKnowledgeSurvivesKill(t *testing.T) {
 	deaf.clears(api.WatchLost)
 }
 
+func TestALagSurvivesKill(t *testing.T) {
+	t.Parallel()
+	n, state := newNode(t), newStateDir(t)
+	n.start(t, state.flag(), "--grace.reload=1h")
+	s := n.scene(t)
+	c, _, _ := s.keepsOldCertificate(0.5)
+	before := s.hop(api.HopRead, api.Pending).Hops.Read
+	n.waitSaved(t, state)
+	n.waitSaved(t, state) // The first may come before the events that follow the swap.
+	n.agent.Kill()
+
+	n.start(t, state.flag(), "--grace.reload=1h")
+	after := s.hop(api.HopRead, api.Pending).Hops.Read
+	mentions(t, after.Reason, "unconfirmed")
+	if after.Since.Sub(before.Since).Abs() > time.Second {
+		t.Errorf("it is behind since %v, and before the restart since %v", after.Since, before.Since)
+	}
+	n.agent.WaitMetric(t, 1, "mountsight_certificates", "stale=true")
+	c.Reload(t)
+	s.hop(api.HopRead, api.OK)
+}
+
 func TestTheGapIsUnknown(t *testing.T) {
 	t.Parallel()
 	n, state := newNode(t), newStateDir(t)
@@ -116,6 +139,23 @@ func TestTheGapIsUnknown(t *testing.T) {
 	watching.hop(api.HopRead, api.Unknown)
 	watching.swap(watchingVolume, k("three"))
 	watching.hop(api.HopRead, api.OK)
+}
+
+func TestAChangeAfterARestart(t *testing.T) {
+	t.Parallel()
+	n, state := newNode(t), newStateDir(t)
+	n.start(t, state.flag())
+	s := n.scene(t)
+	v, reader := s.run("watch-dir")
+	s.start("idle", v, "sleep", "1000")
+	s.outwait() // A scan must find it at rest.
+	n.agent.Stop(t)
+
+	n.start(t, state.flag())
+	s.swap(v, k("two"))
+	reader.WaitRead(t, "two")
+	s.consumer("k", "idle", api.HopRead, api.Unused)
+	s.hop(api.HopRead, api.OK)
 }
 
 func TestBadCheckpointIsKeptAside(t *testing.T) {
