@@ -64,6 +64,7 @@ func TestCopies(t *testing.T) {
 		s.swap(v, k("two"))
 		sidecar.Signal(s, unix.SIGHUP)
 		blames(s, s.opens(api.CopyStale, api.NotRead, api.Warning), app)
+		s.delivered("sidecar", api.OK)
 		app.Reload(s)
 		s.delivered("app", api.OK)
 	})
