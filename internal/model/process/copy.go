@@ -14,7 +14,6 @@ import (
 const (
 	maxCopies  = 512 // of one pod
 	maxBlanks  = 64  // of one pod
-	maxPipes   = 16  // of one container
 	maxCarried = 256 // by one file or pipe
 	// pidBytes is the longest PID and a newline.
 	pidBytes = 8
@@ -56,11 +55,6 @@ type Passage struct {
 
 // Path leads from the root of the file's filesystem.
 func (p *Passage) Path() string { return path.Join(p.Dir, p.Name) }
-
-type pipe struct {
-	inode fact.Inode
-	has   Holdings
-}
 
 func (t *Tree) write(written fact.Written) {
 	f, p := t.flow, t.Caller(written.Caller)
@@ -143,7 +137,6 @@ func (f *Flow) keep(cp *Copy) {
 
 // passOn covers a shell's way: it opens the target of ">", or the pipe, before the command reads.
 func (t *Tree) passOn(p *Process, slot Slot, h *Holding) {
-	f := t.flow
 	for _, output := range p.Outputs {
 		if output.Number == 0 || output == t.console || h.Untold {
 			continue
@@ -152,55 +145,40 @@ func (t *Tree) passOn(p *Process, slot Slot, h *Holding) {
 			t.pour(p, output, slot, h)
 			continue
 		}
-		cp := f.Copies[output]
-		blank := slices.IndexFunc(f.blanks, func(blank *Copy) bool { return blank.File == output })
-		if blank >= 0 {
-			cp = f.blanks[blank]
-		}
-		if cp == nil || h.KubeletMade && path.Base(slot.Key) != path.Base(cp.Path) {
-			continue
-		}
-		if cp.carry(slot, h); blank >= 0 {
-			f.blanks = slices.Delete(f.blanks, blank, blank+1)
-			f.keep(cp)
-		}
+		t.flow.carryInto(output, slot, h)
 	}
 }
 
-func (t *Tree) pour(from *Process, inode fact.Inode, slot Slot, h *Holding) {
-	if h.KubeletMade {
+// carryInto adds a version to a file that was seen written.
+func (f *Flow) carryInto(file fact.Inode, slot Slot, h *Holding) {
+	cp := f.Copies[file]
+	blank := slices.IndexFunc(f.blanks, func(blank *Copy) bool { return blank.File == file })
+	if blank >= 0 {
+		cp = f.blanks[blank]
+	}
+	if cp == nil || h.KubeletMade && path.Base(slot.Key) != path.Base(cp.Path) {
 		return
 	}
-	at := slices.IndexFunc(t.pipes, func(p *pipe) bool { return p.inode == inode })
-	if at < 0 {
-		t.pipes = append(t.pipes[max(0, len(t.pipes)+1-maxPipes):], &pipe{inode: inode})
-		at = len(t.pipes) - 1
-	}
-	// What does not fit still reaches the shell, at the writer's exit.
-	if has := &t.pipes[at].has; len(has.own) < maxCarried || has.Get(slot) != nil {
-		has.Put(slot, h)
-	}
-	for _, p := range t.Processes {
-		if p.Input == inode && p != from {
-			t.offer(p, slot, h, FromPipe, true)
-		}
+	if cp.carry(slot, h); blank >= 0 {
+		f.blanks = slices.Delete(f.blanks, blank, blank+1)
+		f.keep(cp)
 	}
 }
 
-// noteDescriptors lets a process catch up with a pipe that was filled before it was seen to read it.
-func (t *Tree) noteDescriptors(p *Process, d fact.Descriptors) {
-	p.Descriptors = d
-	at := slices.IndexFunc(t.pipes, func(pipe *pipe) bool { return pipe.inode == d.Input })
-	if at < 0 {
-		return
-	}
-	for slot, h := range t.pipes[at].has.own {
-		t.offer(p, slot, h, FromPipe, true)
+// mayEdit covers a file that a process has opened to read and write. That shows no rewrite, so it only adds to the file.
+func (t *Tree) mayEdit(p *Process, file fact.Inode) {
+	for slot, h := range p.Has.All() {
+		if cp := t.flow.Copies[file]; !h.Untold && (cp == nil || cp.Has.Get(slot) == nil) {
+			t.flow.carryInto(file, slot, h)
+		}
 	}
 }
 
 func (t *Tree) openCopy(open fact.CopyOpened) {
 	f, p := t.flow, t.Caller(open.Caller)
+	if p != nil && open.BeingWritten && slices.Contains(p.Outputs[:], open.File) {
+		defer t.mayEdit(p, open.File)
+	}
 	cp := f.Copies[open.File]
 	if cp == nil && f.Forgetful || cp != nil && (cp.Stamp != open.Stamp || cp.Partial) {
 		f.Log.Lost(t.ID, fact.Copies, open.At)

@@ -40,7 +40,7 @@ func start(pause time.Duration) *task {
 func (t *task) call() fact.Caller {
 	t.now = t.now.Add(t.pause)
 	return fact.Caller{
-		At: t.now, Container: "c", Process: api.Process{PID: t.id.PID, Name: "app"}, Start: t.id.Start,
+		At: t.now, Container: "c", Process: api.Process{PID: t.id.PID, Name: "sh"}, Start: t.id.Start,
 		Parent: t.parent, Top: fact.ProcessID{PID: 1, Start: 1}, Descriptors: t.Descriptors,
 	}
 }
@@ -122,6 +122,20 @@ func TestAVersionTravelsAtAnySpeed(t *testing.T) {
 			cat.Outputs[0], sed.Input = pipe, pipe
 			cat.exec().read("old")
 			return sed.exec()
+		}},
+		{"to a command that opens a child's pipe by name", "old", func(sh *task) *task {
+			app, cat, command := sh.fork(), sh.fork(), sh.fork()
+			cat.Outputs[0] = fact.Inode{Number: 7}
+			cat.exec().read("old")
+			command.exec().write(1).exit()
+			cat.exit()
+			return app.open(1, 100)
+		}},
+		{"into a file that is edited in place", "old", func(sh *task) *task {
+			app, editor := sh.write(1).fork(), sh.fork().read("old")
+			editor.Outputs[1] = file(1)
+			editor.flow.Apply(fact.CopyOpened{Caller: editor.call(), File: file(1), BeingWritten: true})
+			return app.open(1, 100)
 		}},
 		{"not in a file that was read only for a PID", "", func(sh *task) *task {
 			server, reloader := sh.fork(), sh.fork()

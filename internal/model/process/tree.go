@@ -262,6 +262,9 @@ func (t *Tree) end(p *Process, unsure bool) {
 			h = new(*h)
 			h.Unsure = true
 		}
+		if heir != nil && heir.IsWrapper() {
+			t.substitute(p, slot, h)
+		}
 		if heir != nil {
 			t.offer(heir, slot, h, FromChild, heir.reads(p.Outputs[0]))
 		} else {
