@@ -39,10 +39,13 @@ func (s progress) fingerprint() string {
 
 func (g Gate) assess(r Snapshot) progress {
 	s, hops := progress{state: api.OK}, api.HopNames()
+	// While old pods are leaving, the rollout says more than any one pod does.
+	leaving := false
 	for _, one := range r.Reports {
 		for _, row := range one.Rows {
 			s.total++
 			hop, stopped := row.Hops.Stop(g.Goal)
+			leaving = leaving || stopped && row.Leaving()
 			s.cutOff = s.cutOff || stopped && strings.HasPrefix(row.Hops.At(hop).Reason, api.WatchIsDown)
 			if !stopped {
 				s.reached++
@@ -59,7 +62,7 @@ func (g Gate) assess(r Snapshot) progress {
 	}
 	explained := false
 	take := func(h hold) {
-		better := h.cause && !explained || s.blocker.Leaving() && s.other == ""
+		better := h.cause && !explained || leaving && s.state == api.Pending && s.other == ""
 		if h.state.Rank() > s.state.Rank() || h.state == s.state && better {
 			s.state, s.other, s.command, s.until, explained = h.state, h.why, h.command, h.until, h.cause
 		}
