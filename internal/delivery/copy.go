@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"path"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/mountsight/mountsight/internal/fact"
@@ -45,6 +46,8 @@ var copyWords = map[CopyState]Why{
 // StaleCopy is the file through which a process got an old version.
 type StaleCopy struct {
 	*process.Passage
+	// Where is its path in the holder's container.
+	Where       string
 	WriterTitle string
 	State       CopyState
 	// Outlived is set if it has lasted through a restart of its own container.
@@ -75,14 +78,24 @@ func (j *judge) finished(w process.Writer) bool {
 func mounts(c *model.Container, dev fact.Dev, file string) bool {
 	return slices.ContainsFunc(
 		c.Storage,
-		func(m fact.Origin) bool { return m.Dev == dev && layout.Within(file, m.Path) },
+		func(m fact.Storage) bool { return m.Dev == dev && layout.Within(file, m.Path) },
 	)
+}
+
+// pathIn is where a container has a copy. One that is in none of its mounts is in its own filesystem.
+func pathIn(c *model.Container, cp *process.Passage) string {
+	for _, m := range c.Storage {
+		if m.Dev == cp.Dev && layout.Within(cp.Path(), m.Path) {
+			return path.Join(m.Point, strings.TrimPrefix(cp.Path(), m.Path))
+		}
+	}
+	return cp.Path()
 }
 
 // sharesStorage says whether one container could find a file that the other writes.
 func sharesStorage(a, b *model.Container) bool {
-	return slices.ContainsFunc(a.Storage, func(m fact.Origin) bool { return mounts(b, m.Dev, m.Path) }) ||
-		slices.ContainsFunc(b.Storage, func(m fact.Origin) bool { return mounts(a, m.Dev, m.Path) })
+	return slices.ContainsFunc(a.Storage, func(m fact.Storage) bool { return mounts(b, m.Dev, m.Path) }) ||
+		slices.ContainsFunc(b.Storage, func(m fact.Storage) bool { return mounts(a, m.Dev, m.Path) })
 }
 
 // hasOldCopy says whether a file that some process has opened was written from bytes that a volume no longer has.
@@ -111,7 +124,7 @@ func (u *use) isFresh(cp *process.Copy, key string) bool {
 // explainCopy only chooses the words and the grace: the process is behind whatever has become of the file.
 func (u *use) explainCopy(lag *Lag, since time.Time) {
 	h := lag.Holding
-	cp := &StaleCopy{Passage: h.Copy, WriterTitle: u.titleOf(h.Copy.Writer)}
+	cp := &StaleCopy{Passage: h.Copy, Where: pathIn(u.Container, h.Copy), WriterTitle: u.titleOf(h.Copy.Writer)}
 	lag.Copy = cp
 	writers := u.writersOf(lag.Key, cp.Writer)
 	rewritten := false

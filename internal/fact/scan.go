@@ -125,7 +125,7 @@ type ContainerScan struct {
 	// Nested holds every mount, of any kind, inside one of those.
 	Nested []Nested
 	// Storage holds its other mounts that another container could have too.
-	Storage   []Origin
+	Storage   []Storage
 	Processes []ProcessScan
 	// Variables is the first process's environment. It is nil unless it was asked
 	// for, and empty if the process has overwritten it or it is too large.
@@ -137,6 +137,13 @@ type ContainerScan struct {
 type Origin struct {
 	Dev  Dev
 	Path string
+}
+
+// Storage is a mount in which a container could find another's files.
+type Storage struct {
+	Origin
+	// Point is where the container has it.
+	Point string
 }
 
 // Mount is a volume, or part of one, in a container's mount table.

@@ -43,7 +43,7 @@ type Container struct {
 
 	// Variables is nil until a scan has looked. See fact.ContainerScan.
 	Variables map[string]digest.Pair
-	Storage   []fact.Origin
+	Storage   []fact.Storage
 	Infra     bool
 	Sandbox   bool
 	Unread    string

@@ -93,7 +93,7 @@ func describeOwnCopy(f *finding.Finding, lag *delivery.Lag) string {
 			"Make the entrypoint write it at every start."
 	}
 	return fmt.Sprintf("%s has only the copy %s, which %s wrote from the old version", finding.Who(*f.Process),
-		lag.Copy.Name, lag.Copy.Process.Name)
+		lag.Copy.Where, lag.Copy.Process.Name)
 }
 
 func (s scope) ago(t time.Time) string { return text.Duration(s.Node.Now.Sub(t)) }

@@ -334,6 +334,7 @@ type passage struct {
 	writer
 	Dir     string `json:"dir"`
 	Name    string `json:"name"`
+	Dev     uint32 `json:"dev,omitempty"`
 	Size    uint64 `json:"size"`
 	Growing bool   `json:"growing,omitempty"`
 }

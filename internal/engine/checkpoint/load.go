@@ -260,7 +260,9 @@ func (h holding) load() *process.Holding {
 		Untold: h.Untold, Trail: each(h.Routes, route.load),
 		Habit: &process.Habit{LastOpen: h.LastOpen, Versions: h.Versions, Opens: fact.Repeats(h.Opens)},
 		Copy: ifSet(h.Copy, func(p passage) process.Passage {
-			return process.Passage{Writer: p.load(), Dir: p.Dir, Name: p.Name, Size: p.Size, Growing: p.Growing}
+			return process.Passage{
+				Writer: p.load(), Dir: p.Dir, Name: p.Name, Dev: fact.Dev(p.Dev), Size: p.Size, Growing: p.Growing,
+			}
 		}),
 	}
 }

@@ -239,7 +239,7 @@ func saveHolding(slot process.Slot, h *process.Holding) holding {
 		Untold: h.Untold, Routes: each(h.Trail, saveRoute),
 		LastOpen: h.Habit.LastOpen, Versions: h.Habit.Versions,
 		Copy: ifSet(h.Copy, func(p process.Passage) passage {
-			return passage{saveWriter(p.Writer), p.Dir, p.Name, p.Size, p.Growing}
+			return passage{saveWriter(p.Writer), p.Dir, p.Name, uint32(p.Dev), p.Size, p.Growing}
 		}),
 	}
 	if h.Habit.Opens.Opens > 1 {

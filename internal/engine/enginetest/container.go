@@ -37,7 +37,7 @@ func (p *Pod) Start(name string) *Container {
 	for _, v := range p.Volumes {
 		c.Mounts = append(c.Mounts, fact.Mount{Volume: v.Name, Path: "/" + v.Name})
 	}
-	c.Storage = []fact.Origin{{Dev: Dev, Path: p.emptyDir()}}
+	c.Storage = []fact.Storage{{Origin: fact.Origin{Dev: Dev, Path: p.emptyDir()}, Point: "/shared"}}
 	p.Containers = append(p.Containers, c)
 	c.execAs("app")
 	return c

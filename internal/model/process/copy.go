@@ -48,6 +48,7 @@ type Passage struct {
 	Writer
 	// Name is the one that it was opened under, and Dir the directory that it was written in.
 	Dir, Name string
+	Dev       fact.Dev
 	Size      uint64
 	// Growing is set if it was appended to or still being written, as a log is.
 	Growing bool
@@ -190,7 +191,7 @@ func (t *Tree) openCopy(open fact.CopyOpened) {
 	passage := &Passage{
 		cp.Writer,
 		path.Dir(cp.Path),
-		strings.Clone(open.Name),
+		strings.Clone(open.Name), open.File.Dev,
 		open.Size,
 		cp.Appended || open.BeingWritten,
 	}

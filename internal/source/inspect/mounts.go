@@ -66,13 +66,14 @@ const maxStorage = 64
 var runtimeMounts = []string{"/dev", "/proc", "/sys", "/etc/hosts", "/etc/hostname", "/etc/resolv.conf"}
 
 // storageOf lists the mounts in which a container could find another container's copy of a key.
-func storageOf(table *mounts.Table, volumes []fact.Mount) (storage []fact.Origin) {
+func storageOf(table *mounts.Table, volumes []fact.Mount) (storage []fact.Storage) {
 	for _, m := range table.All {
 		ofRuntime := slices.ContainsFunc(runtimeMounts, func(dir string) bool { return layout.Within(m.Point, dir) })
 		isVolume := slices.ContainsFunc(volumes, func(volume fact.Mount) bool { return volume.Path == m.Point })
 		if m.Point != "/" && !ofRuntime && !isVolume && len(storage) < maxStorage {
 			root := strings.Clone(strings.TrimSuffix(m.Root, deleted))
-			storage = append(storage, fact.Origin{Dev: m.Dev, Path: root})
+			origin := fact.Origin{Dev: m.Dev, Path: root}
+			storage = append(storage, fact.Storage{Origin: origin, Point: strings.Clone(m.Point)})
 		}
 	}
 	return storage
