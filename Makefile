@@ -15,8 +15,11 @@ GO_TEST := go test -vet=off
 build:
 	go build -ldflags '$(LDFLAGS)' -o bin/ ./cmd/...
 
+# The other packages have one goroutine, or only drive the binaries. The race detector would slow them tenfold.
+CONCURRENT := /(internal/(agent|cli|kubectl|output|source)|pkg)(/|$$)
 test:
-	$(if $(RACE),CGO_ENABLED=1) $(GO_TEST) $(RACE) -timeout 15m $(TEST_FLAGS) ./...
+	$(if $(RACE),CGO_ENABLED=1) $(GO_TEST) $(RACE) $(TEST_FLAGS) $$(go list ./... | grep -E '$(CONCURRENT)')
+	$(GO_TEST) -timeout 15m $(TEST_FLAGS) $$(go list ./... | grep -Ev '$(CONCURRENT)')
 
 # A cache shared with another checkout would report that one's paths, which miss the exclusions.
 lint: export GOLANGCI_LINT_CACHE := $(CURDIR)/bin/lint-cache

@@ -29,9 +29,10 @@ define build_for_guest # MACHINE, GOARCH, 32-bit GOARCH
 endef
 
 # In CI the guests yield to the lab, so on a busy machine one can take over ten minutes.
+# CASES_6.1 and the like choose one kernel's cases, as -test.run does.
 test-kernels: guest-install
 	$(call build_for_guest,x86_64,amd64,386)
-	set -e; for kernel in $(KERNELS); do VMRUN_TIMEOUT=1200 test/guest/vmrun $$kernel test/guest/run-tests; done
+	set -e; $(foreach kernel,$(KERNELS),VMRUN_TIMEOUT=1200 test/guest/vmrun $(kernel) test/guest/run-tests '$(CASES_$(kernel))';)
 
 # ARM64_CASES chooses among test/cases. The guest has no xfsprogs, Python or Prometheus,
 # and emulation cannot carry the tests of load.
