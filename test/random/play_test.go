@@ -264,7 +264,10 @@ func (p *play) check(last bool) check {
 		}
 	}
 	a := p.poll(func(a answer, waited time.Duration) bool {
-		return a.verdict == pass || stale && a.settled && waited >= watch || waited >= *settle
+		if a.looking {
+			return waited >= agenttest.Patience // on a busy machine the agent is slow, and that is not on trial
+		}
+		return a.verdict == pass || stale && a.verdict == held && waited >= watch || waited >= *settle
 	})
 	c := check{stale, a.verdict}
 	p.note("%s, serving %q: %s", strings.ToUpper(c.outcome().String()), p.served(), a.words)

@@ -19,8 +19,8 @@ const (
 // answer is what the agent said at one poll.
 type answer struct {
 	verdict verdict
-	// settled is false while the agent says that it is still looking.
-	settled bool
+	// looking is set while the agent says that it has not finished.
+	looking bool
 	words   string
 }
 
@@ -35,7 +35,7 @@ func judge(deliveries []api.Delivery) answer {
 			switch hop.State {
 			case api.OK, api.Unused:
 			case api.Pending, api.Failed:
-				a.verdict, a.settled = held, a.settled || !hop.Unsettled
+				a.verdict, a.looking = held, a.looking || hop.Unsettled
 			default:
 				if a.verdict == pass {
 					a.verdict = unknown
