@@ -40,7 +40,7 @@ func (j *judge) disk(v *model.Volume) *disk {
 		if ref.Name == "" || slices.ContainsFunc(d.sources, func(s Source) bool { return s.Object == ref.String() }) {
 			continue
 		}
-		source := Source{j.versionOf(ref), d.object(ref), j.wantsDigests(ref)}
+		source := Source{j.versionOf(ref), j.unlessFetching(ref, d.object(ref)), j.wantsDigests(ref)}
 		d.sources, d.summary = append(d.sources, source), worse(d.summary, source.Hop)
 	}
 	for _, projection := range pod.Spec.Volumes[v.Name] {
@@ -59,6 +59,14 @@ func (j *judge) versionOf(ref fact.Ref) api.ObjectVersion {
 		source.Version = j.Node.Cluster.Objects[ref].Object
 	}
 	return source.ObjectVersion()
+}
+
+// unlessFetching withholds a pass that rests on a version which the API may have replaced.
+func (j *judge) unlessFetching(ref fact.Ref, hop Hop) Hop {
+	if hop.crossed() && j.Node.Cluster.Fetching(ref) {
+		return unknown(NotCompared).with(model.BeingFetched(ref))
+	}
+	return hop
 }
 
 // wholeVolume is the zero Hop if the keys have to be compared one by one.
@@ -180,7 +188,7 @@ func (d *disk) key(name string) (object string, hop Hop) {
 	case wanted.Ref.Name != "":
 		hop = d.beforeComparing(wanted.Ref)
 		if hop.State == "" {
-			hop = d.compare(name)
+			hop = d.unlessFetching(wanted.Ref, d.compare(name))
 		}
 		return wanted.Ref.String(), hop
 	case isWanted:

@@ -53,7 +53,9 @@ func (j *judge) addEnvironments() {
 				ContainerName: specs[i].Name,
 				WantsDigests:  j.wantsDigests(ref),
 				Outlook:       Outlook{OnChange: api.NeedsRestart, Why: TakesVariables},
-				Hops:          Hops{unused(NoReason), j.environment(&specs[i], ref), unused(NoReason)},
+				Hops: Hops{
+					unused(NoReason), j.unlessFetching(ref, j.environment(&specs[i], ref)), unused(NoReason),
+				},
 			}
 			if specs[i].Init && !handsOn(pod, &specs[i]) {
 				d.Outlook = Outlook{OnChange: api.OnChangeUnused, Why: LeavesNothing}

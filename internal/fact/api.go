@@ -142,7 +142,9 @@ type Object struct {
 	Ref Ref
 	At  time.Time
 	// Live is set if a watch delivered it, so that At is when it changed.
-	Live                 bool
+	Live bool
+	// Outdated is set if a later version is already known of.
+	Outdated             bool
 	UID, ResourceVersion string
 	Immutable            bool
 	Keys                 map[string]digest.Sum
@@ -156,6 +158,12 @@ type Object struct {
 	// Write is the edit that gave it this data, or zero if that is not known.
 	Write api.Write
 }
+
+// Outdated says that an object may have changed since its last version. The next is being fetched.
+type Outdated struct{ Ref Ref }
+
+// Source implements Fact.
+func (Outdated) Source() Source { return API }
 
 // Resource names a kind of watch.
 type Resource string

@@ -46,6 +46,8 @@ type Object struct {
 	*fact.Object
 	Problem string
 	Since   time.Time
+	// Fetching is set while a later version may exist. What is behind this one still is, but nothing passes.
+	Fetching bool
 	// Refused is set while the agent has no room to watch it.
 	Refused bool
 	// Existed is set if it has been seen at all.
@@ -91,7 +93,7 @@ func (c *Cluster) Uncompared(ref fact.Ref) string {
 	case o == nil:
 		return "not compared: the pod has finished"
 	case o.Object == nil && o.Problem == "":
-		return "not compared yet: " + ref.String() + " is being fetched"
+		return BeingFetched(ref)
 	case o.Refused:
 		return "not compared: the agent was sent no digests of " + ref.String() + ", and does not watch it: " + o.Problem
 	case o.Problem != "":
@@ -101,12 +103,27 @@ func (c *Cluster) Uncompared(ref fact.Ref) string {
 	}
 }
 
+// BeingFetched says why an object cannot be compared yet.
+func BeingFetched(ref fact.Ref) string {
+	return "not compared yet: " + ref.String() + " is being fetched"
+}
+
+// Fetching says whether the version that is compared may no longer be the API's.
+func (c *Cluster) Fetching(ref fact.Ref) bool {
+	o := c.Objects[ref]
+	return o != nil && o.Fetching && c.Uncompared(ref) == ""
+}
+
 func (n *Node) applyAPI(f fact.Fact) {
 	switch f := f.(type) {
 	case fact.PodSpecs:
 		n.applySpecs(f)
 	case *fact.Object:
 		n.applyObject(f)
+	case fact.Outdated:
+		if o := n.Cluster.Objects[f.Ref]; o != nil {
+			o.Fetching = true
+		}
 	case fact.Namespace:
 		n.Cluster.Namespaces[f.Name] = f.Ignore
 	case fact.WatchState:
@@ -159,7 +176,15 @@ func (n *Node) applySpecs(specs fact.PodSpecs) {
 
 func (n *Node) applyObject(version *fact.Object) {
 	o := n.Cluster.Objects[version.Ref]
-	if o == nil || o.Object != nil && o.UID == version.UID && o.ResourceVersion == version.ResourceVersion {
+	if o == nil {
+		return
+	}
+	waited := o.Fetching
+	o.Fetching = version.Outdated
+	if o.Object != nil && o.UID == version.UID && o.ResourceVersion == version.ResourceVersion {
+		if waited {
+			n.recompareUsers(o, false)
+		}
 		return
 	}
 	if o.Object != nil {

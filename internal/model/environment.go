@@ -47,7 +47,7 @@ func (c *Container) noteEnvironment() {
 	}
 	for _, source := range spec.Env {
 		name, o := source.Ref.String(), c.pod.env.Cluster.Objects[source.Ref]
-		if _, noted := c.Env[name]; noted || o == nil || o.Object == nil {
+		if _, noted := c.Env[name]; noted || o == nil || o.Object == nil || o.Fetching {
 			continue
 		}
 		version := o.Object
@@ -135,7 +135,7 @@ func (p *Pod) noteInitEnvironments() {
 	for i := range specs {
 		for _, source := range specs[i].Env {
 			init, o := &specs[i], p.env.Cluster.Objects[source.Ref]
-			if !init.Init || !init.Done || o == nil || o.Object == nil {
+			if !init.Init || !init.Done || o == nil || o.Object == nil || o.Fetching {
 				continue
 			}
 			if id := initEnvID(init, source.Ref); p.InitEnv[id] == nil && p.PredatesInit(o.Object, init) {

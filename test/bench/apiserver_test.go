@@ -35,7 +35,7 @@ func (c *cluster) serve(b *testing.B) []string {
 	mux.HandleFunc("GET /api/v1/pods",
 		func(w http.ResponseWriter, r *http.Request) { answer(w, r, "v1", "Pod", c.pods) })
 	mux.HandleFunc("GET /api/v1/namespaces/default/configmaps", func(w http.ResponseWriter, r *http.Request) {
-		var named []corev1.ConfigMap
+		var named []corev1.ConfigMap // none for a watch of the namespace, which has no event to send
 		if object, ok := c.configMaps[strings.TrimPrefix(r.FormValue("fieldSelector"), "metadata.name=")]; ok {
 			named = append(named, object)
 		}

@@ -1,4 +1,4 @@
-// Package kube watches this node's pods and CSINode and, by name, their namespaces
+// Package kube watches this node's pods and CSINode, their namespaces,
 // and the objects that they use. It keeps digests, never bodies.
 package kube
 
@@ -89,6 +89,7 @@ func New(config Config) (*Client, error) {
 		&corev1.ConfigMapList{}, &corev1.Secret{}, &corev1.SecretList{}, &corev1.Event{}, &corev1.EventList{},
 		&corev1.Namespace{}, &corev1.NamespaceList{}, &metav1.Status{})
 	scheme.AddKnownTypes(storagev1.SchemeGroupVersion, &storagev1.CSINode{}, &storagev1.CSINodeList{})
+	scheme.AddKnownTypes(metav1.SchemeGroupVersion, &metav1.PartialObjectMetadata{})
 	metav1.AddToGroupVersion(scheme, corev1.SchemeGroupVersion)
 	metav1.AddToGroupVersion(scheme, storagev1.SchemeGroupVersion)
 

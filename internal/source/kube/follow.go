@@ -34,7 +34,18 @@ type feed struct {
 	changed func(object runtime.Object, deleted bool)
 	// state is told "" when the feed is current, and otherwise why it is not.
 	state func(problem string)
+
+	// whole makes the watch one on the metadata of all in the namespace. The list keeps
+	// its selector: it is made only for the version to watch from, which listedAt is told.
+	whole    bool
+	listedAt func(version string)
+	// forbidden, if set, is called in place of state when a permission is missing.
+	forbidden func()
 }
+
+// metadataOnly asks for objects without their data.
+const metadataOnly = runtime.ContentTypeProtobuf + ";as=PartialObjectMetadata;g=meta.k8s.io;v=v1," +
+	runtime.ContentTypeJSON + ";as=PartialObjectMetadata;g=meta.k8s.io;v=v1"
 
 // follow runs until ctx ends.
 func (c *Client) follow(ctx context.Context, f feed) {
@@ -59,7 +70,11 @@ func (f passOn) Update(object any) error { return f.Add(object) }
 func (f passOn) Delete(object any) error { f.changed(object.(runtime.Object), true); return nil }
 func (passOn) Resync() error             { return nil }
 
-func (f passOn) Replace(items []any, _ string) error {
+func (f passOn) Replace(items []any, version string) error {
+	if f.whole {
+		f.listedAt(version)
+		return nil
+	}
 	objects := make([]runtime.Object, len(items))
 	for i, item := range items {
 		objects[i] = item.(runtime.Object)
@@ -81,9 +96,13 @@ type follower struct {
 }
 
 func (c *Client) request(f feed, options metav1.ListOptions) *rest.Request {
-	options.FieldSelector = f.selector
-	return f.client.Get().NamespaceIfScoped(f.namespace, f.namespace != "").Resource(f.resource).
-		VersionedParams(&options, c.parameters)
+	request := f.client.Get().NamespaceIfScoped(f.namespace, f.namespace != "").Resource(f.resource)
+	if f.whole && options.Watch {
+		request.SetHeader("Accept", metadataOnly)
+	} else {
+		options.FieldSelector = f.selector
+	}
+	return request.VersionedParams(&options, c.parameters)
 }
 
 func (f *follower) list(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
@@ -122,9 +141,12 @@ func (f *follower) note(ctx context.Context, verb string, err error) error {
 		return err
 	}
 	f.stopRenewal()
+	if f.forbidden != nil && apierrors.IsForbidden(err) {
+		f.forbidden()
+		return err
+	}
 	f.set(f.explain(verb, f.resource, err))
-	seconds, _ := apierrors.SuggestsClientDelay(err)
-	pause := min(time.Duration(seconds)*time.Second, longestPause)
+	pause := retryAfter(err)
 	if apierrors.IsForbidden(err) {
 		pause = f.forbiddenPause/2 + rand.N(f.forbiddenPause+1)
 		f.forbiddenPause = min(2*f.forbiddenPause+time.Second/2, longestPause)
@@ -134,6 +156,11 @@ func (f *follower) note(ctx context.Context, verb string, err error) error {
 	case <-time.After(pause):
 	}
 	return err
+}
+
+func retryAfter(err error) time.Duration {
+	seconds, _ := apierrors.SuggestsClientDelay(err)
+	return min(time.Duration(seconds)*time.Second, longestPause)
 }
 
 func (f *follower) set(problem string) {

@@ -1,13 +1,9 @@
 package kube
 
 import (
-	"cmp"
 	"context"
 	"fmt"
-	"maps"
-	"slices"
 	"sync"
-	"sync/atomic"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -19,10 +15,6 @@ import (
 )
 
 const (
-	// maxObjects bounds the watches on ConfigMaps and Secrets, whatever the memory.
-	maxObjects = 8192
-	// A watch takes about a third of memoryPerWatch.
-	memoryPerWatch = 128 << 10
 	// Objects of more than smallObject keys share maxLargeKeys, of which a namespace can have a quarter.
 	smallObject      = 64
 	maxLargeKeys     = 1 << 17
@@ -32,87 +24,71 @@ const (
 var tooManyKeys = fmt.Sprintf("the large objects of its namespace have over %d keys, or the node's over %d",
 	maxNamespaceKeys, maxLargeKeys)
 
-func (c *Client) mostObjects() int {
-	return int(min(cmp.Or(c.MemoryLimit/memoryPerWatch, maxObjects), maxObjects))
+// object reports on one ConfigMap or Secret in use. It outlasts a change of the watch that follows it,
+// so each method takes that watch's context, and does nothing once it has ended.
+type object struct {
+	*watches
+	ref fact.Ref
+
+	reporting sync.Mutex
+	share     keyShare
+	writer    lastWriter
+	// current is set while the last word on it is a version that was not known to be outdated.
+	current, tooLarge, dropped bool
 }
 
-// watchObjects keeps one watch open for each object that the node's pods use, as far as there is room.
-func (p *podFollower) watchObjects(ctx context.Context) {
-	used := map[fact.Ref]bool{}
-	for _, spec := range p.pods {
-		for _, ref := range spec.Watched(p.Watching) {
-			used[ref] = true
-		}
+func (o *object) while(watch context.Context, do func()) {
+	o.reporting.Lock()
+	defer o.reporting.Unlock()
+	if watch.Err() == nil && !o.dropped {
+		do()
 	}
-	refused := excess(used, p.mostObjects())
-	for ref, stop := range p.objects {
-		if !used[ref] || refused[ref] {
-			stop()
-			delete(p.objects, ref)
-		}
-	}
-	for ref := range used {
-		if refused[ref] && !p.refused[ref] {
-			problem := fmt.Sprintf("the agent's memory allows %d watches, and this namespace has its share of them",
-				p.mostObjects())
-			p.report(fact.WatchState{Resource: fact.Objects, Ref: ref, Problem: problem, Refused: true})
-		} else if !refused[ref] && p.objects[ref] == nil {
-			ctx, stop := context.WithCancel(ctx)
-			p.objects[ref] = stop
-			p.running.Go(func() { p.follow(ctx, p.objectFeed(ctx, ref)) })
-		}
-	}
-	p.refused = refused
 }
 
-// excess picks the objects that go without a watch, from the namespaces that use the most.
-func excess(used map[fact.Ref]bool, room int) map[fact.Ref]bool {
-	if len(used) <= room {
-		return nil
-	}
-	refs := slices.SortedFunc(maps.Keys(used), fact.Ref.Compare)
-	turn, taken := map[fact.Ref]int{}, map[string]int{}
-	for _, ref := range refs {
-		taken[ref.Namespace]++
-		turn[ref] = taken[ref.Namespace]
-	}
-	slices.SortStableFunc(refs, func(a, b fact.Ref) int { return turn[a] - turn[b] })
-	refused := map[fact.Ref]bool{}
-	for _, ref := range refs[room:] {
-		refused[ref] = true
-	}
-	return refused
+func (o *object) drop() {
+	o.reporting.Lock()
+	defer o.reporting.Unlock()
+	o.dropped = true
+	o.share.resize(0)
 }
 
-func (p *podFollower) objectFeed(ctx context.Context, ref fact.Ref) feed {
-	report := func(f fact.Fact) {
-		if ctx.Err() == nil {
-			p.report(f)
-		}
-	}
-	share := &keyShare{of: &p.largeKeys, namespace: ref.Namespace}
-	context.AfterFunc(ctx, func() { share.resize(ctx, 0) })
-	var refused atomic.Bool
-	var writer lastWriter
-	f := single(func(object runtime.Object, live bool) {
-		version := p.versionOf(ref, object, live)
-		if !share.resize(ctx, len(version.Keys)) {
-			refused.Store(true)
-			report(fact.WatchState{Resource: fact.Objects, Ref: ref, Problem: tooManyKeys, Refused: true})
+func (o *object) found(watch context.Context, version *fact.Object) {
+	o.while(watch, func() {
+		wasTooLarge := o.tooLarge
+		if o.tooLarge = !o.share.resize(len(version.Keys)); o.tooLarge {
+			o.report(fact.WatchState{Resource: fact.Objects, Ref: o.ref, Problem: tooManyKeys, Refused: true})
 			return
 		}
-		version.Write = writer.of(version)
-		report(version)
-		if refused.Swap(false) {
-			report(fact.WatchState{Resource: fact.Objects, Ref: ref})
+		version.Write, o.current = o.writer.of(version), !version.Outdated
+		o.report(version)
+		if wasTooLarge {
+			o.report(fact.WatchState{Resource: fact.Objects, Ref: o.ref})
 		}
 	})
-	f.client, f.resource, f.namespace, f.selector = p.core, ref.Kind+"s", ref.Namespace, named(ref.Name)
-	f.state = func(problem string) {
-		if !refused.Load() {
-			report(fact.WatchState{Resource: fact.Objects, Ref: ref, Problem: problem})
+}
+
+func (o *object) outdated(watch context.Context) {
+	o.while(watch, func() {
+		if o.current {
+			o.current = false
+			o.report(fact.Outdated{Ref: o.ref})
 		}
-	}
+	})
+}
+
+func (o *object) state(watch context.Context, problem string) {
+	o.while(watch, func() {
+		if !o.tooLarge {
+			o.report(fact.WatchState{Resource: fact.Objects, Ref: o.ref, Problem: problem})
+		}
+	})
+}
+
+// feed is a watch on this object alone.
+func (o *object) feed(watch context.Context) feed {
+	f := single(func(found runtime.Object, live bool) { o.found(watch, o.versionOf(o.ref, found, live)) })
+	f.client, f.resource, f.namespace, f.selector = o.core, o.ref.Kind+"s", o.ref.Namespace, named(o.ref.Name)
+	f.state = func(problem string) { o.state(watch, problem) }
 	return f
 }
 
@@ -159,15 +135,15 @@ type keyShare struct {
 	held      int
 }
 
-// resize says whether this many keys fit. A share that does not fit, or whose watch has ended, holds none.
-func (s *keyShare) resize(watch context.Context, keys int) (fits bool) {
+// resize says whether this many keys fit. A share that does not fit holds none.
+func (s *keyShare) resize(keys int) (fits bool) {
 	all := s.of
 	all.mu.Lock()
 	defer all.mu.Unlock()
 	total, inNamespace := all.total-s.held, all.byNamespace[s.namespace]-s.held
 	small := keys <= smallObject
 	fits = small || total+keys <= maxLargeKeys && inNamespace+keys <= maxNamespaceKeys
-	if s.held = keys; small || !fits || watch.Err() != nil {
+	if s.held = keys; small || !fits {
 		s.held = 0
 	}
 	all.total, all.byNamespace[s.namespace] = total+s.held, inNamespace+s.held

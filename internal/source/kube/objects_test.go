@@ -28,13 +28,13 @@ func TestTheGreediestNamespaceGoesWithoutWatches(t *testing.T) {
 func TestOneNamespaceCannotTakeAllTheKeys(t *testing.T) {
 	all := &largeKeys{byNamespace: map[string]int{}}
 	first, second := &keyShare{of: all, namespace: "greedy"}, &keyShare{of: all, namespace: "greedy"}
-	if !first.resize(t.Context(), maxNamespaceKeys) || second.resize(t.Context(), 100) {
+	if !first.resize(maxNamespaceKeys) || second.resize(100) {
 		t.Error("want the first to fit, and not the second")
 	}
-	if other := (&keyShare{of: all, namespace: "other"}); !other.resize(t.Context(), 4000) {
+	if other := (&keyShare{of: all, namespace: "other"}); !other.resize(4000) {
 		t.Error("another namespace found no room")
 	}
-	if !first.resize(t.Context(), 1) || !second.resize(t.Context(), 100) || all.total != 4100 {
+	if !first.resize(1) || !second.resize(100) || all.total != 4100 {
 		t.Errorf("the room did not come back: %d keys", all.total)
 	}
 }

@@ -22,9 +22,8 @@ func (c *Client) Run(ctx context.Context, report func(fact.Fact)) {
 		report:     report,
 		running:    &running,
 		pods:       map[string]*fact.PodSpec{},
-		objects:    map[fact.Ref]context.CancelFunc{},
+		objects:    newWatches(c, report, &running),
 		namespaces: map[string]context.CancelFunc{},
-		largeKeys:  largeKeys{byNamespace: map[string]int{}},
 	}
 	c.follow(ctx, pods.feed(ctx))
 	running.Wait()
@@ -38,11 +37,19 @@ type podFollower struct {
 	report     func(fact.Fact)
 	running    *sync.WaitGroup
 	pods       map[string]*fact.PodSpec // by UID
-	objects    map[fact.Ref]context.CancelFunc
+	objects    *watches
 	namespaces map[string]context.CancelFunc
 	down       bool
-	refused    map[fact.Ref]bool
-	largeKeys  largeKeys
+}
+
+func (p *podFollower) watchObjects(ctx context.Context) {
+	used := map[fact.Ref]bool{}
+	for _, spec := range p.pods {
+		for _, ref := range spec.Watched(p.Watching) {
+			used[ref] = true
+		}
+	}
+	p.objects.use(ctx, used)
 }
 
 func (p *podFollower) feed(ctx context.Context) feed {
