@@ -144,7 +144,7 @@ func (u *use) follows() Outlook {
 // comesBack says whether a process polls, or has opened a key again at a time that was no longer its start.
 func (u *use) comesBack(p *process.Process) bool {
 	_, startUnseen := u.missed(fact.Opens, p.StartedAt, firstOpen(p.StartedAt))
-	for slot, h := range p.Has.All() {
+	for slot, h := range p.Has.Glance() {
 		if slot.Volume != u.Volume.Name || h.Taker != p.Run || slot.Kind == process.Absence || h.Copy != nil {
 			continue
 		}

@@ -104,7 +104,7 @@ func (u *use) judgeHolders(key string, r *reading) {
 	for _, h := range r.fresh {
 		// What tee or a logger is fed makes it no reader worth listing.
 		fed := h.Holding.Via == process.FromPipe && !h.Process.Listens && len(r.holders) > 0
-		if h.Holding == u.holding(h.Process, key) && !fed {
+		if h.Holding.Identity() == u.holding(h.Process, key).Identity() && !fed {
 			r.holders = append(r.holders, h)
 		}
 	}

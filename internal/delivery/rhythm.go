@@ -74,7 +74,7 @@ func (u *use) polls(p *process.Process) bool {
 	if slices.Contains(u.Unprompted[:], p.PID) || u.FileStats.Process.PID == p.PID && statsPoll(u.FileStats) {
 		return true
 	}
-	for slot, h := range p.Has.All() {
+	for slot, h := range p.Has.Glance() {
 		if slot.Volume == u.Volume.Name && h.Taker == p.Run && u.rhythmOf(p, h).polls {
 			return true
 		}
@@ -92,7 +92,7 @@ func (u *use) pollsFor(pid int) bool {
 
 // takes says whether a process has itself taken any key of the volume, or had a child do so.
 func (u *use) takes(p *process.Process) bool {
-	for slot, h := range p.Has.All() {
+	for slot, h := range p.Has.Glance() {
 		if slot.Volume == u.Volume.Name && slot.Kind == process.Content && h.Taker.ProcessID == p.ProcessID {
 			return true
 		}

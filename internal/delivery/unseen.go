@@ -242,7 +242,7 @@ func (u *use) podOpenedSince(key string, swap time.Time) (thisKey, anyKey bool) 
 	for _, other := range append(u.others(), u) {
 		for _, p := range other.byAge() {
 			thisKey = thisKey || fresh(other.holding(p, key))
-			for slot, h := range p.Has.All() {
+			for slot, h := range p.Has.Glance() {
 				if anyKey = anyKey || slot.Volume == u.Volume.Name && slot.Kind == process.Content && fresh(h); anyKey {
 					break
 				}

@@ -97,7 +97,7 @@ func (p *Pod) specOf(id, name string) *fact.ContainerSpec {
 // HasOpened says whether one of its processes holds a key of a volume, or with "" any.
 func (c *Container) HasOpened(volume, key string) bool {
 	for _, p := range c.Tree.Processes {
-		for slot := range p.Has.All() {
+		for slot := range p.Has.Glance() {
 			if slot.Volume == volume && (key == "" || slot.Key == key) && !c.Tree.IsOutsider(p) {
 				return true
 			}

@@ -15,6 +15,7 @@ const (
 	fileCost    = 130
 	changeCost  = 170
 	readCost    = 450
+	packedCost  = 100
 	processCost = 550
 	copyCost    = 500
 	callCost    = 400
@@ -61,7 +62,11 @@ func (p *Pod) cost(sharers map[*fact.SharedFiles]int) (bytes int) {
 			}
 		}
 	}
-	return bytes + p.Flow.Size()*readCost + len(p.Flow.Copies)*copyCost + len(p.waiting.calls)*callCost
+	reads, packed := p.Flow.Size()
+	if sharers != nil {
+		bytes -= packed * (readCost - packedCost)
+	}
+	return bytes + reads*readCost + len(p.Flow.Copies)*copyCost + len(p.waiting.calls)*callCost
 }
 
 // Costed is a pod and the memory that it alone takes.

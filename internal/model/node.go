@@ -283,7 +283,8 @@ func (n *Node) Sizes() map[string]int {
 			sizes["shed_pods"]++
 		}
 		sizes["copies"] += len(pod.Flow.Copies)
-		sizes["reads"] += pod.Flow.Size()
+		reads, _ := pod.Flow.Size()
+		sizes["reads"] += reads
 		sizes["held_events"] += len(pod.waiting.calls)
 	}
 	for _, c := range n.containers {

@@ -68,7 +68,7 @@ func (p *Pod) askForCounts() {
 }
 
 func (c *Container) readsUnwatched(p *process.Process) bool {
-	for slot, h := range p.Has.All() {
+	for slot, h := range p.Has.Glance() {
 		if use := c.Uses[slot.Volume]; p.Opened(h) && !layout.IsServiceAccountVolume(slot.Volume) &&
 			(use == nil || len(use.Watchers) == 0) {
 			return true

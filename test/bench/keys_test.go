@@ -3,6 +3,7 @@
 package bench
 
 import (
+	"encoding/json"
 	"fmt"
 	"testing"
 	"time"
@@ -41,12 +42,12 @@ func BenchmarkManyKeys(b *testing.B) {
 	agent := agenttest.Start(b, config)
 	agent.Patience = 5 * time.Minute
 	measure := func(what, target string, most float64) {
-		_, err := agent.Get(agent.APIAddress, api.DeliveriesPath)
+		answer, err := agent.Get(agent.APIAddress, api.DeliveriesPath)
 		agenttest.Must(b, err)
-		shed := agent.Metric(b, "mountsight_tracked", "kind=shed_pods")
 		_, peak := residentMiB(b, agent.PID())
-		report("Peak RSS, 110 pods of 4,000 keys, "+what, fmt.Sprintf("%.0f MiB, %.0f pods shed", peak, shed), target,
-			peak <= most)
+		unknown := unknownPods(b, answer)
+		report("Peak RSS, 110 pods of 4,000 keys, "+what, fmt.Sprintf("%.0f MiB, %d pods unknown", peak, unknown),
+			target, peak <= most && unknown == 0)
 	}
 	for i, v := range f.volumes {
 		v.Update(b, sim.ManyFiles(manyKeys, "two", ""))
@@ -64,7 +65,24 @@ func BenchmarkManyKeys(b *testing.B) {
 			measure("20 reading them all", "at most 100 MiB", 100)
 		}
 	}
-	measure("110 reading them all", "not killed at 256 MiB", 256)
+	measure("110 reading them all", "at most 128 MiB, none unknown", 128)
+}
+
+// unknownPods counts those that have an unknown hop in an answer about deliveries.
+func unknownPods(b *testing.B, answer []byte) int {
+	b.Helper()
+	var list api.DeliveryList
+	agenttest.Must(b, json.Unmarshal(answer, &list))
+	pods := map[string]bool{}
+	for _, d := range list.Items {
+		for _, name := range api.HopNames() {
+			if hop := d.Hops.At(name); hop.State == api.Unknown && !pods[d.Pod] {
+				pods[d.Pod] = true
+				b.Logf("%s/%s is unknown at %s: %s", d.Pod, d.Container, name, hop.Reason)
+			}
+		}
+	}
+	return len(pods)
 }
 
 func BenchmarkManyOpens(b *testing.B) {

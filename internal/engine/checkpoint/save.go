@@ -180,13 +180,18 @@ func saveWatch(w fact.Watch) watch {
 }
 
 func (out *pod) saveFlow(f *process.Flow) {
-	places := map[*process.Holding]int{}
+	type held struct {
+		process.Slot
+		process.Identity
+	}
+	places := map[held]int{}
 	list := func(has *process.Holdings) (list []int) {
-		for slot, h := range has.All() {
-			if _, saved := places[h]; !saved {
-				places[h], out.Holdings = len(out.Holdings), append(out.Holdings, saveHolding(slot, h))
+		for slot, h := range has.Glance() {
+			id := held{slot, h.Identity()}
+			if _, saved := places[id]; !saved {
+				places[id], out.Holdings = len(out.Holdings), append(out.Holdings, saveHolding(slot, h))
 			}
-			list = append(list, places[h])
+			list = append(list, places[id])
 		}
 		return list
 	}

@@ -1,7 +1,6 @@
 package process
 
 import (
-	"maps"
 	"path"
 	"slices"
 	"strings"
@@ -91,30 +90,42 @@ func (p *Process) writeInto(cp *Copy) {
 	}
 	// A program that copies a directory puts each key into its own file, and not into all that follow.
 	byName := false
-	for slot, h := range p.Has.own {
-		byName = byName || isSource(slot, h)
+	for slot, h := range p.Has.Glance() {
+		if byName = isSource(slot, h); byName {
+			break
+		}
 	}
-	for slot, h := range p.Has.All() {
+	for slot, h := range p.Has.Glance() {
 		switch {
 		case isSource(slot, h):
-			h.copied = true
+			p.Has.markCopied(slot, h)
 		case h.KubeletMade, h.Untold, byName && h.copied && p.Opened(h):
 			continue
 		}
-		if cp.carry(slot, h); cp.Partial && !byName {
+		if cp.takes(slot, h) {
+			cp.Has.Put(slot, p.Has.kept(slot, h))
+		}
+		if cp.Partial && !byName {
 			return
 		}
 	}
 }
 
-// carry adds a version to a file. A later one replaces an earlier.
+// carry adds a version to a file.
 func (cp *Copy) carry(slot Slot, h *Holding) {
-	switch old := cp.Has.Get(slot); {
-	case old == nil && len(cp.Has.own) >= maxCarried:
-		cp.Partial = true
-	case old == nil || h.At.After(old.At):
+	if cp.takes(slot, h) {
 		cp.Has.Put(slot, h)
 	}
+}
+
+// takes says whether a file is to carry a version, and notes if it has no room. A later one replaces an earlier.
+func (cp *Copy) takes(slot Slot, h *Holding) bool {
+	old := cp.Has.Get(slot)
+	if old == nil && cp.Has.own.len() >= maxCarried {
+		cp.Partial = true
+		return false
+	}
+	return old == nil || h.At.After(old.At)
 }
 
 // keep makes room at the cost of the oldest copy, and first of one that nobody has opened.
@@ -257,11 +268,15 @@ func (t *Tree) signal(signal fact.Signalled) {
 		if t.IsOutsider(p) {
 			target.SignalledAt = signal.At
 		}
-		for slot, h := range maps.Collect(p.Has.All()) {
+		onlyForPID := map[Slot]*Holding{}
+		for slot, h := range p.Has.Glance() {
 			if c := h.Copy; c != nil && c.Container == id && (c.Size <= pidBytes || c.Process.PID == target.PID) &&
 				!p.Listens {
-				t.withdraw(p, slot, h)
+				onlyForPID[slot] = h // one that came by a copy is never packed
 			}
+		}
+		for slot, h := range onlyForPID {
+			t.withdraw(p, slot, h)
 		}
 	}
 }

@@ -98,6 +98,7 @@ func (t *Tree) Open(p *Process, slot Slot, version Version, counter *fact.Counte
 	if counter != nil {
 		h.Habit.follow(*counter)
 	}
+	p.Has.tidy(slot)
 }
 
 // offer gives a process a version from a child or a pipe, unless it has opened the key itself or has a later one.
@@ -139,12 +140,15 @@ func (p *Process) hadOther(slot Slot, h *Holding) bool {
 func (t *Tree) gain(p *Process, slot Slot, h *Holding) {
 	old := p.Has.Get(slot)
 	h.Taker, h.Habit = p.Run, &Habit{}
-	if old == nil && len(p.Has.own) >= maxHoldings {
+	if old == nil && p.Has.own.len() >= maxHoldings {
 		t.flow.Log.Lost(t.ID, fact.Opens, h.At)
 		return
 	}
 	if old != nil && old.Taker == p.Run && (old.Via == ByOpen) == (h.Via == ByOpen) {
 		h.Habit = old.Habit
+		if old.unpacked {
+			h.Habit = new(*old.Habit) // or it would keep all of old
+		}
 	}
 	if h.Habit.Versions == 0 || old.Generation != h.Generation {
 		h.Habit.Versions++
@@ -167,39 +171,47 @@ func (t *Tree) gain(p *Process, slot Slot, h *Holding) {
 }
 
 // Holdings yields what every process and file has. One that is shared may come more than once.
+// The caller may change a holding's Version, but not keep the holding.
 func (f *Flow) Holdings() iter.Seq2[Slot, *Holding] {
 	return func(yield func(Slot, *Holding) bool) {
-		for slots := range f.tables() {
-			for slot, h := range slots {
+		for t := range f.tables() {
+			for slot, h := range t.loose {
 				if h != nil && (!yield(slot, h) || h.displaced != nil && !yield(slot, h.displaced)) {
 					return
 				}
+			}
+			if !t.packs.revise(yield) {
+				return
 			}
 		}
 	}
 }
 
-// Size counts the entries of all tables of holdings.
-func (f *Flow) Size() (entries int) {
-	for slots := range f.tables() {
-		entries += len(slots)
+// Size counts the entries of all tables of holdings, and how many of them are packed.
+func (f *Flow) Size() (entries, packed int) {
+	for t := range f.tables() {
+		entries, packed = entries+t.len(), packed+len(t.packs.all())
 	}
-	return entries
+	return entries, packed
 }
 
-// tables yields each map of holdings once.
-func (f *Flow) tables() iter.Seq[map[Slot]*Holding] {
-	return func(yield func(map[Slot]*Holding) bool) {
-		var seen map[*snapshot]bool
+// tables yields each table of holdings once.
+func (f *Flow) tables() iter.Seq[*table] {
+	return func(yield func(*table) bool) {
+		var seen map[*table]bool
 		more := true
-		visit := func(hs *Holdings) {
-			more = more && (len(hs.own) == 0 || yield(hs.own))
-			if hs.shared == nil || seen[hs.shared] {
+		once := func(t *table) {
+			if t == nil || seen[t] {
 				return
 			} else if seen == nil {
-				seen = map[*snapshot]bool{}
+				seen = map[*table]bool{}
 			}
-			seen[hs.shared], more = true, more && yield(hs.shared.slots)
+			seen[t], more = true, more && yield(t)
+		}
+		visit := func(hs *Holdings) {
+			more = more && (hs.own.len() == 0 || yield(&hs.own))
+			once(hs.shared)
+			once(hs.whole) // the next child gets it
 		}
 		for _, t := range f.Trees {
 			for _, p := range t.Processes {
@@ -220,29 +232,30 @@ func (f *Flow) tables() iter.Seq[map[Slot]*Holding] {
 
 // Counters names the kernel's counts of the opens that followed first ones.
 func (t *Tree) Counters() (counters []fact.Counter) {
-	for habit := range t.habits() {
-		counters = append(counters, habit.counters...)
-	}
+	t.eachHabit(func(habit *Habit) { counters = append(counters, habit.counters...) })
 	return counters
 }
 
 // Recount takes in those counts.
 func (t *Tree) Recount(counts map[fact.Counter]fact.Repeats) {
-	for habit := range t.habits() {
+	t.eachHabit(func(habit *Habit) {
 		if habit.recount(counts) {
 			t.flow.Log.Changed()
 		}
-	}
+	})
 }
 
-func (t *Tree) habits() iter.Seq[*Habit] {
-	return func(yield func(*Habit) bool) {
-		for _, p := range t.Processes {
-			for _, h := range p.Has.own {
-				if p.Opened(h) && !yield(h.Habit) {
-					return
-				}
+func (t *Tree) eachHabit(do func(*Habit)) {
+	for _, p := range t.Processes {
+		visit := func(_ Slot, h *Holding) bool {
+			if p.Opened(h) {
+				do(h.Habit)
 			}
+			return true
 		}
+		for slot, h := range p.Has.own.loose {
+			visit(slot, h)
+		}
+		p.Has.own.packs.revise(visit)
 	}
 }

@@ -15,7 +15,7 @@ package process
 
 import (
 	"iter"
-	"maps"
+	"slices"
 	"time"
 
 	"github.com/mountsight/mountsight/internal/fact"
@@ -92,73 +92,196 @@ type Holding struct {
 	displaced *Holding
 	// copied is set once the Taker has written it to a file of the key's name.
 	copied bool
+	// unpacked is set if it was made from a packed one, so that its address says nothing.
+	unpacked bool
+}
+
+// Identity is equal for the holdings of one slot that are one and the same.
+type Identity struct {
+	whole *Holding
+	taker Run
+	at    time.Time
+}
+
+// Identity is zero for nil.
+func (h *Holding) Identity() Identity {
+	if h != nil && h.unpacked {
+		return Identity{taker: h.Taker, at: h.At}
+	}
+	return Identity{whole: h}
 }
 
 // Holdings is what one process or file has. The zero value is empty.
 type Holdings struct {
-	// shared never changes, so that a fork copies nothing.
-	shared *snapshot
+	// shared gains and loses nothing, so that a fork copies nothing.
+	shared *table
 	// own lies over it. A nil entry hides one there.
-	own map[Slot]*Holding
+	own table
 	// whole is both together, until own changes.
-	whole *snapshot
+	whole *table
 }
 
-type snapshot struct{ slots map[Slot]*Holding }
+// table has each slot either loose or packed.
+type table struct {
+	loose map[Slot]*Holding
+	packs *packs
+}
+
+func (t *table) len() int { return len(t.loose) + len(t.packs.all()) }
+
+func (t *table) has(slot Slot) bool {
+	_, loose := t.loose[slot]
+	_, packed := t.packs.find(slot)
+	return loose || packed
+}
+
+func (t *table) get(slot Slot) (h *Holding, has bool) {
+	if h, has = t.loose[slot]; has {
+		return h, true
+	}
+	h = t.packs.get(slot)
+	return h, h != nil
+}
+
+func (t *table) put(slot Slot, h *Holding) {
+	if t.loose == nil {
+		t.loose = map[Slot]*Holding{}
+	}
+	t.loose[slot] = h
+	t.packs.remove(slot)
+}
+
+// putPacked is put for a holding that nothing will change through its address.
+func (t *table) putPacked(slot Slot, h *Holding) {
+	if p, fits := pack(slot, h); fits {
+		delete(t.loose, slot)
+		t.packs = t.packs.with(p)
+	} else {
+		t.put(slot, h)
+	}
+}
+
+// each yields the holdings that another table does not hide. Packed ones are unpacked into room, or with nil anew.
+func (t *table) each(over *table, room *unpacked, yield func(Slot, *Holding) bool) bool {
+	hidden := func(slot Slot) bool { return over != nil && over.has(slot) }
+	for slot, h := range t.loose {
+		if h != nil && !hidden(slot) && !yield(slot, h) {
+			return false
+		}
+	}
+	for _, p := range t.packs.all() {
+		into := room
+		if into == nil {
+			into = new(unpacked)
+		}
+		if !hidden(p.slot()) && !yield(p.slot(), p.unpack(into)) {
+			return false
+		}
+	}
+	return true
+}
+
+func (t *table) all(yield func(Slot, *Holding) bool) { t.each(nil, nil, yield) }
 
 // Get returns nil if the slot is empty.
 func (hs *Holdings) Get(slot Slot) *Holding {
-	if h, has := hs.own[slot]; has || hs.shared == nil {
-		return h
+	h, has := hs.own.get(slot)
+	if !has && hs.shared != nil {
+		h, _ = hs.shared.get(slot)
 	}
-	return hs.shared.slots[slot]
+	return h
 }
 
 // Put fills a slot, or with nil empties it.
 func (hs *Holdings) Put(slot Slot, h *Holding) {
-	if hs.own == nil {
-		hs.own = map[Slot]*Holding{}
+	hs.own.put(slot, h)
+	hs.whole = nil
+}
+
+// tidy packs a holding that has just been put, if there are many.
+func (hs *Holdings) tidy(slot Slot) {
+	if h := hs.own.loose[slot]; h != nil && len(hs.own.loose) > mostLoose {
+		hs.own.putPacked(slot, h)
 	}
-	hs.own[slot], hs.whole = h, nil
 }
 
 // All yields every holding.
-func (hs *Holdings) All() iter.Seq2[Slot, *Holding] {
+func (hs *Holdings) All() iter.Seq2[Slot, *Holding] { return hs.yielding(nil) }
+
+// Glance is a cheaper All, whose holdings are good only until the next is yielded.
+func (hs *Holdings) Glance() iter.Seq2[Slot, *Holding] {
+	if hs.own.packs == nil && (hs.shared == nil || hs.shared.packs == nil) {
+		return hs.All()
+	}
+	return hs.yielding(new(unpacked))
+}
+
+func (hs *Holdings) yielding(room *unpacked) iter.Seq2[Slot, *Holding] {
 	return func(yield func(Slot, *Holding) bool) {
-		for slot, h := range hs.own {
-			if h != nil && !yield(slot, h) {
-				return
-			}
-		}
-		if hs.shared == nil {
-			return
-		}
-		for slot, h := range hs.shared.slots {
-			if _, hidden := hs.own[slot]; !hidden && !yield(slot, h) {
-				return
-			}
+		if hs.own.each(nil, room, yield) && hs.shared != nil {
+			hs.shared.each(&hs.own, room, yield)
 		}
 	}
 }
 
 // Empty says whether nothing has ever been put in.
-func (hs *Holdings) Empty() bool { return len(hs.own) == 0 && hs.shared == nil }
+func (hs *Holdings) Empty() bool { return hs.own.len() == 0 && hs.shared == nil }
 
 // inherit is for holdings that no fork has made, and that share nothing yet.
 func (hs *Holdings) inherit(slot Slot, h *Holding) {
 	if hs.shared == nil {
-		hs.shared = &snapshot{map[Slot]*Holding{}}
+		hs.shared = &table{}
 	}
-	hs.shared.slots[slot], hs.whole = h, nil
+	if hs.whole = nil; h.unpacked {
+		hs.shared.putPacked(slot, h)
+	} else {
+		hs.shared.put(slot, h)
+	}
 }
 
 // fork returns holdings that start out the same.
 func (hs *Holdings) fork() Holdings {
-	if len(hs.own) == 0 {
+	if hs.own.len() == 0 {
 		return Holdings{shared: hs.shared}
 	}
 	if hs.whole == nil {
-		hs.whole = &snapshot{maps.Collect(hs.All())}
+		hs.whole = &table{loose: map[Slot]*Holding{}}
+		if own := hs.own.packs.all(); len(own) > 0 {
+			hs.whole.packs = &packs{sorted: slices.Clone(own)}
+		}
+		hs.whole.addLoose(&hs.own, nil)
+		if hs.shared != nil {
+			hs.whole.addLoose(hs.shared, &hs.own)
+			for _, p := range hs.shared.packs.all() {
+				if !hs.own.has(p.slot()) {
+					hs.whole.packs = hs.whole.packs.with(p)
+				}
+			}
+		}
 	}
 	return Holdings{shared: hs.whole}
+}
+
+func (t *table) addLoose(from, over *table) {
+	for slot, h := range (&table{loose: from.loose}).all {
+		if over == nil || !over.has(slot) {
+			t.loose[slot] = h
+		}
+	}
+}
+
+// markCopied notes that a holding's taker has written it to a file of the key's name.
+func (hs *Holdings) markCopied(slot Slot, h *Holding) {
+	h.copied = true
+	if at, found := hs.own.packs.find(slot); found {
+		hs.own.packs.sorted[at].copied = true
+	}
+}
+
+// kept returns a holding from Glance that is good for longer.
+func (hs *Holdings) kept(slot Slot, h *Holding) *Holding {
+	if h.unpacked {
+		return hs.Get(slot)
+	}
+	return h
 }

@@ -25,7 +25,7 @@ func (t *Tree) pour(from *Process, inode fact.Inode, slot Slot, h *Holding) {
 		at = len(t.pipes) - 1
 	}
 	// What does not fit still reaches the shell, at the writer's exit.
-	if has := &t.pipes[at].has; len(has.own) < maxCarried || has.Get(slot) != nil {
+	if has := &t.pipes[at].has; has.own.len() < maxCarried || has.Get(slot) != nil {
 		has.Put(slot, h)
 	}
 	for _, p := range t.Processes {
@@ -44,7 +44,7 @@ func (t *Tree) noteDescriptors(p *Process, d fact.Descriptors) {
 		return
 	}
 	t.pipes[at].read = true
-	for slot, h := range t.pipes[at].has.own {
+	for slot, h := range t.pipes[at].has.own.all {
 		t.offer(p, slot, h, FromPipe, true)
 	}
 }

@@ -52,7 +52,7 @@ func (t *Tree) applyProcess(scan *fact.ProcessScan, first fact.ProcessID, at tim
 		}
 		switch {
 		case scan.Execed || !p.ExecAt.IsZero():
-		case parent != nil && parent.Name == scan.Name && len(p.Has.own) == 0:
+		case parent != nil && parent.Name == scan.Name && p.Has.own.len() == 0:
 			p.Program = parent.Program
 		default:
 			p.ForkedBy.Program = p.Program // the program that forked it has gone

@@ -162,6 +162,7 @@ func (t *Tree) adopt(p, parent *Process) {
 func (p *Process) Restore(slot Slot, h *Holding) {
 	if h.Taker.ProcessID == p.ProcessID {
 		p.Has.Put(slot, h)
+		p.Has.tidy(slot)
 	} else {
 		p.Has.inherit(slot, h)
 	}
@@ -221,7 +222,7 @@ func (t *Tree) exec(exec fact.Execed) {
 	if p.Origin == p.ProcessID && t.console.Number == 0 {
 		t.console = exec.Outputs[0]
 	}
-	if len(p.Has.own) > 0 {
+	if p.Has.own.len() > 0 {
 		t.flow.Log.Changed()
 	}
 }
@@ -254,13 +255,10 @@ func (t *Tree) end(p *Process, unsure bool) {
 	if heir != nil && heir.Program != p.ForkedBy.Program {
 		heir = nil
 	}
-	for slot, h := range p.Has.own {
-		if h == nil {
-			continue
-		}
+	for slot, h := range p.Has.own.all {
 		if unsure {
 			h = new(*h)
-			h.Unsure = true
+			h.Unsure, h.unpacked = true, false
 		}
 		if heir != nil && heir.IsWrapper() {
 			t.substitute(p, slot, h)
@@ -271,7 +269,7 @@ func (t *Tree) end(p *Process, unsure bool) {
 			t.leave(p.Origin, slot, h)
 		}
 	}
-	if len(p.Has.own) > 0 {
+	if p.Has.own.len() > 0 {
 		t.flow.Log.Changed()
 	}
 }
@@ -293,10 +291,11 @@ func (t *Tree) leave(origin fact.ProcessID, slot Slot, h *Holding) {
 		t.Left[origin] = &Holdings{}
 	}
 	left := t.Left[origin]
-	if old := left.Get(slot); old == nil && len(left.own) >= maxHoldings {
+	if old := left.Get(slot); old == nil && left.own.len() >= maxHoldings {
 		t.flow.Log.Lost(t.ID, fact.Opens, h.At)
 	} else if old == nil || h.At.After(old.At) {
 		left.Put(slot, h)
+		left.tidy(slot)
 	}
 }
 
