@@ -12,6 +12,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/mountsight/mountsight/pkg/api"
 	"github.com/mountsight/mountsight/test/agenttest"
 	"github.com/mountsight/mountsight/test/lab"
 )
@@ -20,7 +21,7 @@ import (
 type request struct {
 	Stage, Verb, RequestURI string
 	User                    struct{ Username string }
-	ObjectRef               struct{ Resource, Name string }
+	ObjectRef               struct{ Resource, Namespace, Name string }
 }
 
 // agentRequests returns what the API server has received from the test's agent.
@@ -76,11 +77,10 @@ func TestAPILoad(t *testing.T) {
 	s.agent = observe(t, node, withAPI(t, node))
 	agenttest.Eventually(t, func() error {
 		got := tally(agentRequests(t, node))
-		if got["watch configmaps"] != objects || got["watch pods"] != 1 || got["watch csinodes"] != 1 ||
-			got["watch namespaces"] != 1 {
-			return fmt.Errorf(
-				"want one watch for each of %d objects, the pods, their namespace and the CSINode; have %v", objects,
-				got)
+		if got["list configmaps"] != 1+objects || got["watch configmaps"] != 1 || got["watch pods"] != 1 ||
+			got["watch csinodes"] != 1 || got["watch namespaces"] != 1 {
+			return fmt.Errorf("want a list for each of %d objects, and one watch each for them all, the pods, "+
+				"their namespace and the CSINode; have %v", objects, got)
 		}
 		return nil
 	})
@@ -89,17 +89,26 @@ func TestAPILoad(t *testing.T) {
 		renewalsPerSecond(t, atStart))
 	for _, r := range atStart {
 		byName := r.ObjectRef.Name != "" && r.ObjectRef.Resource != "secrets"
-		if !byName && !strings.Contains(r.RequestURI, "fieldSelector=spec.nodeName%3D"+lab.NodeName) {
+		shared := r.Verb == "watch" && r.ObjectRef.Resource == "configmaps" && r.ObjectRef.Namespace == s.Name
+		if !byName && !shared && !strings.Contains(r.RequestURI, "fieldSelector=spec.nodeName%3D"+lab.NodeName) {
 			t.Errorf("the agent asked for more than its node uses: %s %s", r.Verb, r.RequestURI)
 		}
 	}
 
 	editAll("new")
 	s.agent.WaitMetric(t, pods*(volumesPerPod+1), "mountsight_swaps_total", "volume_type=configmap")
-	if more := agentRequests(t, node)[len(atStart):]; len(more) > 0 {
-		t.Errorf("edits cost requests: %v", tally(more))
+	s.agent.WaitMetric(t, float64(len(atStart)+sources), "mountsight_api_requests_total")
+	if more := tally(agentRequests(t, node)[len(atStart):]); len(more) != 1 || more["list configmaps"] != sources {
+		t.Errorf("want one request for each of %d edits, have %v", sources, more)
 	}
-	s.agent.WaitMetric(t, float64(len(atStart)), "mountsight_api_requests_total")
+
+	// An object that no pod uses, written as often as a leader's lock, ends the shared watch and costs no answer.
+	for i := range 200 {
+		s.Apply(configMap("leader", data{"renewed": fmt.Sprint(i)}))
+	}
+	s.agent.WaitLine(t, "one by one", s.Name)
+	s.awaitObject(all[0], s.Apply(configMap(source(0), data{"key": "newer"})), api.OK)
+	s.agent.WaitMetric(t, 1+objects, "mountsight_api_requests_total", "verb=watch", "resource=configmaps")
 }
 
 // renewalsPerSecond is the rate at which an idle agent opens its watches again,

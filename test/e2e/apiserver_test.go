@@ -71,8 +71,8 @@ func TestForbiddenThenGranted(t *testing.T) {
 	lost := match{Reason: api.WatchLost, Severity: api.Warning, Pod: deaf.Name}
 	s.expect(lost)
 	s.awaitHop(healthy, api.HopDisk, api.Unknown)
-	// Three objects are refused, so a fourth refusal is a retry.
-	s.agent.WaitMetricAbove(t, 3, "mountsight_api_requests_total", "resource=configmaps", "code=403")
+	// The namespace is refused and then three objects, so a fifth refusal is a retry.
+	s.agent.WaitMetricAbove(t, 4, "mountsight_api_requests_total", "resource=configmaps", "code=403")
 	if lines := s.agent.Lines("configmaps"); len(lines) != 1 {
 		t.Errorf("want the missing permission logged once, have:\n%s", strings.Join(lines, "\n"))
 	}

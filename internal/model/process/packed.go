@@ -8,7 +8,6 @@ import (
 	"unique"
 
 	"github.com/mountsight/mountsight/internal/fact"
-	"github.com/mountsight/mountsight/internal/fact/clock"
 	"github.com/mountsight/mountsight/pkg/api"
 )
 
@@ -22,10 +21,23 @@ type packed struct {
 	how  unique.Handle[packedOpen]
 	at   int64
 	// opens is nil until there has been a second.
-	opens           *fact.Repeats
+	opens           *packedOpens
 	inode           uint64
 	inodeGeneration uint32
 	copied          bool
+}
+
+type packedOpens struct {
+	fact.Repeats
+	lastOpen time.Time
+}
+
+// opensOf is zero for a single open.
+func opensOf(h *Holding) packedOpens {
+	if h.Habit.Opens.Opens <= 1 && h.Habit.LastOpen.Sub(h.At) < fact.Tick {
+		return packedOpens{}
+	}
+	return packedOpens{h.Habit.Opens, h.Habit.LastOpen}
 }
 
 type packedKey struct {
@@ -57,8 +69,8 @@ func pack(slot Slot, h *Holding) (p packed, fits bool) {
 		p.inode, p.inodeGeneration = how.counter.Inode, how.counter.InodeGeneration
 		how.counter.Inode, how.counter.InodeGeneration = 0, 0
 	}
-	if h.Habit.Opens.Opens > 1 {
-		p.opens = new(h.Habit.Opens)
+	if opens := opensOf(h); opens != (packedOpens{}) {
+		p.opens = new(opens)
 	}
 	p.what, p.how = unique.Make(packedKey{slot.Volume, slot.Key, h.File}), unique.Make(how)
 	return p, true
@@ -85,7 +97,7 @@ func (p *packed) unpack(into *unpacked) *Holding {
 	how, at := p.how.Value(), p.openedAt()
 	into.habit = Habit{LastOpen: at, Versions: how.versions}
 	if p.opens != nil {
-		into.habit.Opens, into.habit.LastOpen = *p.opens, clock.Later(at, p.opens.Last)
+		into.habit.Opens, into.habit.LastOpen = p.opens.Repeats, p.opens.lastOpen
 	}
 	if counter, counted := p.counter(); counted {
 		into.counters[0], into.habit.counters = counter, into.counters[:]
@@ -161,9 +173,9 @@ func (ps *packs) revise(yield func(Slot, *Holding) bool) bool {
 	room := new(unpacked)
 	for i := range ps.sorted {
 		slot, h := ps.sorted[i].slot(), ps.sorted[i].unpack(room)
-		version, opens := h.Version, h.Habit.Opens
+		version, opens := h.Version, opensOf(h)
 		more := yield(slot, h)
-		if h.Version != version || h.Habit.Opens != opens && h.Habit.Opens.Opens > 1 {
+		if h.Version != version || opensOf(h) != opens {
 			ps.sorted[i], _ = pack(slot, h)
 		}
 		if !more {
