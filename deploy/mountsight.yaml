@@ -40,8 +40,8 @@ metadata:
     app.kubernetes.io/name: mountsight
     app.kubernetes.io/instance: "mountsight"
 rules:
-  # An agent asks only for its node's pods and, by name, their namespaces and
-  # the objects that they use. RBAC has no way to say so.
+  # An agent asks only for its node's pods, their namespaces, the objects that they
+  # use, and the metadata of ConfigMaps there. RBAC has no way to say so.
   - apiGroups: [""]
     resources: [pods, namespaces, configmaps]
     verbs: [list, watch]

@@ -27,6 +27,8 @@ type memory struct {
 	staleUntil uint64
 	// pacedAt is the collection after which the next was last paced.
 	pacedAt uint64
+	// started is set once what only starting needed has been released.
+	started bool
 	samples [3]metrics.Sample
 }
 
@@ -50,6 +52,10 @@ func (l *loop) keepBudget() {
 		return
 	}
 	m.checkedAt = now
+	if !m.started && l.NotReady() == "" && l.node.Cluster.Answered() {
+		m.started = true
+		go func() { debug.FreeOSMemory(); releaseProgram() }()
+	}
 	metrics.Read(m.samples[:])
 	live, cycles := int(m.samples[0].Value.Uint64()), m.samples[1].Value.Uint64()
 	if cycles != m.pacedAt && os.Getenv("GOGC") == "" {

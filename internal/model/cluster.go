@@ -31,6 +31,7 @@ type Cluster struct {
 
 	enabled  bool
 	watching fact.Watching
+	tables   wantedTables
 }
 
 func newCluster(config Config) Cluster {

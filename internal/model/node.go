@@ -264,7 +264,7 @@ func (n *Node) applyLoss(lost fact.Lost) {
 		n.WantLook(uid)
 		for _, v := range pod.Volumes {
 			if lost.Streams&fact.KubeletCalls != 0 || lost.Via == fact.Inotify {
-				*v.attemptVia(lost.Via) = attempt{}
+				v.forgetAttempt(lost.Via)
 			}
 		}
 	}

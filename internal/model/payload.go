@@ -24,6 +24,7 @@ type Payload struct {
 	Live bool
 
 	shared bool
+	table  *wantedTable
 }
 
 // WantedFile has no digest if its bytes cannot be predicted.
@@ -238,6 +239,7 @@ func (v *Volume) payload() *Payload {
 	if !complete {
 		return nil
 	}
+	pod.env.Cluster.tables.share(p)
 	return p
 }
 

@@ -73,7 +73,8 @@ type Volume struct {
 	// compared is set once Wanted has been held against some content.
 	compared bool
 	earlier  []*fact.Content
-	attempts [2]attempt
+	// attempts is nil while no write has been seen.
+	attempts *[2]attempt
 	// unreadOpens are those of generations that no scan has read yet.
 	unreadOpens []keyOpen
 	// seenAt is the last scan that found content, and touchedAt the last event.

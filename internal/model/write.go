@@ -57,18 +57,29 @@ func ErrnoName(errno syscall.Errno) api.Cause {
 }
 
 func (v *Volume) attemptVia(source fact.Source) *attempt {
+	if v.attempts == nil {
+		v.attempts = new([2]attempt)
+	}
 	if source == fact.BPF {
 		return &v.attempts[0]
 	}
 	return &v.attempts[1]
 }
 
+func (v *Volume) forgetAttempt(source fact.Source) {
+	if v.attempts != nil {
+		*v.attemptVia(source) = attempt{}
+	}
+}
+
 // applyCall takes in one of the kubelet's calls. top is the first element of its path inside the volume.
 func (v *Volume) applyCall(call fact.PathCall, top string) {
 	v.touchedAt = v.pod.env.Now
-	switch a := v.attemptVia(call.Via); {
-	case call.Step == fact.Readlink:
+	if call.Step == fact.Readlink {
 		v.applyHeartbeat(call)
+		return
+	}
+	switch a := v.attemptVia(call.Via); {
 	case call.Errno == 0:
 		v.applyStep(a, call)
 	case v.Type.BuiltIn() && isWriteFailure(v, a, call, top):
@@ -90,7 +101,7 @@ func (v *Volume) applyHeartbeat(call fact.PathCall) {
 		env.Kubelet.noteSync(call, call.At.Sub(env.KubeletQuietSince()) >= env.Graces.Sync)
 	}
 	v.LastSync = clock.Later(v.LastSync, call.At)
-	*v.attemptVia(fact.BPF) = attempt{}
+	v.forgetAttempt(fact.BPF)
 	if v.Failure == nil {
 		v.MountError = fact.MountError{}
 	} else if call.Errno == 0 && v.Failure.syncedAt.IsZero() {

@@ -10,7 +10,9 @@ import (
 	"net/http/httptest"
 	"os"
 	"path/filepath"
+	"strconv"
 	"strings"
+	"sync"
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
@@ -21,31 +23,65 @@ import (
 
 const nodeName = "bench"
 
-// cluster is what the API server holds. It does not change once served.
+// cluster is what the API server holds. Once served, only edit changes it.
 type cluster struct {
-	pods       []corev1.Pod
+	pods []corev1.Pod
+
+	mu         sync.Mutex
 	configMaps map[string]corev1.ConfigMap
+	edits      int
+	// events go to the one agent's watch of the namespace.
+	events chan metav1.PartialObjectMetadata
+}
+
+func (c *cluster) version() string { return strconv.Itoa(1 + c.edits) }
+
+// edit waits until an agent's watch has taken the event.
+func (c *cluster) edit(name string, data map[string]string) {
+	c.mu.Lock()
+	c.edits++
+	object := c.configMaps[name]
+	object.Data, object.ResourceVersion = data, c.version()
+	c.configMaps[name] = object
+	c.mu.Unlock()
+	c.events <- metav1.PartialObjectMetadata{
+		TypeMeta: metav1.TypeMeta{APIVersion: "meta.k8s.io/v1", Kind: "PartialObjectMetadata"}, ObjectMeta: object.ObjectMeta,
+	}
+}
+
+func (c *cluster) serveConfigMaps(w http.ResponseWriter, r *http.Request) {
+	if name, byName := strings.CutPrefix(r.FormValue("fieldSelector"), "metadata.name="); byName {
+		c.mu.Lock()
+		object, version := c.configMaps[name], c.version()
+		c.mu.Unlock()
+		answer(w, r, "v1", "ConfigMap", version, []corev1.ConfigMap{object})
+		return
+	}
+	w.Header().Set("Content-Type", "application/json")
+	for http.NewResponseController(w).Flush() == nil {
+		select {
+		case <-r.Context().Done():
+			return
+		case meta := <-c.events:
+			_ = json.NewEncoder(w).Encode(watchEvent[metav1.PartialObjectMetadata]{"MODIFIED", meta})
+		}
+	}
 }
 
 // serve answers lists and watches over HTTP/2, as a real API server would, and
 // returns the agent's flags for it.
 func (c *cluster) serve(b *testing.B) []string {
 	b.Helper()
+	c.events = make(chan metav1.PartialObjectMetadata)
 	mux := http.NewServeMux()
 	mux.HandleFunc("GET /api/v1/pods",
-		func(w http.ResponseWriter, r *http.Request) { answer(w, r, "v1", "Pod", c.pods) })
-	mux.HandleFunc("GET /api/v1/namespaces/default/configmaps", func(w http.ResponseWriter, r *http.Request) {
-		var named []corev1.ConfigMap // none for a watch of the namespace, which has no event to send
-		if object, ok := c.configMaps[strings.TrimPrefix(r.FormValue("fieldSelector"), "metadata.name=")]; ok {
-			named = append(named, object)
-		}
-		answer(w, r, "v1", "ConfigMap", named)
-	})
+		func(w http.ResponseWriter, r *http.Request) { answer(w, r, "v1", "Pod", "1", c.pods) })
+	mux.HandleFunc("GET /api/v1/namespaces/default/configmaps", c.serveConfigMaps)
 	mux.HandleFunc("GET /apis/storage.k8s.io/v1/csinodes", func(w http.ResponseWriter, r *http.Request) {
-		answer[metav1.PartialObjectMetadata](w, r, "storage.k8s.io/v1", "CSINode", nil)
+		answer[metav1.PartialObjectMetadata](w, r, "storage.k8s.io/v1", "CSINode", "1", nil)
 	})
 	mux.HandleFunc("GET /api/v1/namespaces", func(w http.ResponseWriter, r *http.Request) {
-		answer[corev1.Namespace](w, r, "v1", "Namespace", nil)
+		answer[corev1.Namespace](w, r, "v1", "Namespace", "1", nil)
 	})
 	server := httptest.NewUnstartedServer(mux)
 	server.EnableHTTP2 = true
@@ -70,7 +106,7 @@ type watchEvent[T any] struct {
 }
 
 // answer ignores write errors, which only mean that the agent has gone.
-func answer[T any](w http.ResponseWriter, r *http.Request, apiVersion, kind string, items []T) {
+func answer[T any](w http.ResponseWriter, r *http.Request, apiVersion, kind, version string, items []T) {
 	w.Header().Set("Content-Type", "application/json")
 	out := json.NewEncoder(w)
 	if r.FormValue("watch") != "true" {
@@ -78,23 +114,8 @@ func answer[T any](w http.ResponseWriter, r *http.Request, apiVersion, kind stri
 			metav1.TypeMeta
 			Metadata metav1.ListMeta `json:"metadata"`
 			Items    []T             `json:"items"`
-		}{metav1.TypeMeta{APIVersion: apiVersion, Kind: kind + "List"}, metav1.ListMeta{ResourceVersion: "1"}, items})
+		}{metav1.TypeMeta{APIVersion: apiVersion, Kind: kind + "List"}, metav1.ListMeta{ResourceVersion: version}, items})
 		return
-	}
-	if r.FormValue("sendInitialEvents") == "true" {
-		for _, item := range items {
-			_ = out.Encode(watchEvent[T]{"ADDED", item})
-		}
-		_ = out.Encode(watchEvent[metav1.PartialObjectMetadata]{
-			"BOOKMARK",
-			metav1.PartialObjectMetadata{
-				TypeMeta: metav1.TypeMeta{APIVersion: apiVersion, Kind: kind},
-				ObjectMeta: metav1.ObjectMeta{
-					ResourceVersion: "1",
-					Annotations:     map[string]string{metav1.InitialEventsAnnotationKey: "true"},
-				},
-			},
-		})
 	}
 	_ = http.NewResponseController(w).Flush()
 	<-r.Context().Done()

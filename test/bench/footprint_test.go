@@ -16,25 +16,27 @@ import (
 
 var idlePeriod = flag.Duration("idle", 2*time.Minute, "how long to measure an idle agent")
 
+const chartMemoryLimit = 256 << 20
+
 type footprint struct {
 	percent        float64
 	resident, peak float64
 }
 
-// measureFootprint runs an agent as the chart does, with the API and a
+// measureFootprint runs an agent as the chart does, with its memory limit, the API and a
 // checkpoint, and scrapes it every 30 seconds.
 func measureFootprint(b *testing.B, size size, flags ...string) footprint {
 	b.Helper()
 	f := newFleet(b, size)
 	config := f.Config(f.serve(b)...).With("--state.dir=" + sim.TempDir(b)).With(flags...)
 
+	config.Prefix = sim.MemoryLimit(b, chartMemoryLimit)
+
 	var result footprint
 	agent := agenttest.Start(b, config)
 	agent.Patience = 10 * time.Minute // Its requests to the API are rate-limited.
-	for _, v := range f.volumes {
-		if v.Type == sim.ConfigMap && len(flags) == 0 {
-			agent.WaitHop(b, f.podOf[v], v.Name, api.HopDisk, api.OK)
-		}
+	if len(flags) == 0 {
+		f.awaitCompared(b, agent)
 	}
 	time.Sleep(15 * time.Second) // Start-up's second looks and first checkpoint are not idling.
 
@@ -54,6 +56,24 @@ func measureFootprint(b *testing.B, size size, flags ...string) footprint {
 	return result
 }
 
+// awaitCompared returns once every ConfigMap's volume is as the API has it.
+func (f *fleet) awaitCompared(b *testing.B, agent *agenttest.Agent) {
+	b.Helper()
+	for deadline := time.Now().Add(agent.Patience); ; time.Sleep(5 * time.Second) {
+		compared := 0
+		for _, v := range agent.Volumes(b, "") {
+			if (v.Name == "v0" || v.Name == "v1") && v.Hops.Disk.State == api.OK {
+				compared++
+			}
+		}
+		if compared == len(f.configMaps) {
+			return
+		} else if time.Now().After(deadline) {
+			b.Fatalf("only %d of %d ConfigMaps are ok on disk", compared, len(f.configMaps))
+		}
+	}
+}
+
 func (f footprint) memory() string {
 	// The kernel's own peak lags a little.
 	return fmt.Sprintf("%.0f MiB (%.0f at its peak since start)", f.resident, max(f.resident, f.peak))
@@ -64,8 +84,8 @@ func BenchmarkFootprint(b *testing.B) {
 	b.Run("110", func(b *testing.B) {
 		one = measureFootprint(b, fullNode)
 		report("RSS, 110 pods, API on", one.memory(), "at most 40 MiB", one.resident <= 40)
-		report("Idle CPU, 110 pods, 2,000 processes", fmt.Sprintf("%.2f%% of a core", one.percent), "at most 0.3%",
-			one.percent <= 0.3)
+		report("Idle CPU, 110 pods, 2,000 processes", fmt.Sprintf("%.2f%% of a core", one.percent), "at most 0.2%",
+			one.percent <= 0.2)
 	})
 	for name, flags := range map[string][]string{"watched": nil, "unwatched": {"--configmaps.watch=false"}} {
 		b.Run("1100-"+name, func(b *testing.B) {

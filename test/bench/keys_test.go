@@ -38,7 +38,7 @@ func BenchmarkManyKeys(b *testing.B) {
 		})
 	}
 	config := f.Config(f.serve(b)...).With("--state.dir=" + sim.TempDir(b))
-	config.Prefix = sim.MemoryLimit(b, 256<<20)
+	config.Prefix = sim.MemoryLimit(b, chartMemoryLimit)
 	agent := agenttest.Start(b, config)
 	agent.Patience = 5 * time.Minute
 	measure := func(what, target string, most float64) {
@@ -49,6 +49,7 @@ func BenchmarkManyKeys(b *testing.B) {
 		report("Peak RSS, 110 pods of 4,000 keys, "+what, fmt.Sprintf("%.0f MiB, %d pods unknown", peak, unknown),
 			target, peak <= most && unknown == 0)
 	}
+	f.edit("large", sim.ManyFiles(manyKeys, "two", ""))
 	for i, v := range f.volumes {
 		v.Update(b, sim.ManyFiles(manyKeys, "two", ""))
 		agent.WaitDelivery(b, pods[i].Name, "v", "app", func(api.Delivery) error { return nil })

@@ -30,8 +30,8 @@ grace:
   plugin: 3m
 
 configMaps:
-  # Watch each ConfigMap that a node's pods use. Without it the API server has far fewer
-  # watches, and "kubectl mountsight" still works. See docs/api-load.md.
+  # Watch the ConfigMaps that a node's pods use. Without it the agents ask the API server for
+  # none, and "kubectl mountsight" still works. See docs/api-load.md.
   watch: true
 secrets:
   # Compare Secret volumes with the API. This lets every agent read every

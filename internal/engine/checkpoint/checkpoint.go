@@ -2,9 +2,12 @@
 package checkpoint
 
 import (
+	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
+	"slices"
 	"time"
 
 	"github.com/mountsight/mountsight/internal/fact/digest"
@@ -42,7 +45,26 @@ type State struct {
 type StartOf func(pid int) (start uint64, alive bool)
 
 // Encode returns the file's bytes. It reads the model, so it belongs on the model's goroutine.
-func (c Checkpoint) Encode() ([]byte, error) { return json.Marshal(save(c)) }
+// It takes one pod at a time, since all at once would need four times the file's size.
+func (c Checkpoint) Encode() ([]byte, error) {
+	pods := c.Pods
+	c.Pods = map[string]*model.Pod{}
+	rest, err := json.Marshal(save(c))
+	// Only the header comes before, and a quote inside a string is escaped.
+	const opening = `"pods":{`
+	before, after, _ := bytes.Cut(rest, []byte(opening))
+	parts := [][]byte{before, []byte(opening)}
+	for i, uid := range slices.Sorted(maps.Keys(pods)) {
+		entry, podErr := json.Marshal(map[string]pod{uid: savePod(pods[uid])})
+		if podErr != nil {
+			return nil, podErr
+		} else if i > 0 {
+			parts = append(parts, []byte(","))
+		}
+		parts = append(parts, entry[1:len(entry)-1])
+	}
+	return slices.Concat(append(parts, after)...), err
+}
 
 // Decode reads any version up to Version.
 func Decode(data []byte, startOf StartOf) (*Checkpoint, error) {

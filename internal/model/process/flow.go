@@ -88,7 +88,7 @@ func (t *Tree) Open(p *Process, slot Slot, version Version, counter *fact.Counte
 		return
 	}
 	if old == nil && slot.Kind == Absence {
-		if p.absences++; p.absences > maxAbsences {
+		if p.absences = min(p.absences+1, maxAbsences+1); p.absences > maxAbsences {
 			t.flow.Log.Lost(t.ID, fact.Lookups, version.OpenedAt)
 			return
 		}

@@ -26,8 +26,8 @@ func (t *Tree) ApplyScan(found *fact.ContainerScan, at, now time.Time) {
 	}
 	t.ended = nil
 	for _, p := range t.Processes {
-		if p.sought && p.ScannedAt.Before(at) && p.heardAt.Before(at) {
-			p.goneAt, t.someGone = cmp.Or(p.goneAt, now), true
+		if p.sought && p.ScannedAt.Before(at) && p.heardAt < momentOf(at) {
+			p.goneAt, t.someGone = cmp.Or(p.goneAt, momentOf(now)), true
 		}
 	}
 	maps.DeleteFunc(t.Left, func(origin fact.ProcessID, _ *Holdings) bool { return origin != t.Origin })
@@ -69,7 +69,7 @@ func (t *Tree) applyProcess(scan *fact.ProcessScan, first fact.ProcessID, at tim
 			}
 		}
 	}
-	p.sought, p.goneAt = true, time.Time{}
+	p.sought, p.goneAt = true, 0
 	if p.ExecAt.After(at) {
 		return // the scan may have found the program before
 	}
@@ -89,7 +89,7 @@ func (t *Tree) Expire(until time.Time, unseen func(*Process) bool) {
 	}
 	t.someGone = false
 	for _, p := range t.Processes {
-		if p.Gone() && until.After(p.goneAt) {
+		if p.Gone() && momentOf(until) > p.goneAt {
 			t.end(p, unseen(p))
 		} else if p.Gone() {
 			t.someGone = true

@@ -48,16 +48,26 @@ type Process struct {
 	Has          Holdings
 	// SignalledAt is its last signal from outside the pod or from an exec session, as an operator sends.
 	SignalledAt time.Time
-	// Served is set once it has been seen to listen.
-	Served bool
 	fact.Descriptors
 	Scanned
+	// Served is set once it has been seen to listen.
+	Served bool
 
 	// born is set if its fork was seen, and sought once a scan has been told its PID.
 	born, sought bool
-	absences     int
+	absences     int32
 	// heardAt is its last event, and goneAt the first scan since then that did not find it.
-	heardAt, goneAt time.Time
+	heardAt, goneAt moment
+}
+
+// moment is a time in a third of the room, or 0 for none. A node has thousands of processes.
+type moment int64
+
+func momentOf(t time.Time) moment {
+	if t.IsZero() {
+		return 0
+	}
+	return moment(t.UnixNano())
 }
 
 // Scanned is what the last scan found of a process.
@@ -100,7 +110,7 @@ func (p *Process) Opened(h *Holding) bool { return h != nil && h.Taker == p.Run 
 func (p *Process) Execed() bool { return p.Program != p.ForkedBy.Program }
 
 // Gone says whether a scan has missed the process. Its exit event may still be on its way.
-func (p *Process) Gone() bool { return !p.goneAt.IsZero() }
+func (p *Process) Gone() bool { return p.goneAt != 0 }
 
 // IsWrapper says whether the process is a shell, an init or the like.
 func (p *Process) IsWrapper() bool { return p.Script || fact.IsWrapper(p.Name) }
@@ -185,7 +195,7 @@ func (t *Tree) Caller(by fact.Caller) *Process {
 		}
 	}
 	p.rename(by.Process.Name)
-	p.heardAt = clock.Later(p.heardAt, by.At)
+	p.heardAt = max(p.heardAt, momentOf(by.At))
 	t.noteDescriptors(p, by.Descriptors)
 	return p
 }
@@ -199,7 +209,7 @@ func (t *Tree) fork(forked fact.Forked) {
 	if parent == nil || child == nil || child.born {
 		return
 	}
-	child.born, child.heardAt, child.StartedAt = true, clock.Later(child.heardAt, forked.At), forked.At
+	child.born, child.heardAt, child.StartedAt = true, max(child.heardAt, momentOf(forked.At)), forked.At
 	child.Program, child.ForkedBy, child.Parent, child.Origin = parent.Program, parent.Run, parent.PID, parent.Origin
 	child.Has, child.Descriptors, child.ExecAt = parent.Has.fork(), parent.Descriptors, time.Time{}
 	if child.ScannedAt.IsZero() {

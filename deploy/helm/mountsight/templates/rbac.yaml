@@ -11,8 +11,8 @@ metadata:
   labels:
     {{- include "mountsight.labels" . | nindent 4 }}
 rules:
-  # An agent asks only for its node's pods and, by name, their namespaces and
-  # the objects that they use. RBAC has no way to say so.
+  # An agent asks only for its node's pods, their namespaces, the objects that they
+  # use, and the metadata of ConfigMaps there. RBAC has no way to say so.
   - apiGroups: [""]
     resources: [pods, namespaces{{ if ne (toString (.Values.configMaps).watch) "false" }}, configmaps{{ end }}{{ if .Values.secrets.compare }}, secrets{{ end }}]
     verbs: [list, watch]
