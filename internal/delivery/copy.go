@@ -121,6 +121,24 @@ func (u *use) isFresh(cp *process.Copy, key string) bool {
 	return h != nil && h.ReplacedAt.IsZero() && !cp.WrittenAt.Before(u.changedAt(key).Add(-renameReturns))
 }
 
+// oldCopyUntil is the last time at which the container could have opened a copy of a key's old bytes, or zero.
+func (u *use) oldCopyUntil(key string) (until time.Time) {
+	if u.changedAt(key).IsZero() || u.Volume.KubeletMade(key) {
+		return until
+	}
+	for _, cp := range u.Pod.Flow.Copies {
+		reachable := cp.Container == u.Container.ID || mounts(u.Container, cp.File.Dev, cp.Path)
+		switch h := cp.Has.Get(u.slot(key, process.Content)); {
+		case h == nil || cp.Appended || !reachable:
+		case !h.ReplacedAt.IsZero():
+			return u.Node.Now
+		case cp.Container != u.Container.ID || u.Container.StartedAt.Before(u.changedAt(key)):
+			until = clock.Later(until, cp.WrittenAt) // it may have replaced an old one
+		}
+	}
+	return until
+}
+
 // explainCopy only chooses the words and the grace: the process is behind whatever has become of the file.
 func (u *use) explainCopy(lag *Lag, since time.Time) {
 	h := lag.Holding
@@ -176,7 +194,7 @@ func (u *use) unseenCopy(key string, r *reading) Hop {
 		return Hop{}
 	}
 	// The kernel reports only the opens of a file that it saw written.
-	gap, missed := u.missed(fact.Copies, firstOpen(u.podStart()), changedAt)
+	gap, missed := u.missed(fact.Copies, firstOpen(u.podStart()), clock.Later(changedAt, u.oldCopyUntil(key)))
 	if !missed || r.hop.Why == OnlyNotifies {
 		return Hop{}
 	}

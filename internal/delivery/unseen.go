@@ -71,10 +71,13 @@ func (u *use) edits() *edits {
 // unsettled finds a gap after from in which a process could have got other bytes than the key has now.
 func (u *use) unsettled(streams fact.Streams, key string, from time.Time) (coverage.Gap, bool) {
 	gap, missed := u.missed(streams, from, clock.Later(u.changedAt(key), u.Volume.SteadySince))
-	if !missed {
-		return gap, false
+	if missed {
+		gap, missed = u.missed(streams, from, u.mayDifferUntil(key, gap.Cause))
 	}
-	return u.missed(streams, from, u.mayDifferUntil(key, gap.Cause))
+	if _, anyCopy := u.missed(streams&fact.Copies, from, u.Node.Now); !missed && anyCopy {
+		return u.missed(fact.Copies, from, u.oldCopyUntil(key))
+	}
+	return gap, missed
 }
 
 // firstOpen is the earliest that a process can have opened a file. Its start is known only to a tick.
@@ -162,7 +165,7 @@ func (u *use) judgeUnseen(key string, r *reading) {
 	)
 	hop, nobody := Hop{State: api.Unknown, Key: key}, r.hop.State == "" && len(r.lags) == 0
 	gap, unsettled := u.unsettled(u.waysIn(key), key, started)
-	switch changed := u.mayDifferUntil(key, gap.Cause).After(started); {
+	switch changed := unsettled || u.mayDifferUntil(key, gap.Cause).After(started); {
 	case !missedAny && !tooDeep && ring < 0:
 		hop = unused(NeverOpened)
 	case !changed || u.pinned(key) && u.reaches(key):
