@@ -7,7 +7,7 @@
 #include "event.h"
 
 const volatile u32 pid_namespace; // inode number of the one that PIDs are reported in
-const volatile u32 agent_pid;
+u32 agent_pid; // 0 once it has ended
 
 #define PID_LEVELS 8
 #define CGROUP_LEVELS 5

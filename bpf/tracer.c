@@ -11,6 +11,9 @@
 
 char LICENSE[] SEC("license") = "Dual BSD/GPL";
 
+// A new agent attaches its programs beside the last one's, with the same maps, and then switches over.
+volatile u8 reporting;
+
 static __always_inline int path_call(u32 slot, enum op op, int dirfd, u64 path, long result)
 {
 	return on_path(slot << 8 | op, dirfd, path, 0, result);
@@ -45,6 +48,8 @@ static __always_inline int handle(enum call call, u32 open_slot, struct pt_regs 
 	struct arguments x = arguments_of(regs);
 	u64 flags = 0;
 
+	if (!reporting)
+		return 0;
 	switch (call) {
 	case CALL_none:
 	case CALL_COUNT:
@@ -189,26 +194,32 @@ SEC("tp_btf/signal_generate")
 int signal_generate(u64 *context)
 {
 	// Copied, the pointers are plain numbers, which shared functions can take.
-	on_signal(SLOT_SIGNAL, context[0], pointer_at(&context[1]), pointer_at(&context[2]));
+	if (reporting)
+		on_signal(SLOT_SIGNAL, context[0], pointer_at(&context[1]), pointer_at(&context[2]));
 	return 0;
 }
 
 SEC("tp_btf/sched_process_fork")
 int process_fork(u64 *context)
 {
-	return on_fork(SLOT_FORK, (u64)pointer_at(&context[1]));
+	return reporting ? on_fork(SLOT_FORK, (u64)pointer_at(&context[1])) : 0;
 }
 
 SEC("tp_btf/sched_process_exec")
 int process_exec(u64 *context)
 {
-	return on_exec(SLOT_EXEC);
+	return reporting ? on_exec(SLOT_EXEC) : 0;
 }
 
 SEC("tp_btf/sched_process_exit")
 int process_exit(u64 *context)
 {
-	return on_exit(SLOT_EXIT);
+	u64 ids = bpf_get_current_pid_tgid();
+
+	// These programs outlive the agent, and its PID will be given to another.
+	if ((u32)ids == ids >> 32 && visible_pid((u64)current_task()) == agent_pid)
+		agent_pid = 0;
+	return reporting ? on_exit(SLOT_EXIT) : 0;
 }
 
 // The loader leaves this out before Linux 5.19, where the request is not passed.
@@ -221,7 +232,7 @@ int ring_complete(u64 *context)
 	u64 container;
 	int fd;
 
-	if (opcode != IORING_OP_OPENAT && opcode != IORING_OP_OPENAT2)
+	if (!reporting || (opcode != IORING_OP_OPENAT && opcode != IORING_OP_OPENAT2))
 		return 0;
 	fd = BPF_CORE_READ(request, cqe.res);
 	if (fd < 0)

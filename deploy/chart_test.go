@@ -60,7 +60,7 @@ func expect[Value any](t *testing.T, what string, got, want Value) {
 func TestDefaultsGrantTheLeast(t *testing.T) {
 	objects := render(t, withImage)
 	expect(t, "kinds", slices.Sorted(maps.Keys(objects)),
-		[]string{"ClusterRole", "ClusterRoleBinding", "DaemonSet", "PriorityClass", "ServiceAccount"})
+		[]string{"ClusterRole", "ClusterRoleBinding", "DaemonSet", "Keeper", "PriorityClass", "ServiceAccount"})
 	expect(t, "permissions", permissions(t, objects),
 		"pods:list,watch namespaces:list,watch configmaps:list,watch csinodes:list,watch events:list")
 

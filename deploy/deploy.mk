@@ -16,19 +16,22 @@ $(DIST)/build/%/mountsight: always
 	$(cross_build)
 $(DIST)/build/%/kubectl-mountsight: always
 	$(cross_build)
-.PRECIOUS: $(DIST)/build/%/mountsight $(DIST)/build/%/kubectl-mountsight
+$(DIST)/build/%/mountsight-keeper: always
+	$(cross_build)
+PROGRAMS := mountsight mountsight-keeper kubectl-mountsight
+.PRECIOUS: $(addprefix $(DIST)/build/%/,$(PROGRAMS))
 
-image image-push: $(IMAGE_ARCHS:%=$(DIST)/build/linux_%/mountsight) $(IMAGE_ARCHS:%=$(DIST)/build/linux_%/kubectl-mountsight)
+image image-push: $(foreach arch,$(IMAGE_ARCHS),$(PROGRAMS:%=$(DIST)/build/linux_$(arch)/%))
 	go run ./deploy/image -name '$(IMAGE)' -version '$(VERSION)' \
 		$(if $(filter image-push,$@),-push,-archive $(DIST)/mountsight-image.tar) \
-		$(foreach arch,$(IMAGE_ARCHS),$(arch)=$(DIST)/build/linux_$(arch)/mountsight,$(DIST)/build/linux_$(arch)/kubectl-mountsight)
+		$(foreach arch,$(IMAGE_ARCHS),$(PROGRAMS:%=$(arch)=$(DIST)/build/linux_$(arch)/%))
 
 DIST_ARCHIVES := $(DIST_PLATFORMS:%=mountsight_$(VERSION)_%.tar.gz)
 $(DIST)/mountsight_$(VERSION)_%.tar.gz: $(DIST)/build/%/kubectl-mountsight
 	cp LICENSE deploy/kubectl_complete-mountsight $(<D)
 	cd $(<D) && tar -czf $(abspath $@) *
 $(filter $(DIST)/mountsight_$(VERSION)_linux_%,$(DIST_ARCHIVES:%=$(DIST)/%)): \
-	$(DIST)/mountsight_$(VERSION)_%.tar.gz: $(DIST)/build/%/mountsight
+	$(DIST)/mountsight_$(VERSION)_%.tar.gz: $(DIST)/build/%/mountsight $(DIST)/build/%/mountsight-keeper
 
 dist: $(DIST_ARCHIVES:%=$(DIST)/%)
 	cd $(DIST) && sha256sum $(DIST_ARCHIVES) >checksums.txt

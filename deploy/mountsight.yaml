@@ -103,9 +103,9 @@ spec:
       hostPID: true
       nodeSelector:
         kubernetes.io/os: linux
+      priorityClassName: mountsight
       tolerations:
       - operator: Exists
-      priorityClassName: mountsight
       securityContext:
         runAsUser: 0
         seLinuxOptions:
@@ -122,6 +122,7 @@ spec:
             - --path.etc=/host/etc
             - --path.logs=/host/var/log/pods
             - --state.dir=/state
+            - "--state.name=mountsight.mountsight"
             - --web.listen-address=:9753
             - --api.listen-address=127.0.0.1:9754
             - --tracer=auto
@@ -202,5 +203,76 @@ spec:
           hostPath: {path: /etc, type: Directory}
         - name: logs
           hostPath: {path: /var/log, type: Directory}
+        - name: state
+          hostPath: {path: "/var/lib/mountsight", type: DirectoryOrCreate}
+
+---
+# Source: mountsight/templates/keeper.yaml
+# Holds each agent's BPF programs while the agent is replaced, so that no event is missed.
+# They end with the last of the two, so an uninstall leaves nothing in the kernel.
+apiVersion: apps/v1
+kind: DaemonSet
+metadata:
+  name: mountsight-keeper
+  namespace: "mountsight"
+  labels:
+    app.kubernetes.io/instance: mountsight
+    app.kubernetes.io/name: mountsight-keeper
+spec:
+  selector:
+    matchLabels:
+      app.kubernetes.io/instance: mountsight
+      app.kubernetes.io/name: mountsight-keeper
+  # A new keeper takes the programs from the old one, which must outlive its start.
+  minReadySeconds: 5
+  updateStrategy:
+    type: RollingUpdate
+    rollingUpdate:
+      maxUnavailable: 0
+      maxSurge: 100%
+  template:
+    metadata:
+      labels:
+        app.kubernetes.io/instance: mountsight
+        app.kubernetes.io/name: mountsight-keeper
+      annotations:
+        container.apparmor.security.beta.kubernetes.io/mountsight: unconfined
+    spec:
+      serviceAccountName: mountsight
+      automountServiceAccountToken: false
+      enableServiceLinks: false
+      nodeSelector:
+        kubernetes.io/os: linux
+      priorityClassName: mountsight
+      tolerations:
+      - operator: Exists
+      securityContext:
+        runAsUser: 0
+        seLinuxOptions:
+          type: spc_t
+        seccompProfile:
+          type: RuntimeDefault
+      containers:
+        - name: mountsight
+          image: "localhost/mountsight:dev"
+          imagePullPolicy: IfNotPresent
+          command: [mountsight-keeper, "/state/mountsight.mountsight"]
+          resources:
+            limits:
+              memory: 32Mi
+            requests:
+              cpu: 1m
+              memory: 8Mi
+          terminationMessagePolicy: FallbackToLogsOnError
+          securityContext:
+            privileged: false
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities:
+              drop: [ALL]
+          volumeMounts:
+            - name: state
+              mountPath: /state
+      volumes:
         - name: state
           hostPath: {path: "/var/lib/mountsight", type: DirectoryOrCreate}

@@ -10,7 +10,7 @@ lab-install:
 	test/lab/minicluster install 1.25.3
 
 e2e: lab-install
-	$(E2E) -timeout 40m -skip 'TestNodes|TestChurn|TestProgramsOlder|TestKubeletRefusesQuota$(E2E_SKIP:%=|%)' $(E2E_FLAGS)
+	$(E2E) -timeout 40m -skip 'TestNodes|TestChurn|TestRestarts|TestProgramsOlder|TestKubeletRefusesQuota$(E2E_SKIP:%=|%)' $(E2E_FLAGS)
 
 # make e2e runs only the quick rows of this test. See docs/programs.md.
 e2e-programs: lab-install deploy-tools
@@ -30,6 +30,11 @@ e2e-nodes: lab-install guest-install deploy-tools $(NEW_RUNC)/runc
 CHURN ?= 20m
 e2e-churn: lab-install
 	$(E2E) -timeout 0 -run TestChurn -churn $(CHURN) $(E2E_FLAGS)
+
+.PHONY: e2e-restarts
+RESTARTS ?= 50
+e2e-restarts: lab-install deploy-tools
+	$(E2E) -timeout 1h -run TestRestarts -restarts $(RESTARTS) $(E2E_FLAGS)
 
 # The guest is too slow to compile in, so everything is built here first.
 e2e-quota: lab-install guest-install

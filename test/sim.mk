@@ -23,7 +23,7 @@ bench-kubelet: lab-install
 
 # Emulation is slow, so everything is built on the host.
 define build_for_guest # MACHINE, GOARCH, 32-bit GOARCH
-	GOARCH=$2 go build -buildvcs=false -o bin/guest/$1/ ./cmd/mountsight ./test/app
+	GOARCH=$2 go build -buildvcs=false -o bin/guest/$1/ ./cmd/mountsight ./cmd/mountsight-keeper ./test/app
 	GOARCH=$3 go build -buildvcs=false -o bin/guest/$1/app32 ./test/app
 	GOARCH=$2 $(GO_TEST) -tags guest -c -o bin/guest/$1/ ./internal/source/tracer ./test/cases
 endef

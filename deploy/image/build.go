@@ -6,7 +6,10 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"os"
+	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/google/go-containerregistry/pkg/name"
@@ -20,13 +23,17 @@ import (
 
 // buildIndex holds no time, so the same binaries give the same digest.
 func buildIndex(binaries []string, version string) (v1.ImageIndex, error) {
-	var index v1.ImageIndex = empty.Index
+	paths := map[string][]string{}
 	for _, argument := range binaries {
 		arch, path, ok := strings.Cut(argument, "=")
 		if !ok {
 			return nil, fmt.Errorf("want ARCH=BINARY, got %q", argument)
 		}
-		image, err := buildImage(arch, path, version)
+		paths[arch] = append(paths[arch], path)
+	}
+	var index v1.ImageIndex = empty.Index
+	for _, arch := range slices.Sorted(maps.Keys(paths)) {
+		image, err := buildImage(arch, paths[arch], version)
 		if err != nil {
 			return nil, fmt.Errorf("build for %s: %w", arch, err)
 		}
@@ -38,13 +45,11 @@ func buildIndex(binaries []string, version string) (v1.ImageIndex, error) {
 	return index, nil
 }
 
-// programs are the names in /bin of the paths after ARCH=, in order. The plugin is there for hooks.
-var programs = []string{"mountsight", "kubectl-mountsight"}
-
-func buildImage(arch, paths, version string) (v1.Image, error) {
+// buildImage puts each binary in /bin, under its own name.
+func buildImage(arch string, paths []string, version string) (v1.Image, error) {
 	var layers []v1.Layer
-	for i, path := range strings.SplitN(paths, ",", len(programs)) {
-		layer, err := binaryLayer(path, programs[i])
+	for _, path := range paths {
+		layer, err := binaryLayer(path, filepath.Base(path))
 		if err != nil {
 			return nil, err
 		}

@@ -29,7 +29,7 @@ func TestPushedImageHasEachPlatformsBinaryOnItsPath(t *testing.T) {
 	agenttest.Must(t, err)
 	args := []string{"-push", "-name", tag.String()}
 	for _, arch := range []string{"amd64", "arm64"} {
-		path := filepath.Join(t.TempDir(), arch)
+		path := filepath.Join(t.TempDir(), "mountsight")
 		agenttest.Must(t, os.WriteFile(path, []byte("for "+arch), 0o600))
 		args = append(args, arch+"="+path)
 	}

@@ -21,7 +21,7 @@ func main() {
 }
 
 func run(args []string) error {
-	flags := flag.NewFlagSet("image [flags] ARCH=BINARY[,PLUGIN]...", flag.ContinueOnError)
+	flags := flag.NewFlagSet("image [flags] ARCH=BINARY...", flag.ContinueOnError)
 	imageName := flags.String("name", "", "the image's name, as REGISTRY/REPOSITORY:TAG")
 	version := flags.String("version", "", "the version, for the image's labels")
 	archive := flags.String("archive", "", "write an OCI archive to this file")

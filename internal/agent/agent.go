@@ -36,6 +36,7 @@ const (
 	// maxQueued facts wait for the model. Past that the sources wait, and the
 	// kernel's queues drop and count.
 	maxQueued       = 1024
+	maxBatches      = 4
 	snapshotTimeout = 10 * time.Second
 	flushTimeout    = 2 * time.Second
 )
@@ -50,7 +51,8 @@ type Config struct {
 	Graces                           model.Graces
 	CompareSecrets, ProbeCSI, Events bool
 	TakeDigests, SkipConfigMaps      bool
-	StateDir                         string
+	// StateName is the install's own directory in StateDir, if it has one.
+	StateDir, StateName string
 	// MemoryLimit is in bytes, and 0 for none.
 	MemoryLimit int64
 	// Once makes a single pass, without BPF or inotify.
@@ -76,16 +78,20 @@ type Agent struct {
 	traces    *traces.Traces
 	poster    *events.Poster
 	saver     *saver
+	keeping   *keeping
 	// blind is what is known at the start not to work.
 	blind []api.BlindSpot
 
 	// These belong to the loop's goroutine.
 	engine *engine.Engine
 	node   *model.Node
+	// mark is how far the model has the kernel's events.
+	mark fact.Mark
 
 	// tick is the shortest period of routine work.
 	tick      time.Duration
 	facts     chan fact.Fact
+	batches   chan tracer.Batch
 	snapshots chan snapshotRequest
 	stopped   chan struct{}
 	notReady  atomic.Pointer[string]
@@ -106,7 +112,8 @@ func New(ctx context.Context, config Config) (_ *Agent, err error) {
 	a := &Agent{
 		Config: config, clock: clock.New(config.Wall), key: digest.NewKey(),
 		tick:  shortestTick(*g),
-		facts: make(chan fact.Fact, maxQueued), snapshots: make(chan snapshotRequest), stopped: make(chan struct{}),
+		facts: make(chan fact.Fact, maxQueued), batches: make(chan tracer.Batch, maxBatches),
+		snapshots: make(chan snapshotRequest), stopped: make(chan struct{}),
 	}
 	if config.Once {
 		a.tick = 100 * time.Millisecond
@@ -216,6 +223,7 @@ func (a *Agent) Run(ctx context.Context) (*report.Snapshot, error) {
 	if a.tracer != nil {
 		debug.FreeOSMemory()
 	}
+	l := newLoop(a)
 	var sources sync.WaitGroup
 	send := func(f fact.Fact) {
 		select {
@@ -225,10 +233,19 @@ func (a *Agent) Run(ctx context.Context) (*report.Snapshot, error) {
 	}
 	if a.tracer != nil {
 		sources.Go(func() {
-			if err := a.tracer.Run(ctx, a.tick, send); err != nil {
+			err := a.tracer.Run(ctx, a.tick, func(batch tracer.Batch) {
+				select {
+				case a.batches <- batch:
+				case <-ctx.Done():
+				}
+			})
+			if err != nil {
 				stop(err)
 			}
 		})
+	}
+	if a.keeping != nil {
+		sources.Go(func() { a.keeping.run(ctx) })
 	}
 	if a.notify != nil {
 		sources.Go(func() { a.notify.Run(send, a.registry.Changed) })
@@ -241,7 +258,6 @@ func (a *Agent) Run(ctx context.Context) (*report.Snapshot, error) {
 	}
 	// These two do file I/O, and are not waited for: a dead disk must not hold up an exit.
 	go a.registry.Run(ctx, min(5*a.tick, max(a.tick, a.Graces.Plugin/10)), send)
-	l := newLoop(a)
 	go l.inspect(ctx)
 
 	err := l.run(ctx)
@@ -260,6 +276,9 @@ func (a *Agent) Run(ctx context.Context) (*report.Snapshot, error) {
 }
 
 func (a *Agent) close() {
+	if a.keeping != nil {
+		a.keeping.drop()
+	}
 	if a.tracer != nil {
 		a.tracer.Close()
 	}

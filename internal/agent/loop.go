@@ -9,6 +9,7 @@ import (
 	"github.com/mountsight/mountsight/internal/fact/clock"
 	"github.com/mountsight/mountsight/internal/report"
 	"github.com/mountsight/mountsight/internal/source/inspect"
+	"github.com/mountsight/mountsight/internal/source/tracer"
 	"github.com/mountsight/mountsight/pkg/api"
 )
 
@@ -38,6 +39,7 @@ type loop struct {
 	problem                           string
 	blindSpots                        []api.BlindSpot
 	startedAt, settledAt              time.Time
+	saveWanted                        bool
 }
 
 type result struct {
@@ -80,6 +82,9 @@ func (l *loop) run(ctx context.Context) error {
 			l.node.Now = l.clock.Now()
 			l.apply(f)
 			l.applyQueued()
+		case batch := <-l.batches:
+			l.node.Now = l.clock.Now()
+			l.applyBatch(batch)
 		case r := <-l.results:
 			l.node.Now = l.clock.Now()
 			if err := l.finishJob(r); err != nil {
@@ -100,14 +105,20 @@ func (l *loop) run(ctx context.Context) error {
 			l.nextTick, l.rulesAt = now.Add(pace.tick), now
 			l.plan.routine(l.node, pace, l.engine.Findings.Open)
 			l.askForMountErrors()
-			if l.saver != nil && l.NotReady() == "" {
-				l.saver.offer()
-			}
+			l.saveWanted = true
 		}
 		rulesAt := clock.Later(l.rulesAt, l.rulesNotBefore)
 		if !now.Before(rulesAt) {
 			l.runRules()
 			rulesAt = clock.Later(l.rulesAt, l.rulesNotBefore)
+		}
+		if l.saver != nil && l.NotReady() == "" && (l.saveWanted || l.saver.pressed()) {
+			l.saveWanted = !l.saver.offer()
+		}
+		// What happened while no agent ran goes before the first scan, which shows what came of it.
+		if l.replaying() {
+			timer.Reset(l.tick)
+			continue
 		}
 		if job, ok := l.plan.next(l.node); ok {
 			job.WatchStats = l.node.WantsStats()
@@ -143,7 +154,23 @@ func (l *loop) applyQueued() {
 	for range len(l.facts) {
 		l.apply(<-l.facts)
 	}
+	for range len(l.batches) {
+		l.applyBatch(<-l.batches)
+	}
 }
+
+func (l *loop) applyBatch(batch tracer.Batch) {
+	for _, f := range batch.Facts {
+		l.apply(f)
+	}
+	replaying := l.replaying()
+	if l.mark = batch.Mark; replaying && !l.replaying() {
+		l.recall()
+	}
+}
+
+// replaying says whether events from before the agent's start are still to come.
+func (l *loop) replaying() bool { return l.tracer != nil && l.mark.At.Before(l.startedAt) }
 
 func (l *loop) apply(f fact.Fact) {
 	revision := l.node.Revision
@@ -175,6 +202,9 @@ func (l *loop) apply(f fact.Fact) {
 // finishJob returns an error only if the agent cannot go on.
 func (l *loop) finishJob(r result) error {
 	for _, f := range r.facts {
+		if scan, ok := f.(*fact.PodScan); ok {
+			l.jot(scan)
+		}
 		l.apply(f)
 	}
 	if !l.plan.finish(l.node, r) {
@@ -198,6 +228,7 @@ func (l *loop) finishJob(r result) error {
 	if starting && l.plan.listedAll() {
 		l.runRules()
 		l.notReady.Store(new(""))
+		l.saveWanted = true
 		l.Log.Info("ready", "pods", len(l.node.Pods), "api", l.kube != nil)
 	}
 	return nil

@@ -1,19 +1,25 @@
 package agent
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
 	"github.com/mountsight/mountsight/internal/engine/checkpoint"
+	"github.com/mountsight/mountsight/internal/fact"
+	"github.com/mountsight/mountsight/internal/model"
 	"github.com/mountsight/mountsight/internal/rules/finding"
 	"github.com/mountsight/mountsight/internal/source/proc"
+	"github.com/mountsight/mountsight/internal/source/tracer"
 )
 
 const (
-	// saveGap and a tick together stay under ten seconds. A checkpoint's size is bounded, and so is their cost.
+	// saveGap, a tick and longestDelay together stay under ten seconds. A checkpoint's size is bounded, and so is their cost.
 	saveGap = 4 * time.Second
 	// saveAnyway keeps the time of the last save near the start of any gap.
 	saveAnyway = 4 * time.Minute
+	// longestDelay is how long a save can wait for the scans that events are waiting for.
+	longestDelay = 3 * time.Second
 )
 
 // saver writes checkpoints without holding up the model's goroutine.
@@ -24,6 +30,9 @@ type saver struct {
 	revision uint64
 	forced   bool
 	savedAt  time.Time
+	// savedMark is how far the last checkpoint goes, and putOffAt when the next was first put off.
+	savedMark fact.Mark
+	putOffAt  time.Time
 	// writing has a token in it while a write is under way, which owns the fields below.
 	writing chan struct{}
 	failing bool
@@ -39,7 +48,7 @@ func (a *Agent) loadCheckpoint(procfs proc.FS) func() {
 	}
 	a.saver = &saver{
 		Agent:   a,
-		store:   checkpoint.Store{Dir: a.StateDir},
+		store:   checkpoint.Store{Dir: a.StateDir, Name: a.StateName},
 		bootID:  bootID,
 		writing: make(chan struct{}, 1),
 	}
@@ -58,13 +67,24 @@ func (a *Agent) loadCheckpoint(procfs proc.FS) func() {
 	sameBoot := saved.BootID == bootID && bootID != ""
 	a.key = saved.Key
 	if sameBoot {
-		a.clock = a.clock.Resume(saved.Epoch)
+		a.clock, a.saver.savedMark = a.clock.Resume(saved.Epoch), saved.Mark
 	}
 	a.Metrics.SetCheckpoint(saved.SavedAt)
 	return func() {
-		a.engine.Restore(saved.State, sameBoot)
+		since := model.Rebooted
+		if a.tracer != nil && a.tracer.Fresh() == nil {
+			since = model.Unbroken
+		} else if sameBoot {
+			since = model.Interrupted
+		}
+		a.engine.Restore(saved.State, since)
 		a.followRestored()
 		a.Log.Info("restored the checkpoint", "pods", len(saved.Pods), "rebooted", !sameBoot)
+		if a.tracer != nil && since == model.Interrupted {
+			a.Log.Warn("events were missed while no agent ran", "why", a.tracer.Fresh())
+		} else if since == model.Unbroken {
+			a.Log.Info("took over the last agent's recording, so no event was missed")
+		}
 	}
 }
 
@@ -83,17 +103,30 @@ func (a *Agent) followRestored() {
 // force makes the next offer save even if the model has not changed.
 func (s *saver) force() { s.forced = true }
 
-func (s *saver) offer() {
+// pressed says whether the events that wait for a checkpoint are filling the tracer's journal.
+func (s *saver) pressed() bool {
+	return s.mark.Recording == s.savedMark.Recording && s.mark.Position > s.savedMark.Position+tracer.JournalBytes/2
+}
+
+// offer saves if that is due. It returns false if it should be called again soon.
+func (s *saver) offer() bool {
 	select {
 	case s.writing <- struct{}{}:
 	default:
-		return
+		return true
 	}
-	if s.due() {
+	due, now := s.due(), s.node.Now
+	// A checkpoint cannot hold the events that wait for a scan, and would put their containers in doubt.
+	putOff := due && !s.pressed() && s.node.Awaits() && now.Sub(cmp.Or(s.putOffAt, now)) < longestDelay
+	if putOff {
+		s.putOffAt = cmp.Or(s.putOffAt, now)
+	}
+	if due && !putOff {
 		s.start()
 	} else {
 		<-s.writing
 	}
+	return !putOff
 }
 
 // due needs the token.
@@ -101,17 +134,20 @@ func (s *saver) due() bool {
 	// That a change is still waiting is news too, and only a save can prove it after a kill.
 	waits := slices.ContainsFunc(s.engine.Findings.Suspected, func(f finding.Finding) bool { return f.Stops != "" })
 	age := s.node.Now.Sub(s.savedAt)
-	return age >= saveAnyway || age >= saveGap && (s.node.Revision != s.revision || s.forced || s.failing || waits)
+	return age >= saveAnyway || s.pressed() ||
+		age >= saveGap && (s.node.Revision != s.revision || s.forced || s.failing || waits)
 }
 
 // start needs the token, and gives it back when the write is done.
 func (s *saver) start() {
 	n := s.node
 	s.revision, s.forced, s.savedAt = n.Revision, false, n.Now
+	s.savedMark, s.putOffAt = s.mark, time.Time{}
 	saved := checkpoint.Checkpoint{
 		BootID: s.bootID,
 		Epoch:  s.clock.Epoch(),
 		Key:    s.key,
+		Mark:   s.mark,
 		State:  s.engine.State(),
 	}
 	data, err := saved.Encode()
@@ -120,6 +156,9 @@ func (s *saver) start() {
 		defer func() { <-s.writing }()
 		if err == nil {
 			err = s.store.Save(data)
+		}
+		if err == nil && s.tracer != nil {
+			err = s.tracer.Saved(saved.Mark)
 		}
 		if err == nil && !s.keyLeft {
 			err = s.store.LeaveKey(saved)
@@ -145,7 +184,9 @@ func (s *saver) start() {
 // finish saves one last time, unless the disk is too slow for that.
 func (s *saver) finish() {
 	timeout := time.After(flushTimeout)
-	for _, save := range []bool{true, false} {
+	// The next agent is better served by the last checkpoint and the events since than by one that is in doubt.
+	kept := s.keeping != nil && s.keeping.kept.Load()
+	for _, save := range []bool{!kept || !s.node.Awaits(), false} {
 		select {
 		case s.writing <- struct{}{}:
 		case <-timeout:

@@ -15,6 +15,13 @@ func (a *Agent) openTracer(procfs proc.FS) (err error) {
 		Clock: a.clock, Proc: procfs, Device: a.mounts.Device,
 		SpeaksFor: inspect.NewWriters(a.KubeletRoot, procfs, a.mounts).SpeaksFor,
 	}
+	if a.saver != nil {
+		a.keeping = &keeping{Agent: a}
+		config.Handover = &tracer.Handover{
+			Parcel: a.keeping.borrow(), Saved: a.saver.savedMark, PodsDir: inspect.PodsDir(a.KubeletRoot),
+		}
+		defer config.Handover.Parcel.Close()
+	}
 	chosen := tracer.None
 	for _, kind := range a.Tracer.Candidates() {
 		a.tracer, err = tracer.Open(kind, config)
@@ -25,6 +32,10 @@ func (a *Agent) openTracer(procfs proc.FS) (err error) {
 			return fmt.Errorf("cannot use --tracer=%s: %w", kind, err)
 		}
 		a.Log.Info("tracer not available", "tracer", kind, "why", err)
+	}
+	// Until the keeper has the new programs, a kill would lose them.
+	if a.keeping != nil {
+		a.keeping.give()
 	}
 	if err != nil {
 		a.blind = append(a.blind, blind.OfTracer(err))

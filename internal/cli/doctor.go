@@ -28,5 +28,6 @@ func doctorCommand(o *options) *cobra.Command {
 	cmd.Flags().BoolVar(&o.Events, "events", false, "Check the permission to create Events too")
 	cmd.Flags().BoolVar(&watchConfigMaps, "configmaps.watch", true, "Check the permission to watch ConfigMaps")
 	cmd.Flags().StringVar(&o.StateDir, "state.dir", "", "Check that this directory is writable")
+	cmd.Flags().StringVar(&o.StateName, "state.name", "", "Look for the keeper in this directory of --state.dir")
 	return cmd
 }

@@ -67,6 +67,8 @@ func runCommand(o *options) *cobra.Command {
 	flags.Var(&memoryLimit, "memory.limit",
 		"The memory to stay within, such as 256Mi; by default the cgroup's limit, and at most 1Gi")
 	flags.StringVar(&o.StateDir, "state.dir", "", "Where to keep what a restart would otherwise forget")
+	flags.StringVar(&o.StateName, "state.name", "",
+		"A directory of this agent's own in --state.dir, where a node has several installs")
 	kind.register(flags, "tracer", "", "How to attach BPF", string(tracer.Auto), string(tracer.Fentry),
 		string(tracer.Tracepoint), string(tracer.None))
 	return cmd

@@ -99,9 +99,7 @@ const maxSavedCost = 16 << 20
 func (e *Engine) State() checkpoint.State {
 	n := e.Model
 	return checkpoint.State{
-		SavedAt:  n.Now,
-		Pods:     n.Cheapest(maxSavedCost),
-		Coverage: n.Coverage.Saved(n.Now),
+		Saved:    n.Save(n.Cheapest(maxSavedCost)),
 		Projects: e.Quotas.Projects,
 		Guesses:  n.Guesses.Wrong,
 		History:  e.history.Saved(e.Findings.Open),
@@ -109,9 +107,9 @@ func (e *Engine) State() checkpoint.State {
 }
 
 // Restore takes in a checkpoint, before any fact.
-func (e *Engine) Restore(saved checkpoint.State, sameBoot bool) {
-	e.Model.Restore(saved.Pods, saved.Coverage, saved.SavedAt, sameBoot)
-	e.Model.RestoreGuesses(saved.Guesses, sameBoot)
+func (e *Engine) Restore(saved checkpoint.State, since model.Continuity) {
+	e.Model.Restore(saved.Saved, since)
+	e.Model.RestoreGuesses(saved.Guesses, since != model.Rebooted)
 	e.history.Restore(saved.History)
 	if saved.Projects != nil {
 		e.Quotas.Projects = saved.Projects

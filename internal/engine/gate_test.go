@@ -155,7 +155,7 @@ func (h *history) reload() {
 
 var actions = strings.Fields(
 	`swap swap swap load load load cat cat fork worker daemonize exec serve serve exit visit render
-	reload reload wait look restart-container lose lose lose restart-agent`,
+	reload reload wait look restart-container lose lose lose restart-agent kill-agent`,
 )
 
 func (h *history) act() {
@@ -209,6 +209,8 @@ func (h *history) act() {
 		h.lose()
 	case action == "restart-agent" && h.lossy && !h.away:
 		h.restartAgent()
+	case action == "kill-agent" && !h.lossy && !h.away && !h.missed:
+		h.killAgent()
 	}
 }
 
@@ -226,6 +228,10 @@ func (h *history) swap(key string) {
 // unseen plays a few actions of which the agent hears nothing.
 func (h *history) unseen() {
 	h.missed = true
+	h.few()
+}
+
+func (h *history) few() {
 	for range 1 + h.random.IntN(3) {
 		h.act()
 	}
@@ -263,6 +269,14 @@ func (h *history) restartAgent() {
 	saved := h.Save()
 	h.away = true
 	h.Unseen(saved, h.unseen)
+	h.away = false
+}
+
+// killAgent must cost no answer, since the kernel goes on recording.
+func (h *history) killAgent() {
+	h.Look()
+	h.away = true
+	h.Kill(h.few, h.few)
 	h.away = false
 }
 

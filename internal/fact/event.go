@@ -145,6 +145,24 @@ type Lost struct {
 // Lost. Only up to there does the absence of an event mean anything.
 type CaughtUp struct{ At time.Time }
 
+// Mark is a place in the kernel's recording, which can outlast the agent.
+type Mark struct {
+	Recording string
+	// Position is where the events after it begin, and At is when losses were last counted.
+	Position uint64
+	At       time.Time
+}
+
+// Recalled is a generation that the last agent read, and did not live to save.
+type Recalled struct {
+	At     time.Time
+	Pod    string
+	Volume VolumeScan
+}
+
+// Source implements Fact.
+func (Recalled) Source() Source { return Scan }
+
 // Source implements Fact.
 func (c PathCall) Source() Source { return c.Via }
 

@@ -147,7 +147,7 @@ func (c *Container) apply(call fact.ContainerCall) {
 
 func (p *Pod) hasUnscannedVolume() bool {
 	for _, v := range p.Volumes {
-		if v.root == (fact.Inode{}) {
+		if v.Root == (fact.Inode{}) {
 			return true
 		}
 	}

@@ -8,7 +8,7 @@ import (
 // What an init container wrote outlasts it, and so must the doubt about that.
 // Its gaps pass to the pod, and are kept under the pod's UID.
 
-// expireGaps keeps the gaps of the pods and their containers, also before a restored pod's first scan.
+// expireGaps keeps the gaps of the pods and their containers.
 func (n *Node) expireGaps() {
 	if len(n.Coverage.Containers) == 0 {
 		return
@@ -26,15 +26,7 @@ func (n *Node) expireGaps() {
 
 // knows says whether an ID is a pod's or a container's.
 func (n *Node) knows(id string) bool {
-	if n.Pods[id] != nil || n.containers[id] != nil {
-		return true
-	}
-	for _, pod := range n.Pods {
-		if pod.Containers[id] != nil {
-			return true
-		}
-	}
-	return false
+	return n.Pods[id] != nil || n.containers[id] != nil
 }
 
 func (c *Container) dropGaps() {

@@ -61,6 +61,8 @@ func (n *Node) Apply(f fact.Fact) {
 		n.Coverage.Until = clock.Later(n.Coverage.Until, f.At)
 	case *fact.PodScan:
 		n.applyPodScan(f)
+	case fact.Recalled:
+		n.recall(f)
 	case fact.NodeScan:
 		n.applyNodeScan(f)
 	case fact.Touched:

@@ -47,6 +47,7 @@ type Pod struct {
 	RunningSince time.Time
 	// HasRun is set once one has been seen.
 	HasRun bool
+	Hook   Hook
 
 	// ShedAt is set while the pod is shed, and ShedCost is what it cost then.
 	ShedAt   time.Time
@@ -58,7 +59,6 @@ type Pod struct {
 	workload string
 	// mountedSince is since when only a mount has kept its directory.
 	mountedSince time.Time
-	hook         hook
 	waiting      waitingCalls
 	secrets      digest.Marks
 }
@@ -248,7 +248,7 @@ func (p *Pod) volume(name string, kind layout.VolumeType) *Volume {
 
 func (p *Pod) volumeAt(root fact.Inode) *Volume {
 	for _, v := range p.Volumes {
-		if v.root == root {
+		if v.Root == root {
 			return v
 		}
 	}

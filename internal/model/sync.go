@@ -68,7 +68,7 @@ func (p *Pod) restartedAt() (at time.Time) {
 
 // FreeSince is since when neither a restart nor a hook has kept the kubelet from syncing the pod.
 func (p *Pod) FreeSince() time.Time {
-	return clock.Later(p.restartedAt(), p.hook.seenAt, p.env.Kubelet.ActiveSince)
+	return clock.Later(p.restartedAt(), p.Hook.SeenAt, p.env.Kubelet.ActiveSince)
 }
 
 // HookAllowance is how long a preStop hook that nothing on the node shows, such
@@ -110,25 +110,25 @@ func (c *Container) applyOutsideSignal(signal fact.OutsideSignal) {
 
 func (p *Pod) askedToStop(at time.Time) {
 	// A signal explains no stall that came before it.
-	if p.hook.running || !p.stalledBy(at) {
+	if p.Hook.Running || !p.stalledBy(at) {
 		p.StopAt = clock.Later(p.StopAt, at)
 		p.env.Revision++
 	}
 }
 
-// hook follows a lifecycle hook, during which the kubelet syncs none of the pod's volumes.
-type hook struct {
-	running bool
-	// seenAt is the last scan that found one running, or just ended.
-	seenAt time.Time
+// Hook follows a lifecycle hook, during which the kubelet syncs none of the pod's volumes.
+type Hook struct {
+	Running bool
+	// SeenAt is the last scan that found one running, or just ended.
+	SeenAt time.Time
 }
 
 func (p *Pod) noteHook(scan *fact.PodScan) {
 	running := slices.ContainsFunc(scan.Containers, p.inHook)
-	if running || p.hook.running {
-		p.hook.seenAt = scan.At
+	if running || p.Hook.Running {
+		p.Hook.SeenAt = scan.At
 	}
-	p.hook.running = running
+	p.Hook.Running = running
 }
 
 func (p *Pod) inHook(found fact.ContainerScan) bool {

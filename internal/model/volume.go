@@ -68,16 +68,19 @@ type Volume struct {
 	// LinkedAt is when the kubelet last made a key's link, which it does just after the swap.
 	LinkedAt time.Time
 
-	pod  *Pod
-	root fact.Inode
+	// Root is its directory, and SeenAt the last scan that found content there.
+	Root   fact.Inode
+	SeenAt time.Time
+
+	pod *Pod
 	// compared is set once Wanted has been held against some content.
 	compared bool
 	earlier  []*fact.Content
 	attempts [2]attempt
 	// unreadOpens are those of generations that no scan has read yet.
 	unreadOpens []keyOpen
-	// seenAt is the last scan that found content, and touchedAt the last event.
-	seenAt, touchedAt time.Time
+	// touchedAt is the last event.
+	touchedAt time.Time
 	// marked is the last generation whose values the pod has noted as secrets.
 	marked string
 }
@@ -144,8 +147,8 @@ func (v *Volume) ObjectOf(key string) (object string) {
 }
 
 func (v *Volume) applyScan(scan *fact.VolumeScan, at time.Time) {
-	env, lastScan := v.pod.env, v.seenAt
-	v.root, v.Unread, v.Fault, v.FaultAt = scan.Root, scan.Unread, scan.Fault, scan.FaultAt
+	env, lastScan := v.pod.env, v.SeenAt
+	v.Root, v.Unread, v.Fault, v.FaultAt = scan.Root, scan.Unread, scan.Fault, scan.FaultAt
 	if at.Sub(v.ContentAt) > keepEarlier {
 		v.earlier = nil
 	}
@@ -154,7 +157,7 @@ func (v *Volume) applyScan(scan *fact.VolumeScan, at time.Time) {
 		return
 	}
 	generation := scan.Content.Generation
-	v.seenAt = at
+	v.SeenAt = at
 	if v.KnownSince.IsZero() {
 		v.KnownSince = at
 	}

@@ -86,7 +86,7 @@ func (v *Volume) applyHeartbeat(call fact.PathCall) {
 	if call.Path.Inside != layout.DataLink || !v.Type.BuiltIn() || impostor {
 		return
 	}
-	if !v.pod.SeenAt.IsZero() {
+	if !v.pod.SeenAt.IsZero() || !v.KnownSince.IsZero() {
 		env.Kubelet.noteSync(call, call.At.Sub(env.KubeletQuietSince()) >= env.Graces.Sync)
 	}
 	v.LastSync = clock.Later(v.LastSync, call.At)
@@ -190,7 +190,7 @@ func (v *Volume) nameFailure(errno api.Cause) {
 
 // explainFailure names the cause of a failed write whose errno was not traced.
 func (v *Volume) explainFailure(space fact.Space) {
-	if v.Failure == nil || v.Failure.rollout.Error != "" {
+	if v.Failure == nil || v.Failure.rollout == nil || v.Failure.rollout.Error != "" {
 		return
 	}
 	if space.Full && v.Type == layout.ConfigMap {

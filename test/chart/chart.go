@@ -28,8 +28,8 @@ func Helm(t agenttest.T) string {
 	return agenttest.NeedProgram(t, filepath.Join(os.Getenv("HOME"), ".cache", "mountsight", "tools", "bin", "helm"))
 }
 
-// Objects holds the YAML of rendered objects by their kind, which the chart
-// never repeats.
+// Objects holds the YAML of rendered objects by their kind. The keeper's DaemonSet
+// is under "Keeper", and the chart repeats no other kind.
 type Objects map[string][]byte
 
 // Render is "helm template" for the release mountsight/mountsight.
@@ -46,8 +46,14 @@ func Render(t agenttest.T, args ...string) (Objects, error) {
 	}
 	objects := Objects{}
 	for document := range strings.SplitSeq(string(out), "\n---\n") {
-		var header struct{ Kind string }
+		var header struct {
+			Kind     string
+			Metadata struct{ Name string }
+		}
 		agenttest.Must(t, yaml.Unmarshal([]byte(document), &header))
+		if strings.HasSuffix(header.Metadata.Name, "-keeper") {
+			header.Kind = "Keeper"
+		}
 		objects[header.Kind] = []byte(document)
 	}
 	return objects, nil

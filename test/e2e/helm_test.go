@@ -3,15 +3,20 @@
 package e2e
 
 import (
+	"errors"
 	"fmt"
+	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"runtime"
+	"strconv"
 	"strings"
 	"sync"
 	"testing"
 	"time"
 
+	"github.com/cilium/ebpf/link"
 	"golang.org/x/sys/unix"
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -126,7 +131,7 @@ func TestFromHelmInstallToAnAnswer(t *testing.T) {
 	s.deploy(configMapPod("healthy", app("rearm")))
 
 	t.Log("without its agent, wait cannot tell")
-	uninstallChart(t, node)
+	requireCleanUninstall(t, node)
 	plugin.kubeconfig = node.Kubeconfig() // the pipeline's Role went with the release
 	plugin.expect(3, "wait configmap/healthy --for=read --timeout=2s", "cannot tell", "unknown on node lab")
 
@@ -177,6 +182,29 @@ func uninstallChart(t *testing.T, node *lab.Node) {
 	node.Run(t, chart.Helm(t), "uninstall", "mountsight", "-n", agentNamespace, "--cascade=foreground", "--wait")
 }
 
+// requireCleanUninstall asks the kernel whether the keeper's programs are still attached afterwards.
+func requireCleanUninstall(t *testing.T, node *lab.Node) {
+	infos := node.Run(t, "sh", "-c", "cat /proc/"+pidOf(t, node, "mountsight-keeper")+"/fdinfo/*")
+	links := regexp.MustCompile(`link_id:\s+(\d+)`).FindAllStringSubmatch(infos, -1)
+	if len(links) == 0 {
+		t.Fatal("the keeper holds no program")
+	}
+	uninstallChart(t, node)
+	agenttest.Eventually(t, func() error {
+		for _, match := range links {
+			id, _ := strconv.Atoi(match[1]) // it is all digits
+			attached, err := link.NewFromID(link.ID(id))
+			if err == nil {
+				attached.Close()
+				return fmt.Errorf("link %d is still attached", id)
+			} else if !errors.Is(err, os.ErrNotExist) {
+				return err
+			}
+		}
+		return nil
+	})
+}
+
 func awaitAgents(t *testing.T, node *lab.Node) {
 	t.Helper()
 	kubectl := func(args string) (string, error) {
@@ -191,7 +219,7 @@ func awaitAgents(t *testing.T, node *lab.Node) {
 
 // requireLeastPrivilege asks the kernel, not the pod's spec.
 func requireLeastPrivilege(t *testing.T, node *lab.Node) {
-	pid := strings.TrimSpace(node.Run(t, "busybox", "pidof", "mountsight"))
+	pid := pidOf(t, node, "mountsight")
 	const want uint64 = 1<<unix.CAP_BPF | 1<<unix.CAP_PERFMON | 1<<unix.CAP_SYS_PTRACE | 1<<unix.CAP_DAC_READ_SEARCH
 	requireContains(t, node.Run(t, "cat", "/proc/"+pid+"/status"), fmt.Sprintf("CapBnd:\t%016x", want),
 		"NoNewPrivs:\t1", "Seccomp:\t2")

@@ -28,6 +28,9 @@ type node struct {
 	*sim.Node
 	client *client.Client
 	actors sim.Mount
+	// agent is the one that runs now, and config starts the next.
+	agent  *agenttest.Agent
+	config agenttest.Config
 }
 
 // result is what came of one play.
@@ -280,6 +283,10 @@ func (p *play) poll(enough func(answer, time.Duration) bool) answer {
 	for gap := 100 * time.Millisecond; ; gap = min(2*gap, time.Second) {
 		waited := time.Since(start).Round(time.Millisecond)
 		list, err := p.node.client.Deliveries(context.Background(), client.Filter{PodUID: p.pod.UID}, "")
+		if err != nil && *killEvery > 0 && waited < agenttest.Patience {
+			time.Sleep(gap)
+			continue
+		}
 		agenttest.Must(p.t, err)
 		if a := judge(list.Items); enough(a, waited) {
 			return a
@@ -293,8 +300,10 @@ func (p *play) waitGeneration() {
 	agenttest.Eventually(p.t, func() error {
 		list, err := p.node.client.Volumes(context.Background(), client.Filter{PodUID: p.pod.UID})
 		if err == nil && (len(list.Items) != 1 || list.Items[0].Generation != want) {
-			time.Sleep(50 * time.Millisecond) // Many plays ask at once.
 			err = fmt.Errorf("the agent does not show generation %s", want)
+		}
+		if err != nil {
+			time.Sleep(50 * time.Millisecond) // Many plays ask at once.
 		}
 		return err
 	})

@@ -27,6 +27,7 @@ var (
 	slowEvery = flag.Uint64("slow", 5, "also play slowly each seed that this divides; 0 for none")
 	pods      = flag.Int("pods", 80, "how many pods run at once")
 	settle    = flag.Duration("settle", 10*time.Second, "how long the agent has to come to the right verdict")
+	killEvery = flag.Duration("kills", 0, "kill the agent at random moments, this far apart on average; 0 for never")
 	shown     = flag.Int("show", 2, "how many programs to print for each kind of fault")
 )
 
@@ -43,6 +44,7 @@ func TestRandomPrograms(t *testing.T) {
 	var running sync.WaitGroup
 	var broken atomic.Int32
 	places := make(chan struct{}, *pods)
+	stopKilling := n.keepKilling(t)
 	for seed := *firstSeed; seed < *firstSeed+*count && broken.Load() < mostBroken; seed++ {
 		programs := []*program{newProgram(seed, false)}
 		if *slowEvery != 0 && seed%*slowEvery == 0 {
@@ -70,6 +72,7 @@ func TestRandomPrograms(t *testing.T) {
 		})
 	}
 	running.Wait()
+	stopKilling()
 	total.report(t)
 	if left, err := os.ReadDir(n.Root + "/pods"); err != nil || len(left) > 0 {
 		t.Errorf("%d pods are left: %v", len(left), err)
@@ -80,15 +83,21 @@ func startNode(t *testing.T) *node {
 	// So many pods that sync twice a second would be a test of load.
 	n := &node{Node: sim.NewNode(t, sim.Options{SyncPeriod: 10 * time.Second}), actors: Install(t)}
 	agenttest.App(t) // Every container has it, and no play should wait for its build.
+	config := n.Config("--grace.reload=5s", "--tracer="+cmp.Or(os.Getenv("MOUNTSIGHT_TEST_TRACER"), "auto"))
+	if *killEvery > 0 {
+		state := sim.TempDir(t)
+		agenttest.StartKeeper(t, state)
+		config = config.With("--state.dir=" + state)
+	}
 	// The agent's log says little about a wrong verdict, so a wrong verdict does not print it.
-	agent := agenttest.Start(quiet{t}, n.Config("--grace.reload=5s",
-		"--tracer="+cmp.Or(os.Getenv("MOUNTSIGHT_TEST_TRACER"), "auto")))
+	agent := agenttest.Start(quiet{t}, config)
 	if agent.Metric(t, "mountsight_tracer_degraded") == 1 {
 		agenttest.Unavailable(t, "needs BPF:\n%s", agent.Tail())
 	}
 	transport := &http.Transport{MaxIdleConnsPerHost: *pods}
 	t.Cleanup(transport.CloseIdleConnections)
 	n.client = client.New("http://"+agent.APIAddress, &http.Client{Transport: transport, Timeout: agenttest.Patience})
+	n.agent, n.config = agent, config.With("--api.listen-address="+agent.APIAddress)
 	return n
 }
 

@@ -15,6 +15,17 @@ kubeletRoot: /var/lib/kubelet
 # means that it remembers nothing.
 stateDir: /var/lib/mountsight
 
+# A second small pod on each node keeps the kernel recording while the agent restarts.
+# Without it, a change that arrives during a restart is unknown. It needs stateDir.
+keeper:
+  enabled: true
+  resources:
+    requests:
+      cpu: 1m
+      memory: 8Mi
+    limits:
+      memory: 32Mi
+
 # auto, fentry, tracepoint or none. With none, BPF and PERFMON are not granted.
 tracer: auto
 # Grants SYS_RESOURCE, without which the tracer does not load on Linux 5.10. With auto,

@@ -42,7 +42,7 @@ func node(config agent.Config) []Check {
 	checks = append(checks, propagation(config, procfs), volumes(procfs, scans), processes(procfs, scans),
 		logs(config, scans), projectFiles(config))
 	if config.StateDir != "" {
-		checks = append(checks, stateDir(config.StateDir))
+		checks = append(checks, stateDir(config.StateDir), restarts(filepath.Join(config.StateDir, config.StateName)))
 	}
 	return checks
 }

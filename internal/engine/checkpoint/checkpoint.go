@@ -7,9 +7,9 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/mountsight/mountsight/internal/fact"
 	"github.com/mountsight/mountsight/internal/fact/digest"
 	"github.com/mountsight/mountsight/internal/model"
-	"github.com/mountsight/mountsight/internal/model/coverage"
 	"github.com/mountsight/mountsight/internal/rules/quota"
 	"github.com/mountsight/mountsight/pkg/api"
 )
@@ -24,14 +24,14 @@ type Checkpoint struct {
 	// Epoch anchors the steady times in State.
 	Epoch time.Time
 	Key   digest.Key
+	// Mark says which of the kernel's events State holds.
+	Mark fact.Mark
 	State
 }
 
 // State is what the agent knew.
 type State struct {
-	SavedAt  time.Time
-	Pods     map[string]*model.Pod
-	Coverage *coverage.Ledger
+	model.Saved
 	Projects quota.Projects
 	Guesses  []*model.WrongGuess
 	// History is in wall time, and outlasts a reboot.

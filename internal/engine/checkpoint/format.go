@@ -19,6 +19,22 @@ type format3 struct {
 	// History is in wall time. The API's types only ever gain fields.
 	History []api.Record `json:"history,omitempty"`
 	Guesses []guess      `json:"guesses,omitempty"`
+	Mark    mark         `json:"mark,omitzero"`
+	Kubelet kubelet      `json:"kubelet,omitzero"`
+	// Until is how far the events had been read, if not to SavedAt.
+	Until time.Time `json:"until,omitzero"`
+}
+
+type mark struct {
+	Recording string    `json:"recording"`
+	Position  uint64    `json:"position"`
+	At        time.Time `json:"at"`
+}
+
+type kubelet struct {
+	Process     named     `json:"process"`
+	LastSync    time.Time `json:"lastSync,omitzero"`
+	ActiveSince time.Time `json:"activeSince,omitzero"`
 }
 
 type guess struct {
@@ -85,6 +101,16 @@ type pod struct {
 	Forgetful bool            `json:"forgetful,omitempty"`
 	Programs  uint64          `json:"programs,omitempty"`
 	Refusal   *refusal        `json:"refusal,omitempty"`
+	Blanks    []copied        `json:"blanks,omitempty"`
+
+	RunningSince time.Time `json:"runningSince,omitzero"`
+	HasRun       bool      `json:"hasRun,omitempty"`
+	Hook         hook      `json:"hook,omitzero"`
+}
+
+type hook struct {
+	Running bool      `json:"running,omitempty"`
+	SeenAt  time.Time `json:"seenAt"`
 }
 
 type podBase struct {
@@ -121,6 +147,23 @@ type volume struct {
 	Sources       map[string]delivered `json:"sources,omitempty"`
 	FormerSources map[string]string    `json:"formerSources,omitempty"`
 	Backlog       *backlog             `json:"backlog,omitempty"`
+	Root          inode                `json:"root,omitzero"`
+	SeenAt        time.Time            `json:"seenAt,omitzero"`
+	KnownSince    time.Time            `json:"knownSince,omitzero"`
+	LastSync      time.Time            `json:"lastSync,omitzero"`
+	Failed        *failedWrite         `json:"failed,omitempty"`
+}
+
+type failedWrite struct {
+	Step       string    `json:"step"`
+	Errno      string    `json:"errno,omitempty"`
+	Inferred   bool      `json:"inferred,omitempty"`
+	Generation string    `json:"generation,omitempty"`
+	Inside     string    `json:"inside,omitempty"`
+	Process    named     `json:"process"`
+	Since      time.Time `json:"since"`
+	At         time.Time `json:"at"`
+	Count      int       `json:"count"`
 }
 
 type backlog struct {
@@ -277,6 +320,22 @@ type tree struct {
 	Origin    processID `json:"origin,omitzero"`
 	Processes []proc    `json:"processes,omitempty"`
 	Left      []int     `json:"left,omitempty"`
+	// LeftBy takes the place of Left until Origin is known.
+	LeftBy  []left    `json:"leftBy,omitempty"`
+	Pipes   []pipe    `json:"pipes,omitempty"`
+	Console inode     `json:"console,omitzero"`
+	HeardAt time.Time `json:"heardAt,omitzero"`
+}
+
+type left struct {
+	Origin processID `json:"origin"`
+	Has    []int     `json:"has"`
+}
+
+type pipe struct {
+	Inode inode `json:"inode"`
+	Has   []int `json:"has"`
+	Read  bool  `json:"read,omitempty"`
 }
 
 type run struct {
@@ -297,6 +356,11 @@ type proc struct {
 	SignalledAt  time.Time `json:"signalledAt,omitzero"`
 	Served       bool      `json:"served,omitempty"`
 	Has          []int     `json:"has,omitempty"`
+	Outputs      []inode   `json:"outputs,omitempty"`
+	Born         bool      `json:"born,omitempty"`
+	Script       bool      `json:"script,omitempty"`
+	Listens      bool      `json:"listens,omitempty"`
+	Absences     int       `json:"absences,omitempty"`
 }
 
 type holding struct {
@@ -320,7 +384,14 @@ type holding struct {
 	LastOpen    time.Time `json:"lastOpen"`
 	Versions    int       `json:"versions"`
 	Opens       repeats   `json:"opens,omitzero"`
+	Children    repeats   `json:"children,omitzero"`
+	Counters    []counter `json:"counters,omitempty"`
+	Displaced   *holding  `json:"displaced,omitempty"`
+	Copied      bool      `json:"copied,omitempty"`
 }
+
+// counter has the inode, version, start, device, inode's generation, PID and exec's number. There are many, so it is short.
+type counter [7]uint64
 
 type writer struct {
 	Container     string    `json:"container"`

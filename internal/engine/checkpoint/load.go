@@ -11,7 +11,6 @@ import (
 	"github.com/mountsight/mountsight/internal/fact/layout"
 	"github.com/mountsight/mountsight/internal/model"
 	"github.com/mountsight/mountsight/internal/model/coverage"
-	"github.com/mountsight/mountsight/internal/model/process"
 	"github.com/mountsight/mountsight/internal/rules/quota"
 	"github.com/mountsight/mountsight/pkg/api"
 )
@@ -21,15 +20,14 @@ func (f *format3) load() (*Checkpoint, error) {
 		return nil, errors.New("it does not say what the agent had seen")
 	}
 	gaps := func(gaps []gap) []coverage.Gap { return each(gaps, gap.load) }
-	c := &Checkpoint{BootID: f.BootID, Epoch: f.Epoch, Key: f.Key, State: State{
-		SavedAt: f.SavedAt, Pods: map[string]*model.Pod{}, History: f.History, Guesses: each(f.Guesses, guess.load),
-		Coverage: &coverage.Ledger{
-			Node: gaps(
-				f.Coverage.Node,
-			),
-			Containers: eachValue(f.Coverage.Containers, gaps),
-			Strangers:  gaps(f.Coverage.Strangers),
-		},
+	seen := &coverage.Ledger{
+		Node: gaps(f.Coverage.Node), Containers: eachValue(f.Coverage.Containers, gaps),
+		Strangers: gaps(f.Coverage.Strangers), Until: f.Until,
+	}
+	k := model.Kubelet{Process: f.Kubelet.Process.load(), LastSync: f.Kubelet.LastSync, ActiveSince: f.Kubelet.ActiveSince}
+	c := &Checkpoint{BootID: f.BootID, Epoch: f.Epoch, Key: f.Key, Mark: fact.Mark(f.Mark), State: State{
+		Saved:   model.Saved{SavedAt: f.SavedAt, Pods: map[string]*model.Pod{}, Coverage: seen, Kubelet: k},
+		History: f.History, Guesses: each(f.Guesses, guess.load),
 		Projects: eachValue(f.Projects, func(projects map[string]project) map[string]*quota.Project {
 			return eachValue(projects, func(p project) *quota.Project {
 				return &quota.Project{ID: p.ID, Original: p.Original, SetBy: api.Process(p.SetBy), SetAt: p.SetAt}
@@ -70,6 +68,7 @@ func (g gap) load() coverage.Gap {
 func (p pod) load(uid string) *model.Pod {
 	out := &model.Pod{
 		UID: uid, Namespace: p.Namespace, Name: p.Name, StopAt: p.StopAt, InitEnv: p.InitEnv,
+		RunningSince: p.RunningSince, HasRun: p.HasRun, Hook: model.Hook(p.Hook),
 		Volumes: eachValue(p.Volumes, volume.load), Containers: eachValue(p.Containers, container.load),
 		Ends: eachValue(p.Ends, func(e end) *model.End {
 			return &model.End{At: e.At, Count: e.Count, Update: (*model.Update)(e.Update), Restarts: e.Restarts}
@@ -88,14 +87,19 @@ func (v volume) load() *model.Volume {
 	return &model.Volume{
 		Type: layout.VolumeType(v.Type), ContentAt: v.ContentAt, Removed: v.Removed, SteadySince: v.SteadySince,
 		Latest: v.Latest, SwappedAt: v.SwappedAt, FormerSources: v.FormerSources,
+		Root: v.Root.load(), SeenAt: v.SeenAt, KnownSince: v.KnownSince, LastSync: v.LastSync,
+		Failure: ifSet(v.Failed, func(f failedWrite) model.Failure {
+			return model.Failure{
+				Step: fact.Step(f.Step), Errno: api.Cause(f.Errno), Inferred: f.Inferred, Generation: f.Generation,
+				Inside: f.Inside, Process: f.Process.load(), Since: f.Since, At: f.At, Count: f.Count,
+			}
+		}),
 		Backlog: ifSet(v.Backlog, func(b backlog) model.Backlog {
 			return model.Backlog{
 				Objects: b.Objects, ChangedAt: b.ChangedAt, WantedAt: b.WantedAt, WatchedSince: b.WatchedSince,
 			}
 		}),
-		Content: ifSet(v.Content, func(c content) fact.Content {
-			return fact.Content{Generation: c.Generation, Files: eachValue(c.Files, file.load), Partial: c.Partial}
-		}),
+		Content: ifSet(v.Content, content.load),
 		Changes: eachValue(v.Changes, func(c change) model.Change {
 			return model.Change{
 				At: c.At, Generation: c.Generation, OldAt: c.OldAt, Replaced: ifSet(c.Replaced, life.load),
@@ -104,6 +108,10 @@ func (v volume) load() *model.Volume {
 		}),
 		Sources: eachValue(v.Sources, func(d delivered) model.Delivered { return model.Delivered(d) }),
 	}
+}
+
+func (c content) load() fact.Content {
+	return fact.Content{Generation: c.Generation, Files: eachValue(c.Files, file.load), Partial: c.Partial}
 }
 
 func (f file) load() fact.File {
@@ -185,86 +193,3 @@ func (w watch) load() fact.Watch {
 		Key:        w.Key,
 	}
 }
-
-func (p pod) loadFlow(f *process.Flow) (err error) {
-	holdings := each(p.Holdings, holding.load)
-	fill := func(list []int, put func(process.Slot, *process.Holding)) {
-		for _, at := range list {
-			if at < 0 || at >= len(holdings) {
-				err = fmt.Errorf("it has no holding %d", at)
-				return
-			}
-			saved := p.Holdings[at]
-			put(process.Slot{Volume: saved.Volume, Key: saved.Key, Kind: process.Kind(saved.Kind)}, holdings[at])
-		}
-	}
-	f.Forgetful, f.Programs, f.Copies = p.Forgetful, p.Programs, map[fact.Inode]*process.Copy{}
-	f.Refusal = ifSet(p.Refusal, func(r refusal) process.Refusal {
-		return process.Refusal{At: r.At, Container: r.Container, Process: r.Process.load()}
-	})
-	for id, saved := range p.Trees {
-		t := f.Tree(id)
-		t.Origin = fact.ProcessID(saved.Origin)
-		t.Left = map[fact.ProcessID]*process.Holdings{t.Origin: {}}
-		fill(saved.Left, t.Left[t.Origin].Put)
-		for _, p := range saved.Processes {
-			t.Processes[p.PID] = p.load()
-			fill(p.Has, t.Processes[p.PID].Restore)
-		}
-	}
-	for _, saved := range p.Copies {
-		cp := &process.Copy{
-			File:     saved.File.load(),
-			Path:     saved.Path,
-			Stamp:    saved.Stamp,
-			Writer:   saved.load(),
-			Appended: saved.Appended,
-			Opened:   saved.Opened,
-			Partial:  saved.Partial,
-		}
-		fill(saved.Has, cp.Has.Put)
-		f.Copies[cp.File] = cp
-	}
-	return err
-}
-
-func (p proc) load() *process.Process {
-	return &process.Process{
-		Run: p.run.load(), Name: p.Name, StartedAt: p.StartedAt, Parent: p.Parent, Origin: fact.ProcessID(p.Origin),
-		ForkedBy: p.ForkedBy.load(), ExecAt: p.ExecAt, WritesAtExec: p.WritesAtExec, SignalledAt: p.SignalledAt,
-		Served: p.Served, Descriptors: fact.Descriptors{Input: p.Input.load()},
-	}
-}
-
-func (r run) load() process.Run {
-	return process.Run{ProcessID: fact.ProcessID(r.processID), Program: r.Program}
-}
-
-func (w writer) load() process.Writer {
-	return process.Writer{
-		Container:     w.Container,
-		ContainerName: w.ContainerName,
-		Process:       w.Process.load(),
-		Program:       w.Program,
-		WrittenAt:     w.WrittenAt,
-	}
-}
-
-func (h holding) load() *process.Holding {
-	return &process.Holding{
-		Version: process.Version{
-			Generation: h.Generation, File: h.File.load(), KubeletMade: h.KubeletMade, OpenedAt: h.OpenedAt,
-			OpenedBy: h.OpenedBy.load(), ReplacedAt: h.ReplacedAt,
-		},
-		Taker: h.Taker.load(), Via: process.Via(h.Via), At: h.At, Unsure: h.Unsure, Overheard: h.Overheard,
-		Untold: h.Untold, Trail: each(h.Routes, route.load),
-		Habit: &process.Habit{LastOpen: h.LastOpen, Versions: h.Versions, Opens: fact.Repeats(h.Opens)},
-		Copy: ifSet(h.Copy, func(p passage) process.Passage {
-			return process.Passage{
-				Writer: p.load(), Dir: p.Dir, Name: p.Name, Dev: fact.Dev(p.Dev), Size: p.Size, Growing: p.Growing,
-			}
-		}),
-	}
-}
-
-func (r route) load() process.Route { return process.Route(r) }

@@ -2,6 +2,7 @@ package checkpoint
 
 import (
 	"bytes"
+	"cmp"
 	"maps"
 	"math"
 	"reflect"
@@ -58,10 +59,11 @@ func overlay[K comparable, V any](own, later map[K]V, join func(own, later V) V)
 
 // rejoinCoverage trusts the earlier release only for what rejoin takes from it: swaps and opens.
 func (f *format3) rejoinCoverage(since *format3) *ledger {
-	meanwhile := func(streams uint8) gap { return gap{f.SavedAt, since.SavedAt, streams, "not-running"} }
+	until := cmp.Or(f.Until, f.SavedAt)
+	meanwhile := func(streams uint8) gap { return gap{until, since.SavedAt, streams, "not-running"} }
 	after := func(gaps []gap) (later []gap) {
 		for _, g := range gaps {
-			if g.From = clock.Later(g.From, f.SavedAt); !g.To.Before(g.From) {
+			if g.From = clock.Later(g.From, until); !g.To.Before(g.From) {
 				later = append(later, g)
 			}
 		}

@@ -1,14 +1,10 @@
 package checkpoint
 
 import (
-	"maps"
-	"slices"
-
 	"github.com/mountsight/mountsight/internal/fact"
 	"github.com/mountsight/mountsight/internal/fact/credential"
 	"github.com/mountsight/mountsight/internal/model"
 	"github.com/mountsight/mountsight/internal/model/coverage"
-	"github.com/mountsight/mountsight/internal/model/process"
 	"github.com/mountsight/mountsight/internal/rules/quota"
 	"github.com/mountsight/mountsight/pkg/api"
 )
@@ -53,7 +49,8 @@ func save(c Checkpoint) format3 {
 			c.SavedAt,
 		},
 		Pods:    eachValue(c.Pods, savePod),
-		History: c.History,
+		History: c.History, Mark: mark(c.Mark), Until: c.Coverage.Until,
+		Kubelet: kubelet{named(c.Kubelet.Process), c.Kubelet.LastSync, c.Kubelet.ActiveSince},
 		Guesses: each(c.Guesses, func(g *model.WrongGuess) guess {
 			return guess{g.Ref.Namespace, g.Ref.Name, g.Version, g.At, g.Missed.List(), g.Unconfirmed.List()}
 		}),
@@ -89,6 +86,7 @@ func savePod(p *model.Pod) pod {
 			func(e *model.End) end { return end{e.At, e.Count, (*update)(e.Update), e.Restarts} },
 		),
 	}}
+	out.RunningSince, out.HasRun, out.Hook = p.RunningSince, p.HasRun, hook(p.Hook)
 	out.saveFlow(&p.Flow)
 	// Calls that wait for a scan are not saved.
 	out.Forgetful = out.Forgetful || p.Awaits()
@@ -104,18 +102,26 @@ func saveVolume(v *model.Volume) volume {
 		Latest:        v.Latest,
 		SwappedAt:     v.SwappedAt,
 		FormerSources: v.FormerSources,
+		Root:          saveInode(v.Root), SeenAt: v.SeenAt, KnownSince: v.KnownSince, LastSync: v.LastSync,
+		Failed: ifSet(v.Failure, func(f model.Failure) failedWrite {
+			return failedWrite{
+				string(f.Step), string(f.Errno), f.Inferred, f.Generation, f.Inside, named(f.Process), f.Since, f.At,
+				f.Count,
+			}
+		}),
 		Backlog: ifSet(v.SavedBacklog(), func(b model.Backlog) backlog {
 			return backlog{b.Objects, b.ChangedAt, b.WantedAt, b.WatchedSince}
 		}),
-		Content: ifSet(
-			v.Content,
-			func(c fact.Content) content { return content{c.Generation, eachValue(c.Files, saveFile), c.Partial} },
-		),
+		Content: ifSet(v.Content, saveContent),
 		Changes: eachValue(v.Changes, func(c model.Change) change {
 			return change{c.At, c.Generation, c.OldAt, ifSet(c.Replaced, saveLife), c.WasSealed, c.AddedAt}
 		}),
 		Sources: eachValue(v.Sources, func(d model.Delivered) delivered { return delivered(d) }),
 	}
+}
+
+func saveContent(c fact.Content) content {
+	return content{c.Generation, eachValue(c.Files, saveFile), c.Partial}
 }
 
 func saveFile(f fact.File) file { return file{f.Digest, ifSet(f.Credential, saveLife), f.Sealed} }
@@ -178,74 +184,3 @@ func saveWatcher(w *model.Watcher) watcher {
 func saveWatch(w fact.Watch) watch {
 	return watch{w.FD, w.WD, w.Mask, saveInode(w.Inode), string(w.Target), w.Generation, w.Key}
 }
-
-func (out *pod) saveFlow(f *process.Flow) {
-	places := map[*process.Holding]int{}
-	list := func(has *process.Holdings) (list []int) {
-		for slot, h := range has.All() {
-			if _, saved := places[h]; !saved {
-				places[h], out.Holdings = len(out.Holdings), append(out.Holdings, saveHolding(slot, h))
-			}
-			list = append(list, places[h])
-		}
-		return list
-	}
-	out.Forgetful, out.Programs = f.Forgetful, f.Programs
-	out.Refusal = ifSet(
-		f.Refusal,
-		func(r process.Refusal) refusal { return refusal{r.At, r.Container, named(r.Process)} },
-	)
-	out.Trees = eachValue(f.Trees, func(t *process.Tree) tree {
-		saved := tree{Origin: processID(t.Origin)}
-		for _, pid := range slices.Sorted(maps.Keys(t.Processes)) {
-			p := t.Processes[pid]
-			saved.Processes = append(saved.Processes, proc{
-				saveRun(p.Run), p.Name, p.StartedAt, p.Parent, processID(p.Origin), saveRun(p.ForkedBy), p.ExecAt,
-				p.WritesAtExec, saveInode(p.Input), p.SignalledAt, p.Served, list(&p.Has),
-			})
-		}
-		if left := t.Left[t.Origin]; left != nil {
-			saved.Left = list(left)
-		}
-		return saved
-	})
-	for _, cp := range f.Copies {
-		out.Copies = append(out.Copies, copied{
-			saveWriter(
-				cp.Writer,
-			),
-			saveInode(cp.File),
-			cp.Path,
-			cp.Stamp,
-			cp.Appended,
-			cp.Opened,
-			cp.Partial,
-			list(&cp.Has),
-		})
-	}
-}
-
-func saveRun(r process.Run) run { return run{processID(r.ProcessID), r.Program} }
-
-func saveWriter(w process.Writer) writer {
-	return writer{w.Container, w.ContainerName, named(w.Process), w.Program, w.WrittenAt}
-}
-
-func saveHolding(slot process.Slot, h *process.Holding) holding {
-	out := holding{
-		Volume: slot.Volume, Key: slot.Key, Kind: string(slot.Kind), Generation: h.Generation, File: saveFile(h.File),
-		KubeletMade: h.KubeletMade, OpenedAt: h.OpenedAt, OpenedBy: named(h.OpenedBy), ReplacedAt: h.ReplacedAt,
-		Taker: saveRun(h.Taker), Via: string(h.Via), At: h.At, Unsure: h.Unsure, Overheard: h.Overheard,
-		Untold: h.Untold, Routes: each(h.Trail, saveRoute),
-		LastOpen: h.Habit.LastOpen, Versions: h.Habit.Versions,
-		Copy: ifSet(h.Copy, func(p process.Passage) passage {
-			return passage{saveWriter(p.Writer), p.Dir, p.Name, uint32(p.Dev), p.Size, p.Growing}
-		}),
-	}
-	if h.Habit.Opens.Opens > 1 {
-		out.Opens = repeats(h.Habit.Opens)
-	}
-	return out
-}
-
-func saveRoute(r process.Route) route { return route(r) }

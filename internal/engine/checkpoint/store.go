@@ -23,6 +23,8 @@ const (
 // Store is a state directory.
 type Store struct {
 	Dir string
+	// Name gives one of a node's installs a directory of its own there. Earlier releases had none.
+	Name string
 	// stuck names a file that cannot be used, and could not be moved out of the way either.
 	stuck string
 }
@@ -30,7 +32,7 @@ type Store struct {
 // Load joins what this release and an earlier one have stored, and returns nil if that is nothing. A file
 // that cannot be used is moved aside, never overwritten; the other may then be returned beside the error.
 func (s *Store) Load(startOf StartOf) (*Checkpoint, error) {
-	own, ownErr := s.open(FileName, startOf)
+	own, ownErr := s.open(filepath.Join(s.Name, FileName), startOf)
 	earlier, earlierErr := s.open(earlierName, startOf)
 	if earlier != nil && len(earlier.Pods)+len(earlier.History) == 0 {
 		earlier = nil // it has only the key
@@ -74,7 +76,7 @@ func read(path string, startOf StartOf) (*format3, error) {
 }
 
 // Save replaces the checkpoint in one step, readable by its owner only.
-func (s *Store) Save(data []byte) error { return s.replace(FileName, data) }
+func (s *Store) Save(data []byte) error { return s.replace(filepath.Join(s.Name, FileName), data) }
 
 // LeaveKey must follow a Save, since it replaces what an earlier release stored. An agent that is rolled
 // back then knows no pod, but has the same key and timeline, so that what it learns can be joined later.
@@ -93,11 +95,12 @@ func (s *Store) replace(name string, data []byte) error {
 	if s.stuck != "" {
 		return fmt.Errorf("an unusable %s is in the way in %s", s.stuck, s.Dir)
 	}
-	if err := os.MkdirAll(s.Dir, 0o700); err != nil {
+	own := filepath.Join(s.Dir, s.Name)
+	if err := os.MkdirAll(own, 0o700); err != nil {
 		return err
 	}
 	// One fixed name, so that kills cannot leave temporary files to pile up.
-	temporary := filepath.Join(s.Dir, "."+name+".new")
+	temporary := filepath.Join(own, "."+filepath.Base(name)+".new")
 	os.Remove(temporary)
 	f, err := os.OpenFile(temporary, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
 	if err != nil {

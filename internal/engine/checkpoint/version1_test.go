@@ -151,7 +151,7 @@ func upgrade(
 	}
 	config := model.Config{Graces: graces, Traced: true, Observer: model.Unobserved{}}
 	e := engine.New(config, node.SavedAt.Add(5*time.Second))
-	e.Restore(saved.State, true)
+	e.Restore(saved.State, model.Interrupted)
 	for range 15 {
 		now := e.Model.Now.Add(2 * time.Second)
 		e.Model.Now = now

@@ -97,19 +97,52 @@ func (w *World) Save() []byte {
 
 // Restart replaces the agent by one that knows only a checkpoint, or with nil nothing.
 func (w *World) Restart(data []byte, sameBoot bool) error {
-	w.Engine = engine.New(w.Node.Config, w.Now())
-	w.Node = w.Engine.Model
 	for _, pod := range w.Pods {
 		for _, c := range pod.Containers {
 			clear(c.repeats) // the kernel's counts end with the programs
 		}
 	}
+	if sameBoot {
+		return w.restart(data, model.Interrupted)
+	}
+	return w.restart(data, model.Rebooted)
+}
+
+// Kill saves a checkpoint, and ends the agent after before. The kernel records that, and during, for the next agent.
+func (w *World) Kill(before, during func()) {
+	data, send := w.Save(), w.Send
+	var recorded []fact.Fact
+	w.Send = func(f fact.Fact) {
+		if _, caughtUp := f.(fact.CaughtUp); f.Source() == fact.BPF && !caughtUp {
+			recorded = append(recorded, f)
+		}
+		if !w.away {
+			send(f)
+		}
+	}
+	before()
+	w.away = true
+	during()
+	w.Send, w.away = send, false
+	w.Node.Now = w.Node.Now.Add(time.Second)
+	if err := w.restart(data, model.Unbroken); err != nil {
+		panic(err)
+	}
+	for _, f := range append(recorded, fact.CaughtUp{At: w.Now()}) {
+		w.Deliver(f)
+	}
+	w.Look()
+}
+
+func (w *World) restart(data []byte, since model.Continuity) error {
+	w.Engine = engine.New(w.Node.Config, w.Now())
+	w.Node = w.Engine.Model
 	if data != nil {
 		saved, err := checkpoint.Decode(data, func(int) (uint64, bool) { return 0, false })
 		if err != nil {
 			return err
 		}
-		w.Engine.Restore(saved.State, sameBoot)
+		w.Engine.Restore(saved.State, since)
 	}
 	w.Engine.Update() // the agent runs its rules before its first scan
 	if w.Node.API {

@@ -4,6 +4,7 @@
 package coverage
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -58,28 +59,33 @@ func New(traced bool, now time.Time) *Ledger {
 	return &Ledger{Node: []Gap{before}, Containers: map[string][]Gap{}, Until: now, traced: traced}
 }
 
-// Saved returns what a checkpoint should hold. An agent without BPF has seen nothing.
+// Saved returns a copy for a checkpoint. An agent without BPF has seen nothing.
 func (l *Ledger) Saved(now time.Time) *Ledger {
 	if !l.traced {
 		return New(false, now)
 	}
 	saved := *l
-	if l.Until.Before(now) {
-		// What is still on its way ends with this agent.
-		saved.Node = add(slices.Clone(l.Node), Gap{From: l.Until, To: now, Streams: fact.AllStreams, Cause: NotRunning})
+	saved.Containers = make(map[string][]Gap, len(l.Containers))
+	for id, gaps := range l.Containers {
+		saved.Containers[id] = slices.Clone(gaps)
 	}
+	saved.Strangers = slices.Clone(l.Strangers)
 	return &saved
 }
 
-// Resume takes over the ledger of an earlier run in this boot, and adds the gap since savedAt.
-func (l *Ledger) Resume(saved *Ledger, savedAt time.Time) {
-	gap := Gap{From: savedAt, To: l.Until, Streams: fact.AllStreams, Cause: NotRunning}
-	l.Node = add(saved.Node, gap)
-	// The events of a container that no scan had found yet were not saved.
-	l.Strangers = add(saved.Strangers, Gap{To: savedAt, Streams: fact.AllStreams, Cause: NotRunning})
+// Resume takes over the ledger of an earlier run in this boot. Unless every event since will follow, there is a gap.
+func (l *Ledger) Resume(saved *Ledger, savedAt time.Time, unbroken bool) {
 	if saved.Containers != nil {
 		l.Containers = saved.Containers
 	}
+	if unbroken {
+		l.Node, l.Strangers, l.Until = saved.Node, saved.Strangers, saved.Until
+		return
+	}
+	gap := Gap{From: cmp.Or(saved.Until, savedAt), To: l.Until, Streams: fact.AllStreams, Cause: NotRunning}
+	l.Node = add(saved.Node, gap)
+	// A container that no scan had found may have been left out.
+	l.Strangers = add(saved.Strangers, Gap{To: savedAt, Streams: fact.AllStreams, Cause: NotRunning})
 }
 
 // Lose records a gap for one container, or with "" for all.

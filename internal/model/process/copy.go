@@ -70,10 +70,10 @@ func (t *Tree) write(written fact.Written) {
 		cp.Has, cp.Opened, cp.Partial, cp.Appended = old.Has, old.Opened, old.Partial, old.Appended && cp.Appended
 	}
 	delete(f.Copies, cp.File)
-	f.blanks = slices.DeleteFunc(f.blanks, func(blank *Copy) bool { return blank.File == cp.File })
+	f.Blanks = slices.DeleteFunc(f.Blanks, func(blank *Copy) bool { return blank.File == cp.File })
 	p.writeInto(cp)
 	if cp.Has.Empty() {
-		f.blanks = append(f.blanks[max(0, len(f.blanks)+1-maxBlanks):], cp)
+		f.Blanks = append(f.Blanks[max(0, len(f.Blanks)+1-maxBlanks):], cp)
 	} else {
 		f.keep(cp)
 	}
@@ -97,8 +97,8 @@ func (p *Process) writeInto(cp *Copy) {
 	for slot, h := range p.Has.All() {
 		switch {
 		case isSource(slot, h):
-			h.copied = true
-		case h.KubeletMade, h.Untold, byName && h.copied && p.Opened(h):
+			h.Copied = true
+		case h.KubeletMade, h.Untold, byName && h.Copied && p.Opened(h):
 			continue
 		}
 		if cp.carry(slot, h); cp.Partial && !byName {
@@ -139,7 +139,7 @@ func (f *Flow) keep(cp *Copy) {
 // passOn covers a shell's way: it opens the target of ">", or the pipe, before the command reads.
 func (t *Tree) passOn(p *Process, slot Slot, h *Holding) {
 	for _, output := range p.Outputs {
-		if output.Number == 0 || output == t.console || h.Untold {
+		if output.Number == 0 || output == t.Console || h.Untold {
 			continue
 		}
 		if output.Dev == 0 {
@@ -153,15 +153,15 @@ func (t *Tree) passOn(p *Process, slot Slot, h *Holding) {
 // carryInto adds a version to a file that was seen written.
 func (f *Flow) carryInto(file fact.Inode, slot Slot, h *Holding) {
 	cp := f.Copies[file]
-	blank := slices.IndexFunc(f.blanks, func(blank *Copy) bool { return blank.File == file })
+	blank := slices.IndexFunc(f.Blanks, func(blank *Copy) bool { return blank.File == file })
 	if blank >= 0 {
-		cp = f.blanks[blank]
+		cp = f.Blanks[blank]
 	}
 	if cp == nil || h.KubeletMade && path.Base(slot.Key) != path.Base(cp.Path) {
 		return
 	}
 	if cp.carry(slot, h); blank >= 0 {
-		f.blanks = slices.Delete(f.blanks, blank, blank+1)
+		f.Blanks = slices.Delete(f.Blanks, blank, blank+1)
 		f.keep(cp)
 	}
 }
@@ -269,11 +269,11 @@ func (t *Tree) signal(signal fact.Signalled) {
 // withdraw takes a holding back from a process, from the ancestors that handed it down, and from their files.
 func (t *Tree) withdraw(p *Process, slot Slot, h *Holding) {
 	for ; p != nil && p.Has.Get(slot) == h; p = t.Processes[p.Parent] {
-		p.Has.Put(slot, h.displaced)
+		p.Has.Put(slot, h.Displaced)
 	}
 	for _, cp := range t.flow.Copies {
 		if cp.Has.Get(slot) == h {
-			cp.Has.Put(slot, h.displaced)
+			cp.Has.Put(slot, h.Displaced)
 		}
 	}
 	t.flow.Log.Changed()

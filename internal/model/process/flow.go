@@ -36,10 +36,9 @@ type Flow struct {
 	Programs uint64
 	// Refusal is the last signal that a process was not allowed to send.
 	Refusal *Refusal
-	Log     Log
-
-	// blanks are the latest files whose writers held nothing yet.
-	blanks []*Copy
+	// Blanks are the latest files whose writers held nothing yet.
+	Blanks []*Copy
+	Log    Log
 }
 
 // Refusal is a signal that met EPERM.
@@ -88,7 +87,7 @@ func (t *Tree) Open(p *Process, slot Slot, version Version, counter *fact.Counte
 		return
 	}
 	if old == nil && slot.Kind == Absence {
-		if p.absences++; p.absences > maxAbsences {
+		if p.Absences++; p.Absences > maxAbsences {
 			t.flow.Log.Lost(t.ID, fact.Lookups, version.OpenedAt)
 			return
 		}
@@ -152,13 +151,13 @@ func (t *Tree) gain(p *Process, slot Slot, h *Holding) {
 	h.Habit.LastOpen = clock.Later(h.Habit.LastOpen, h.At)
 	if h.Copy != nil && old != nil {
 		// Only one step back is kept, and never one through the same file.
-		h.displaced = old
+		h.Displaced = old
 		if old.Copy != nil && old.Copy.Name == h.Copy.Name {
-			h.displaced = old.displaced
+			h.Displaced = old.Displaced
 		}
-		if h.displaced != nil {
-			h.displaced = new(*h.displaced)
-			h.displaced.displaced = nil
+		if h.Displaced != nil {
+			h.Displaced = new(*h.Displaced)
+			h.Displaced.Displaced = nil
 		}
 	}
 	p.Has.Put(slot, h)
@@ -171,7 +170,7 @@ func (f *Flow) Holdings() iter.Seq2[Slot, *Holding] {
 	return func(yield func(Slot, *Holding) bool) {
 		for slots := range f.tables() {
 			for slot, h := range slots {
-				if h != nil && (!yield(slot, h) || h.displaced != nil && !yield(slot, h.displaced)) {
+				if h != nil && (!yield(slot, h) || h.Displaced != nil && !yield(slot, h.Displaced)) {
 					return
 				}
 			}
@@ -208,8 +207,8 @@ func (f *Flow) tables() iter.Seq[map[Slot]*Holding] {
 			for _, left := range t.Left {
 				visit(left)
 			}
-			for _, pipe := range t.pipes {
-				visit(&pipe.has)
+			for _, pipe := range t.Pipes {
+				visit(&pipe.Has)
 			}
 		}
 		for _, cp := range f.Copies {
@@ -221,7 +220,7 @@ func (f *Flow) tables() iter.Seq[map[Slot]*Holding] {
 // Counters names the kernel's counts of the opens that followed first ones.
 func (t *Tree) Counters() (counters []fact.Counter) {
 	for habit := range t.habits() {
-		counters = append(counters, habit.counters...)
+		counters = append(counters, habit.Counters...)
 	}
 	return counters
 }

@@ -18,10 +18,10 @@ type Habit struct {
 	Versions int
 	// Opens are those of one version: the last that it opened several times, or else the one it opened most.
 	Opens fact.Repeats
-
-	// counters name the kernel's counts for the previous version and for this one.
-	counters []fact.Counter
-	children fact.Repeats
+	// Counters name the kernel's counts for the previous version and for this one.
+	Counters []fact.Counter
+	// Children are the opens that its children have made.
+	Children fact.Repeats
 }
 
 // note says whether the count is news worth saving.
@@ -36,27 +36,27 @@ func (h *Habit) note(r fact.Repeats) bool {
 }
 
 func (h *Habit) follow(counter fact.Counter) {
-	h.counters = append(slices.Clone(h.counters[max(0, len(h.counters)-1):]), counter)
+	h.Counters = append(slices.Clone(h.Counters[max(0, len(h.Counters)-1):]), counter)
 }
 
 func (h *Habit) noteChild(at time.Time, newVersion bool) bool {
 	// One open for each change is no rhythm.
-	if newVersion && h.children.Spaced < severalOpens {
-		h.children = fact.Repeats{}
+	if newVersion && h.Children.Spaced < severalOpens {
+		h.Children = fact.Repeats{}
 	}
-	h.children.Add(at)
-	return h.note(h.children)
+	h.Children.Add(at)
+	return h.note(h.Children)
 }
 
 func (h *Habit) recount(counts map[fact.Counter]fact.Repeats) (changed bool) {
-	for _, counter := range h.counters {
+	for _, counter := range h.Counters {
 		if repeats, ok := counts[counter]; ok && h.note(repeats) {
 			changed = true
 		}
 	}
 	// The count of a replaced version is final.
-	if last := len(h.counters) - 1; last > 0 && counts[h.counters[last]].Opens > 0 {
-		h.counters = slices.Clone(h.counters[last:])
+	if last := len(h.Counters) - 1; last > 0 && counts[h.Counters[last]].Opens > 0 {
+		h.Counters = slices.Clone(h.Counters[last:])
 	}
 	return changed
 }

@@ -87,11 +87,10 @@ type Holding struct {
 	Trail  Trail
 	// Habit is the Taker's. It is never nil.
 	Habit *Habit
-
-	// displaced is what the Taker had before Copy, which may yet turn out to be a PID file.
-	displaced *Holding
-	// copied is set once the Taker has written it to a file of the key's name.
-	copied bool
+	// Displaced is what the Taker had before Copy, which may yet turn out to be a PID file.
+	Displaced *Holding
+	// Copied is set once the Taker has written it to a file of the key's name.
+	Copied bool
 }
 
 // Holdings is what one process or file has. The zero value is empty.

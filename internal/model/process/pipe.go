@@ -8,29 +8,30 @@ import (
 
 const maxPipes = 16 // of one container
 
-type pipe struct {
-	inode fact.Inode
-	has   Holdings
-	// read is set once it has been seen as a process's standard input.
-	read bool
+// Pipe is one that has carried a version.
+type Pipe struct {
+	Inode fact.Inode
+	Has   Holdings
+	// Read is set once it has been seen as a process's standard input.
+	Read bool
 }
 
 func (t *Tree) pour(from *Process, inode fact.Inode, slot Slot, h *Holding) {
 	if h.KubeletMade {
 		return
 	}
-	at := slices.IndexFunc(t.pipes, func(p *pipe) bool { return p.inode == inode })
+	at := slices.IndexFunc(t.Pipes, func(p *Pipe) bool { return p.Inode == inode })
 	if at < 0 {
-		t.pipes = append(t.pipes[max(0, len(t.pipes)+1-maxPipes):], &pipe{inode: inode})
-		at = len(t.pipes) - 1
+		t.Pipes = append(t.Pipes[max(0, len(t.Pipes)+1-maxPipes):], &Pipe{Inode: inode})
+		at = len(t.Pipes) - 1
 	}
 	// What does not fit still reaches the shell, at the writer's exit.
-	if has := &t.pipes[at].has; len(has.own) < maxCarried || has.Get(slot) != nil {
+	if has := &t.Pipes[at].Has; len(has.own) < maxCarried || has.Get(slot) != nil {
 		has.Put(slot, h)
 	}
 	for _, p := range t.Processes {
 		if p.Input == inode && p != from {
-			t.pipes[at].read = true
+			t.Pipes[at].Read = true
 			t.offer(p, slot, h, FromPipe, true)
 		}
 	}
@@ -39,12 +40,12 @@ func (t *Tree) pour(from *Process, inode fact.Inode, slot Slot, h *Holding) {
 // noteDescriptors lets a process catch up with a pipe that was filled before it was seen to read it.
 func (t *Tree) noteDescriptors(p *Process, d fact.Descriptors) {
 	p.Descriptors = d
-	at := slices.IndexFunc(t.pipes, func(pipe *pipe) bool { return pipe.inode == d.Input })
+	at := slices.IndexFunc(t.Pipes, func(pipe *Pipe) bool { return pipe.Inode == d.Input })
 	if at < 0 {
 		return
 	}
-	t.pipes[at].read = true
-	for slot, h := range t.pipes[at].has.own {
+	t.Pipes[at].Read = true
+	for slot, h := range t.Pipes[at].Has.own {
 		t.offer(p, slot, h, FromPipe, true)
 	}
 }
@@ -52,8 +53,8 @@ func (t *Tree) noteDescriptors(p *Process, d fact.Descriptors) {
 // substitute covers a shell's "command <(child)", whose pipe is opened by a name that makes no event. A shell
 // that reads a child's output itself does nothing meanwhile, so what it has started since is that command.
 func (t *Tree) substitute(child *Process, slot Slot, h *Holding) {
-	unread := func(p *pipe) bool { return p.inode == child.Outputs[0] && !p.read && p.has.Get(slot) != nil }
-	if !slices.ContainsFunc(t.pipes, unread) {
+	unread := func(p *Pipe) bool { return p.Inode == child.Outputs[0] && !p.Read && p.Has.Get(slot) != nil }
+	if !slices.ContainsFunc(t.Pipes, unread) {
 		return
 	}
 	for _, p := range t.Processes {
@@ -61,7 +62,7 @@ func (t *Tree) substitute(child *Process, slot Slot, h *Holding) {
 			t.offer(p, slot, h, FromPipe, true)
 		}
 	}
-	for _, blank := range slices.Clone(t.flow.blanks) {
+	for _, blank := range slices.Clone(t.flow.Blanks) {
 		if blank.Container == t.ID && blank.WrittenAt.After(child.StartedAt) && t.Processes[blank.Process.PID] == nil {
 			t.flow.carryInto(blank.File, slot, h)
 		}

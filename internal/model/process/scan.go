@@ -44,7 +44,7 @@ func (t *Tree) applyProcess(scan *fact.ProcessScan, first fact.ProcessID, at tim
 			return
 		}
 	}
-	if !p.born && p.ForkedBy.PID == 0 {
+	if !p.Born && p.ForkedBy.PID == 0 {
 		p.StartedAt = scan.StartedAt
 		parent := t.Processes[scan.Parent]
 		if parent != nil && parent != p {

@@ -21,11 +21,11 @@ type Tree struct {
 	Left map[fact.ProcessID]*Holdings
 	// HeardAt is the container's last event.
 	HeardAt time.Time
+	// Pipes are the last few that carried a version, and Console the one that leaves the container.
+	Pipes   []*Pipe
+	Console fact.Inode
 
 	flow *Flow
-	// pipes are the last few that carried a version, and console the one that leaves the container.
-	pipes   []*pipe
-	console fact.Inode
 	// ended has those that exited since a scan was asked for, which may still list them.
 	ended    map[fact.ProcessID]bool
 	someGone bool
@@ -50,12 +50,15 @@ type Process struct {
 	SignalledAt time.Time
 	// Served is set once it has been seen to listen.
 	Served bool
+	// Born is set if its fork was seen.
+	Born bool
+	// Absences counts the missing keys that it has looked for.
+	Absences int
 	fact.Descriptors
 	Scanned
 
-	// born is set if its fork was seen, and sought once a scan has been told its PID.
-	born, sought bool
-	absences     int
+	// sought is set once a scan has been told its PID.
+	sought bool
 	// heardAt is its last event, and goneAt the first scan since then that did not find it.
 	heardAt, goneAt time.Time
 }
@@ -195,10 +198,10 @@ func (t *Tree) fork(forked fact.Forked) {
 	if child == nil {
 		child = t.add(forked.Child, forked.At)
 	}
-	if parent == nil || child == nil || child.born {
+	if parent == nil || child == nil || child.Born {
 		return
 	}
-	child.born, child.heardAt, child.StartedAt = true, clock.Later(child.heardAt, forked.At), forked.At
+	child.Born, child.heardAt, child.StartedAt = true, clock.Later(child.heardAt, forked.At), forked.At
 	child.Program, child.ForkedBy, child.Parent, child.Origin = parent.Program, parent.Run, parent.PID, parent.Origin
 	child.Has, child.Descriptors, child.ExecAt = parent.Has.fork(), parent.Descriptors, time.Time{}
 	if child.ScannedAt.IsZero() {
@@ -218,8 +221,8 @@ func (t *Tree) exec(exec fact.Execed) {
 	if p.ScannedAt.Before(exec.At) {
 		p.Scanned = Scanned{}
 	}
-	if p.Origin == p.ProcessID && t.console.Number == 0 {
-		t.console = exec.Outputs[0]
+	if p.Origin == p.ProcessID && t.Console.Number == 0 {
+		t.Console = exec.Outputs[0]
 	}
 	if len(p.Has.own) > 0 {
 		t.flow.Log.Changed()

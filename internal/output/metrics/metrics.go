@@ -34,7 +34,7 @@ type Metrics struct {
 	Events, Dropped, APIRequests                *prometheus.CounterVec
 	CheckpointErrors                            prometheus.Counter
 	rollouts                                    *prometheus.HistogramVec
-	tracer, degraded, checkpoint                *prometheus.GaugeVec
+	tracer, degraded, checkpoint, kept          *prometheus.GaugeVec
 }
 
 // New registers every metric. snapshot returns nil if the agent cannot answer.
@@ -95,6 +95,8 @@ func New(snapshot Snapshotter) *Metrics {
 		WithLabelValues()
 	m.checkpoint = m.gauge("checkpoint_timestamp_seconds",
 		"When the checkpoint was last saved, or 0. An idle agent saves every four minutes. Absent without --state.dir.")
+	m.kept = m.gauge("tracer_kept",
+		"1 while the keeper holds the BPF programs, so that a restart misses no event. Absent without --state.dir or BPF.")
 	m.tracer = m.gauge("tracer_info", "The tracer in use.", "tracer")
 	m.degraded = m.gauge("tracer_degraded", "1 if --tracer=auto could attach no BPF program.")
 	m.gauge("build_info", "The agent's version.", "version").WithLabelValues(version.String()).Set(1)
@@ -148,6 +150,9 @@ func (m *Metrics) SetTracer(name string, degraded bool) {
 	m.tracer.WithLabelValues(name).Set(1)
 	m.degraded.WithLabelValues().Set(one(degraded))
 }
+
+// SetKept records whether the keeper holds the tracer's programs.
+func (m *Metrics) SetKept(kept bool) { m.kept.WithLabelValues().Set(one(kept)) }
 
 // SetCheckpoint records the time of the checkpoint on disk, which is zero if there is none.
 func (m *Metrics) SetCheckpoint(at time.Time) {

@@ -286,6 +286,7 @@ const (
 	bpfVarPidNamespace         = "pid_namespace"
 	bpfVarPodsDev              = "pods_dev"
 	bpfVarPodsInode            = "pods_inode"
+	bpfVarReporting            = "reporting"
 	bpfVarSpared               = "spared"
 	bpfVarStatsWanted          = "stats_wanted"
 	bpfVarUnusedClass          = "unused_class"
@@ -418,6 +419,7 @@ type bpfVariableSpecs struct {
 	PidNamespace        *ebpf.VariableSpec `ebpf:"pid_namespace"`
 	PodsDev             *ebpf.VariableSpec `ebpf:"pods_dev"`
 	PodsInode           *ebpf.VariableSpec `ebpf:"pods_inode"`
+	Reporting           *ebpf.VariableSpec `ebpf:"reporting"`
 	Spared              *ebpf.VariableSpec `ebpf:"spared"`
 	StatsWanted         *ebpf.VariableSpec `ebpf:"stats_wanted"`
 	UnusedClass         *ebpf.VariableSpec `ebpf:"unused_class"`
@@ -501,6 +503,7 @@ type bpfVariables struct {
 	PidNamespace        *ebpf.Variable `ebpf:"pid_namespace"`
 	PodsDev             *ebpf.Variable `ebpf:"pods_dev"`
 	PodsInode           *ebpf.Variable `ebpf:"pods_inode"`
+	Reporting           *ebpf.Variable `ebpf:"reporting"`
 	Spared              *ebpf.Variable `ebpf:"spared"`
 	StatsWanted         *ebpf.Variable `ebpf:"stats_wanted"`
 	UnusedClass         *ebpf.Variable `ebpf:"unused_class"`

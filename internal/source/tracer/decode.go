@@ -1,12 +1,10 @@
 package tracer
 
 import (
-	"encoding/binary"
 	"path"
 	"slices"
 	"strings"
 	"syscall"
-	"time"
 	"unsafe"
 
 	"github.com/mountsight/mountsight/internal/fact"
@@ -93,10 +91,6 @@ func (e *event) podPath() (layout.Path, bool) {
 		return layout.Parse(e.path[e.Prefix:])
 	}
 	return layout.Parse(strings.Join(e.names, "/") + "/" + e.path)
-}
-
-func (t *Tracer) timeOf(raw []byte) time.Time {
-	return t.config.Clock.FromKernel(binary.NativeEndian.Uint64(raw[unsafe.Offsetof(bpfHeader{}.Time):]))
 }
 
 // decode returns nil for an event that turns out not to be about a pod.

@@ -18,50 +18,67 @@ import (
 )
 
 // load puts the programs for t.kind into the kernel and attaches them.
-func (t *Tracer) load() error {
+// It also returns the last agent's programs, if it can go on from them.
+func (t *Tracer) load() (last *predecessor, err error) {
 	pid, namespace, err := t.config.Proc.Self()
 	if err != nil {
-		return err
+		return nil, err
 	}
 	t.pid = pid
 	if spot, barred := t.barrier(); barred {
-		return blind.Error{BlindSpot: spot}
+		return nil, blind.Error{BlindSpot: spot}
 	}
 	// The cache is dropped on return: kernel BTF is large.
 	cache := btf.NewCache()
 	kernel, err := cache.Kernel()
 	if errors.Is(err, ebpf.ErrNotSupported) || errors.Is(err, fs.ErrNotExist) {
-		return blind.Error{BlindSpot: blind.NoBTF}
+		return nil, blind.Error{BlindSpot: blind.NoBTF}
 	} else if err != nil {
-		return fmt.Errorf("read the kernel's BTF: %w", err)
+		return nil, fmt.Errorf("read the kernel's BTF: %w", err)
 	}
 	// This fails only before Linux 5.11, where the limit may still be high enough.
 	memlockErr := rlimit.RemoveMemlock()
 
 	spec, err := loadBpf()
 	if err != nil {
-		return err
+		return nil, err
 	}
 	spec.Programs, err = t.programs(spec, kernel)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	if err := errors.Join(
 		spec.Variables[bpfVarPidNamespace].Set(uint32(namespace)), spec.Variables[bpfVarAgentPid].Set(uint32(pid)),
 	); err != nil {
-		return err
+		return nil, err
 	}
-	t.collection, err = ebpf.NewCollectionWithOptions(spec, ebpf.CollectionOptions{Cache: cache})
-	if err != nil {
-		return t.explain(err, memlockErr != nil)
+	options := ebpf.CollectionOptions{Cache: cache}
+	if handover := t.config.Handover; handover != nil {
+		if t.formats, err = formatsOf(spec); err != nil {
+			return nil, err
+		}
+		t.formats["pods directory"], t.formats["PID namespace"] = handover.PodsDir, fmt.Sprint(namespace)
+		if last, t.fresh = handover.inherit(t.formats); last != nil {
+			options.MapReplacements = last.shared
+		}
 	}
+	if t.collection, err = ebpf.NewCollectionWithOptions(spec, options); err != nil {
+		return last, t.explain(err, memlockErr != nil)
+	}
+	if t.own, err = newProgramSet(spec, t.collection); err != nil {
+		return last, err
+	}
+	return last, t.attach()
+}
+
+func (t *Tracer) attach() error {
 	// On one function the last program to be attached runs first, and a spare must run second.
 	for _, name := range slices.Backward(slices.Sorted(maps.Keys(t.collection.Programs))) {
 		attached, err := link.AttachTracing(link.TracingOptions{Program: t.collection.Programs[name]})
 		if err != nil {
 			return fmt.Errorf("attach %s: %w", name, err)
 		}
-		t.links = append(t.links, attached)
+		t.links = append(t.links, attached.(descriptor))
 	}
 	return nil
 }

@@ -5,7 +5,10 @@ import (
 	"strings"
 	"time"
 
+	"github.com/cilium/ebpf"
+
 	"github.com/mountsight/mountsight/internal/fact"
+	"github.com/mountsight/mountsight/internal/fact/clock"
 	"github.com/mountsight/mountsight/internal/fact/layout"
 )
 
@@ -18,59 +21,67 @@ var streams = map[bpfClass]fact.Streams{
 // spareSuffix ends the name of a program that takes the calls which the kernel skips in another.
 const spareSuffix = "_spare"
 
-// lossCounts are the kernel's counts as they were when last read.
+// lossCounts are the kernel's counts as they were when last read, at At.
 type lossCounts struct {
-	at           time.Time
-	node         [bpfClassCLASS_COUNT]uint64
-	inContainers [bpfClassCLASS_COUNT]uint64
-	skipped      map[string]uint64
-	// spared counts the opens that a spare took, and surplus the latest of them that no skip accounts for.
-	spared, surplus uint64
+	At                 time.Time
+	Node, InContainers [bpfClassCLASS_COUNT]uint64
+	Skipped            map[string]uint64
+	// Spared counts the opens that a spare took, and Surplus the latest of them that no skip accounts for.
+	Spared, Surplus uint64
 }
 
-// status says whether the ring is empty, and what has been lost since the last call.
-// It must not touch the ring or the programs once Close has released them.
-func (t *Tracer) status(now time.Time) (drained bool, losses []fact.Lost) {
-	t.closing.Lock()
-	defer t.closing.Unlock()
-	if t.closed {
-		return false, nil
-	}
-	drained = t.reader.AvailableBytes() == 0
-	losses = t.containerLosses()
-	if lost := t.nodeLoss(); lost.Count > 0 {
+// lossReader finds what one set of programs has lost.
+type lossReader struct {
+	programSet
+	lossCounts
+	// table lists the containers that have lost events.
+	table *ebpf.Map
+}
+
+// newLossReader leaves out what the programs have skipped so far, which is before they report.
+func newLossReader(programs programSet, table *ebpf.Map, now time.Time) lossReader {
+	counts := lossCounts{At: now, Skipped: programs.skipped(), Spared: programs.counts(bpfVarSpared)[0]}
+	return lossReader{programs, counts, table}
+}
+
+// take returns what has been lost since the last call. The journal has it before the kernel forgets it.
+func (r *lossReader) take(steady *clock.Clock, j *journal) ([]fact.Lost, error) {
+	from := r.At
+	r.At = steady.Now()
+	losses, listed := r.containerLosses()
+	if lost := r.nodeLoss(); lost.Count > 0 {
 		losses = append(losses, lost)
 	}
-	for i := range losses {
-		losses[i].Via, losses[i].From, losses[i].At = cmp.Or(losses[i].Via, fact.BPF), t.counts.at, t.config.Clock.Now()
+	date := func() {
+		for i := range losses {
+			losses[i].Via, losses[i].From, losses[i].At = cmp.Or(losses[i].Via, fact.BPF), from, steady.Now()
+		}
 	}
-	t.counts.at = now
-	return drained, losses
+	date()
+	err := j.noteLosses(r.lossCounts, losses)
+	for _, key := range listed {
+		_ = r.table.Delete(key) // one that stays is only reported again
+	}
+	date() // an entry stands for every loss until it is deleted
+	return losses, err
 }
 
-// containerLosses empties the kernel's list of the containers that have lost events.
-func (t *Tracer) containerLosses() (losses []fact.Lost) {
-	before := t.counts.inContainers
-	err := t.collection.Variables[bpfVarDroppedInContainers].Get(&t.counts.inContainers)
-	if err != nil || t.counts.inContainers == before {
-		return nil
+func (r *lossReader) containerLosses() (losses []fact.Lost, listed []bpfLossKey) {
+	before := r.InContainers
+	if r.InContainers = r.counts(bpfVarDroppedInContainers); r.InContainers == before {
+		return nil, nil
 	}
-	var keys []bpfLossKey
 	var key bpfLossKey
 	var cgroup [256]byte
-	table := t.collection.Maps[bpfMapLosses]
-	for entries := table.Iterate(); entries.Next(&key, &cgroup); {
-		keys = append(keys, key)
+	for entries := r.table.Iterate(); entries.Next(&key, &cgroup); {
+		listed = append(listed, key)
 		if container := layout.ContainerID(cString(cgroup[:])); container != "" {
 			losses = append(losses, fact.Lost{Container: container, Streams: streams[bpfClass(key.Class)]})
 		}
 	}
-	for _, key := range keys {
-		_ = table.Delete(key) // one that stays is only reported again
-	}
 	// The kernel counts those of all containers together.
 	for class, stream := range streams {
-		lost := fact.Lost{Count: t.counts.inContainers[class] - before[class]}
+		lost := fact.Lost{Count: r.InContainers[class] - before[class]}
 		if stream&(fact.Opens|fact.Watches) == 0 {
 			lost.Via = fact.Busy
 		}
@@ -78,23 +89,21 @@ func (t *Tracer) containerLosses() (losses []fact.Lost) {
 			losses = append(losses, lost)
 		}
 	}
-	return losses
+	return losses, listed
 }
 
 // nodeLoss covers the events that cannot be put down to one container.
-func (t *Tracer) nodeLoss() (lost fact.Lost) {
-	before := t.counts.node
-	if err := t.collection.Variables[bpfVarDropped].Get(&t.counts.node); err != nil {
-		return lost
-	}
+func (r *lossReader) nodeLoss() (lost fact.Lost) {
+	before := r.Node
+	r.Node = r.counts(bpfVarDropped)
 	for class, stream := range streams {
-		if count := t.counts.node[class] - before[class]; count > 0 {
+		if count := r.Node[class] - before[class]; count > 0 {
 			lost.Count += count
 			lost.Streams |= stream
 		}
 	}
 	// Whose calls these were cannot be known. Those of other programs are nearly all of no concern.
-	for name, skipped := range t.unhandled() {
+	for name, skipped := range r.unhandled() {
 		if streams := streamsOf(name); skipped > 0 && streams != 0 {
 			lost.Count += skipped
 			lost.Streams |= streams
@@ -105,29 +114,29 @@ func (t *Tracer) nodeLoss() (lost fact.Lost) {
 
 // unhandled counts, by program, the calls that the kernel has newly skipped because the program
 // was already running on the CPU, less those that a spare took. Opens count together.
-func (t *Tracer) unhandled() map[string]uint64 {
-	skipped, spared := map[string]uint64{}, t.counts.spared
-	for name, total := range t.skipped() {
-		skipped[name] = total - min(total, t.counts.skipped[name])
-		t.counts.skipped[name] += skipped[name]
+func (r *lossReader) unhandled() map[string]uint64 {
+	skipped, before, spared := map[string]uint64{}, r.Skipped, r.Spared
+	r.Skipped, r.Spared = r.skipped(), r.counts(bpfVarSpared)[0]
+	for name, total := range r.Skipped {
+		skipped[name] = total - min(total, before[name])
 	}
-	if err := t.collection.Variables[bpfVarSpared].Get(&t.counts.spared); err != nil {
-		return skipped
-	}
-	spared = t.counts.spared - spared
-	credit := spared + t.counts.surplus
+	spared = r.Spared - spared
+	credit := spared + r.Surplus
 	taken := min(credit, skipped[bpfProgExitOpenat])
 	skipped[bpfProgExitOpenat] -= taken
 	// The skip of a call that was spared just now is counted next time. An older surplus would hide a loss.
-	t.counts.surplus = min(credit-taken, spared)
+	r.Surplus = min(credit-taken, spared)
 	return skipped
 }
 
-func (t *Tracer) skipped() map[string]uint64 {
+func (s programSet) skipped() map[string]uint64 {
 	skipped := map[string]uint64{}
-	for name, program := range t.collection.Programs {
+	for name, program := range s.programs {
+		if strings.HasSuffix(name, spareSuffix) || streamsOf(name) == 0 {
+			continue
+		}
 		stats, err := program.Stats()
-		if err != nil || stats.RecursionMisses == 0 || strings.HasSuffix(name, spareSuffix) {
+		if err != nil || stats.RecursionMisses == 0 {
 			continue
 		} else if strings.HasPrefix(name, "exit_open") {
 			name = bpfProgExitOpenat

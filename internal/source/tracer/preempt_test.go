@@ -45,7 +45,7 @@ func (r *rig) testPreempted(t *testing.T) {
 	}
 	const enough = 20
 	r.take(t)
-	before := r.skipped()[bpfProgExitOpenat]
+	before := r.own.skipped()[bpfProgExitOpenat]
 	var stop atomic.Bool
 	var threads sync.WaitGroup
 	defer stop.Store(true)
@@ -53,7 +53,7 @@ func (r *rig) testPreempted(t *testing.T) {
 		threads.Go(func() { openOnFirstCPU(t, urgent, &stop) })
 	}
 	agenttest.Eventually(t, func() error {
-		if skipped := r.skipped()[bpfProgExitOpenat] - before; skipped < enough {
+		if skipped := r.own.skipped()[bpfProgExitOpenat] - before; skipped < enough {
 			return fmt.Errorf("the kernel has skipped %d opens", skipped)
 		}
 		return nil
@@ -65,7 +65,7 @@ func (r *rig) testPreempted(t *testing.T) {
 		lost += loss.Count
 	}
 	// A call is lost only if the spare was skipped on the thread's call before, or on this one too.
-	skipped := r.skipped()[bpfProgExitOpenat] - before
+	skipped := r.own.skipped()[bpfProgExitOpenat] - before
 	t.Logf("the kernel skipped %d opens, and %d were lost", skipped, lost)
 	if lost*2 > skipped {
 		t.Error("the spare did not take them")

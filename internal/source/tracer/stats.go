@@ -16,8 +16,8 @@ func (t *Tracer) FollowStats(root fact.Inode, targets []fact.StatTarget) {
 
 // WatchStats turns the reports of successful stat calls on or off.
 func (t *Tracer) WatchStats(on bool) error {
-	t.closing.Lock()
-	defer t.closing.Unlock()
+	t.mu.Lock()
+	defer t.mu.Unlock()
 	if t.closed {
 		return nil
 	}

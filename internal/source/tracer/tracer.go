@@ -3,17 +3,13 @@ package tracer
 
 import (
 	"bytes"
-	"context"
 	"errors"
 	"fmt"
 	"os"
 	"sync"
-	"time"
 
 	"github.com/cilium/ebpf"
 	"github.com/cilium/ebpf/features"
-	"github.com/cilium/ebpf/link"
-	"github.com/cilium/ebpf/ringbuf"
 
 	"github.com/mountsight/mountsight/internal/fact"
 	"github.com/mountsight/mountsight/internal/fact/clock"
@@ -62,6 +58,8 @@ type Config struct {
 	Device func(path string) fact.Dev
 	// SpeaksFor says whether a caller's calls on a volume of this type are its real writer's.
 	SpeaksFor func(Caller, layout.VolumeType) bool
+	// Handover is nil for an agent that saves no checkpoint.
+	Handover *Handover
 }
 
 // Caller is a process that made a call on what looks like a path under the pods directory.
@@ -75,8 +73,6 @@ type Caller struct {
 	PodsDir string
 }
 
-const maxDraining = 256
-
 // Tracer is a set of attached programs. Run may be called once. It, Repeats
 // and the Follow methods may run beside any other.
 type Tracer struct {
@@ -87,32 +83,40 @@ type Tracer struct {
 	// pid is the agent's own, as Proc shows it.
 	pid        int
 	collection *ebpf.Collection
-	links      []link.Link
-	reader     *ringbuf.Reader
+	own        programSet
+	formats    formats
+	links      []descriptor
+	ring       *ring
+	fresh      error
 
-	closing sync.Mutex
+	// mu guards the rest, and the ring's memory.
+	mu      sync.Mutex
 	closed  bool
+	journal *journal
+	// mark is how far Run has reported.
+	mark   fact.Mark
+	losses lossReader
+	// unreported are the losses from before this agent.
+	unreported []fact.Lost
+	lastNames  cgroupNames
+}
 
-	// These belong to Run.
-	counts    lossCounts
-	lastNames cgroupNames
+// descriptor is a link. The library's interface does not show that each has one.
+type descriptor interface {
+	FD() int
+	Close() error
 }
 
 // Open attaches the Fentry or Tracepoint programs, and proves that they report.
-// They observe no directory until SetRoot names one.
+// Unless they take over from the last agent's, they observe no directory until SetRoot names one.
 func Open(kind Kind, config Config) (*Tracer, error) {
-	t := &Tracer{
-		draining: make(chan chan struct{}, maxDraining),
-		kind:     kind,
-		config:   config,
-		counts:   lossCounts{at: config.Clock.Now(), skipped: map[string]uint64{}},
-	}
-	err := t.load()
-	if err == nil {
-		t.reader, err = ringbuf.NewReader(t.collection.Maps[bpfMapEvents])
+	t := &Tracer{draining: make(chan chan struct{}, maxDraining), kind: kind, config: config}
+	last, err := t.load()
+	if last != nil {
+		defer last.close()
 	}
 	if err == nil {
-		err = t.selfTest()
+		err = t.begin(last)
 	}
 	if err != nil {
 		t.Close()
@@ -121,14 +125,53 @@ func Open(kind Kind, config Config) (*Tracer, error) {
 	return t, nil
 }
 
-// Close detaches the programs and ends Run.
+// begin makes the programs report, after those of last if there is one.
+func (t *Tracer) begin(last *predecessor) (err error) {
+	if t.ring, err = openRing(t.collection.Maps[bpfMapEvents]); err != nil {
+		return err
+	}
+	t.losses = newLossReader(t.own, t.collection.Maps[bpfMapLosses], t.config.Clock.Now())
+	if last != nil {
+		err = t.takeOver(last)
+	} else {
+		t.own.set(bpfVarReporting, []byte{1})
+	}
+	if err == nil {
+		err = t.selfTest()
+	}
+	if err == nil && last == nil {
+		t.mark.Position = t.ring.released() // what came before predates the first scan
+		if t.config.Handover != nil {
+			t.journal, err = newJournal(t.mark.Position)
+		}
+	}
+	if err != nil || t.journal == nil {
+		return err
+	}
+	t.mark.Recording, t.journal.Counts = t.journal.Recording, t.losses.lossCounts
+	return t.journal.writeIndex()
+}
+
+// Close ends Run. It detaches the programs, unless a keeper holds them.
 func (t *Tracer) Close() {
-	t.closing.Lock()
-	defer t.closing.Unlock()
+	if t.ring != nil {
+		t.ring.file.Close() // Run may be waiting on it, and needs mu to stop
+	}
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.closed {
+		return
+	}
 	t.closed = true
+	if t.own.memory != nil {
+		t.own.set(bpfVarAgentPid, make([]byte, 4))
+	}
 	detach(t.links)
-	if t.reader != nil {
-		t.reader.Close()
+	if t.ring != nil {
+		t.ring.close()
+	}
+	if t.journal != nil {
+		t.journal.file.Close()
 	}
 	if t.collection != nil {
 		t.collection.Close()
@@ -136,7 +179,7 @@ func (t *Tracer) Close() {
 }
 
 // detach closes links together, since each fexit link waits for an RCU grace period.
-func detach(links []link.Link) {
+func detach(links []descriptor) {
 	var detaching sync.WaitGroup
 	for _, attached := range links {
 		detaching.Go(func() { attached.Close() })
@@ -144,97 +187,40 @@ func detach(links []link.Link) {
 	detaching.Wait()
 }
 
+// selfTestPod is no pod's UID.
+const selfTestPod = ".mountsight-self-test"
+
 // selfTest makes a heartbeat under a directory that does not exist.
 func (t *Tracer) selfTest() error {
-	const pods = "/.mountsight-self-test"
+	const pods = "/" + selfTestPod
 	roots, key := t.collection.Maps[bpfMapRoots], rootKey(pods)
 	if err := roots.Put(key, key.Bits/8); err != nil {
 		return fmt.Errorf("self-test: %w", err)
 	}
-	_, _ = os.Readlink(pods + "/pod/" + layout.DataLink) // only the call matters
-	if err := roots.Delete(key); err != nil {
+	_, _ = os.Readlink(pods + "/" + selfTestPod + "/" + layout.DataLink) // only the call matters
+	arrived := false
+	err := errors.Join(roots.Delete(key), t.setAside(func(record []byte) {
+		e, ok := parseEvent(record)
+		arrived = arrived || ok && e.Op == bpfOpOP_READLINK && int(e.Pid) == t.pid
+	}))
+	if err != nil {
 		return fmt.Errorf("self-test: %w", err)
+	} else if !arrived {
+		return errors.New("the programs attached, but the self-test event did not arrive: " +
+			"check that --path.procfs is a /proc that shows this process")
 	}
-	// The event is in the ring by now. Those before it predate the first scan.
-	t.reader.SetDeadline(time.Now())
-	for {
-		record, err := t.reader.Read()
-		if err != nil {
-			return errors.New("the programs attached, but the self-test event did not arrive: " +
-				"check that --path.procfs is a /proc that shows this process")
-		}
-		if e, ok := parseEvent(record.RawSample); ok && e.Op == bpfOpOP_READLINK && int(e.Pid) == t.pid {
-			return nil
-		}
-	}
+	return nil
+}
+
+func isSelfTest(f fact.Fact) bool {
+	call, ok := f.(fact.PathCall)
+	return ok && call.Path.Pod == selfTestPod
 }
 
 func rootKey(pods string) bpfRoot {
 	var key bpfRoot
 	key.Bits = 8 * uint32(copy(key.Path[:], pods+"/"))
 	return key
-}
-
-// Run reports facts until ctx ends or the tracer is closed. Routine events wait
-// in the ring for up to interval, after which it reports losses and CaughtUp.
-func (t *Tracer) Run(ctx context.Context, interval time.Duration, report func(fact.Fact)) error {
-	// No swap counts as read until the events before it are known to be complete.
-	const afterSwap = 20 * time.Millisecond
-	var record ringbuf.Record
-	var upTo time.Time
-	for wait := interval; ctx.Err() == nil; {
-		deadline := time.Now().Add(wait)
-		t.reader.SetDeadline(deadline)
-		// A ring that is never empty would never report the deadline.
-		for time.Since(deadline) < interval {
-			err := t.reader.ReadInto(&record)
-			if errors.Is(err, os.ErrDeadlineExceeded) || errors.Is(err, ringbuf.ErrFlushed) {
-				break
-			} else if errors.Is(err, os.ErrClosed) {
-				return nil
-			} else if err != nil {
-				return fmt.Errorf("read BPF events: %w", err)
-			}
-			upTo = t.timeOf(record.RawSample)
-			f := t.decode(record.RawSample)
-			if f == nil {
-				continue
-			}
-			report(f)
-			if call, ok := f.(fact.PathCall); ok && call.Step == fact.Rename && time.Until(deadline) > afterSwap {
-				deadline = time.Now().Add(afterSwap)
-				t.reader.SetDeadline(deadline)
-			}
-		}
-		draining, now := len(t.draining), t.config.Clock.Now()
-		drained, losses := t.status(now)
-		wait = afterSwap
-		if drained {
-			upTo, wait = now, interval
-		}
-		for _, lost := range losses {
-			report(lost)
-		}
-		report(fact.CaughtUp{At: upTo})
-		for ; drained && draining > 0; draining-- {
-			close(<-t.draining)
-		}
-	}
-	return nil
-}
-
-// Drain returns once Run has reported every event so far, or when ctx ends.
-func (t *Tracer) Drain(ctx context.Context) {
-	done := make(chan struct{})
-	select {
-	case t.draining <- done:
-		_ = t.reader.Flush() // it fails only once the tracer is closed
-	case <-ctx.Done():
-	}
-	select {
-	case <-done:
-	case <-ctx.Done():
-	}
 }
 
 func cString(raw []byte) string {

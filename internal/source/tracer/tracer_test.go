@@ -83,13 +83,15 @@ func newRig(t *testing.T, kind Kind) *rig {
 
 	done := make(chan error)
 	go func() {
-		done <- r.Run(context.Background(), 50*time.Millisecond, func(f fact.Fact) {
+		done <- r.Run(context.Background(), 50*time.Millisecond, func(batch Batch) {
 			r.mu.Lock()
 			defer r.mu.Unlock()
-			if tick, ok := f.(fact.CaughtUp); ok {
-				r.caughtUp = tick.At
-			} else {
-				r.facts = append(r.facts, f)
+			for _, f := range batch.Facts {
+				if tick, ok := f.(fact.CaughtUp); ok {
+					r.caughtUp = tick.At
+				} else {
+					r.facts = append(r.facts, f)
+				}
 			}
 		})
 	}()

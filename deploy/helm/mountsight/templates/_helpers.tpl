@@ -50,3 +50,37 @@ labels:
 # Read volume files and /proc/PID/fd of other users.
 - DAC_READ_SEARCH
 {{- end }}
+
+{{/* Each install has a directory of its own in stateDir. No namespace has a dot in its name. */}}
+{{- define "mountsight.stateName" -}}
+{{ .Release.Namespace }}.{{ .Release.Name }}
+{{- end }}
+
+{{/* Not empty if there is a keeper. An upgrade with --reuse-values lacks the value. */}}
+{{- define "mountsight.hasKeeper" -}}
+{{ if and .Values.stateDir (ne .Values.tracer "none") (ne (toString (.Values.keeper).enabled) "false") }}true{{ end }}
+{{- end }}
+
+{{/* A pod's securityContext and annotations, as YAML. AppArmor is set in one or the other. */}}
+{{- define "mountsight.podSecurity" -}}
+{{- $security := deepCopy (.Values.podSecurityContext | default dict) -}}
+{{- $annotations := deepCopy (.Values.podAnnotations | default dict) -}}
+{{- $appArmor := "container.apparmor.security.beta.kubernetes.io/mountsight" -}}
+{{- if or $security.appArmorProfile (hasKey $annotations $appArmor) -}}
+{{- else if semverCompare ">=1.30-0" .Capabilities.KubeVersion.Version -}}
+{{- $_ := set $security "appArmorProfile" (dict "type" "Unconfined") -}}
+{{- else -}}
+{{- $_ := set $annotations $appArmor "unconfined" -}}
+{{- end -}}
+{{ dict "securityContext" $security "annotations" $annotations | toYaml }}
+{{- end }}
+
+{{/* The fields that put an agent and its keeper on the same nodes. */}}
+{{- define "mountsight.placement" -}}
+{{- $fields := dict -}}
+{{- range $field := list "imagePullSecrets" "priorityClassName" "nodeSelector" "affinity" "tolerations" -}}
+{{- with get $.Values $field }}{{ $_ := set $fields $field . }}{{ end -}}
+{{- end -}}
+{{- if include "mountsight.ownPriority" . }}{{ $_ := set $fields "priorityClassName" (include "mountsight.name" .) }}{{ end -}}
+{{- with $fields }}{{ toYaml . }}{{ end -}}
+{{- end }}

@@ -1,14 +1,6 @@
 {{- $_ := required "set image.repository: no image is published, so build one with 'make image-push IMAGE=REGISTRY/mountsight:TAG'" .Values.image.repository -}}
 {{- $kubeletRoot := clean .Values.kubeletRoot -}}
-{{- $security := deepCopy (.Values.podSecurityContext | default dict) -}}
-{{- $annotations := deepCopy (.Values.podAnnotations | default dict) -}}
-{{- $appArmor := "container.apparmor.security.beta.kubernetes.io/mountsight" -}}
-{{- if or $security.appArmorProfile (hasKey $annotations $appArmor) -}}
-{{- else if semverCompare ">=1.30-0" .Capabilities.KubeVersion.Version -}}
-{{- $_ := set $security "appArmorProfile" (dict "type" "Unconfined") -}}
-{{- else -}}
-{{- $_ := set $annotations $appArmor "unconfined" -}}
-{{- end -}}
+{{- $pod := include "mountsight.podSecurity" . | fromYaml -}}
 apiVersion: apps/v1
 kind: DaemonSet
 metadata:
@@ -25,7 +17,7 @@ spec:
     metadata:
       labels:
         {{- merge (include "mountsight.labels" . | fromYaml) .Values.podLabels | toYaml | nindent 8 }}
-      {{- with $annotations }}
+      {{- with $pod.annotations }}
       annotations:
         {{- toYaml . | nindent 8 }}
       {{- end }}
@@ -38,16 +30,9 @@ spec:
       hostNetwork: true
       dnsPolicy: ClusterFirstWithHostNet
       {{- end }}
-      {{- range $field := list "imagePullSecrets" "priorityClassName" "nodeSelector" "affinity" "tolerations" }}
-      {{- with get $.Values $field }}
-      {{- dict $field . | toYaml | nindent 6 }}
-      {{- end }}
-      {{- end }}
-      {{- if include "mountsight.ownPriority" . }}
-      priorityClassName: {{ include "mountsight.name" . }}
-      {{- end }}
+      {{- include "mountsight.placement" . | nindent 6 }}
       securityContext:
-        {{- toYaml $security | nindent 8 }}
+        {{- toYaml $pod.securityContext | nindent 8 }}
       containers:
         - name: mountsight
           image: {{ include "mountsight.image" .Values.image | quote }}
@@ -59,6 +44,7 @@ spec:
             - --path.logs=/host/var/log/pods
             {{- if .Values.stateDir }}
             - --state.dir=/state
+            - {{ print "--state.name=" (include "mountsight.stateName" .) | quote }}
             {{- end }}
             - --web.listen-address=:{{ .Values.ports.metrics }}
             - --api.listen-address=127.0.0.1:{{ .Values.ports.api }}
