@@ -87,11 +87,11 @@ type Holding struct {
 	Trail  Trail
 	// Habit is the Taker's. It is never nil.
 	Habit *Habit
+	// Displaced is what the Taker had before Copy, which may yet turn out to be a PID file.
+	Displaced *Holding
+	// Copied is set once the Taker has written it to a file of the key's name.
+	Copied bool
 
-	// displaced is what the Taker had before Copy, which may yet turn out to be a PID file.
-	displaced *Holding
-	// copied is set once the Taker has written it to a file of the key's name.
-	copied bool
 	// unpacked is set if it was made from a packed one, so that its address says nothing.
 	unpacked bool
 }
@@ -272,7 +272,7 @@ func (t *table) addLoose(from, over *table) {
 
 // markCopied notes that a holding's taker has written it to a file of the key's name.
 func (hs *Holdings) markCopied(slot Slot, h *Holding) {
-	h.copied = true
+	h.Copied = true
 	if at, found := hs.own.packs.find(slot); found {
 		hs.own.packs.sorted[at].copied = true
 	}

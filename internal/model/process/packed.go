@@ -58,14 +58,14 @@ type packedOpen struct {
 
 // pack leaves out the count of the previous version's opens, and a count of one.
 func pack(slot Slot, h *Holding) (p packed, fits bool) {
-	p = packed{at: h.At.UnixNano(), copied: h.copied}
+	p = packed{at: h.At.UnixNano(), copied: h.Copied}
 	if slot.Kind != Content || h.Via != ByOpen || h.Copy != nil || h.Unsure || len(h.Trail) > 0 ||
 		!h.OpenedAt.Equal(h.At) || !p.openedAt().Equal(h.At) {
 		return p, false
 	}
 	how := packedOpen{h.Generation, h.KubeletMade, h.OpenedBy, h.ReplacedAt, h.Taker, h.Habit.Versions, fact.Counter{}}
-	if last := len(h.Habit.counters) - 1; last >= 0 {
-		how.counter = h.Habit.counters[last]
+	if last := len(h.Habit.Counters) - 1; last >= 0 {
+		how.counter = h.Habit.Counters[last]
 		p.inode, p.inodeGeneration = how.counter.Inode, how.counter.InodeGeneration
 		how.counter.Inode, how.counter.InodeGeneration = 0, 0
 	}
@@ -100,11 +100,11 @@ func (p *packed) unpack(into *unpacked) *Holding {
 		into.habit.Opens, into.habit.LastOpen = p.opens.Repeats, p.opens.lastOpen
 	}
 	if counter, counted := p.counter(); counted {
-		into.counters[0], into.habit.counters = counter, into.counters[:]
+		into.counters[0], into.habit.Counters = counter, into.counters[:]
 	}
 	into.holding = Holding{
 		Version: Version{how.generation, p.what.Value().file, how.kubeletMade, at, how.by, how.replacedAt},
-		Taker:   how.taker, Via: ByOpen, At: at, Habit: &into.habit, copied: p.copied, unpacked: true,
+		Taker:   how.taker, Via: ByOpen, At: at, Habit: &into.habit, Copied: p.copied, unpacked: true,
 	}
 	return &into.holding
 }
