@@ -19,8 +19,9 @@ var idlePeriod = flag.Duration("idle", 2*time.Minute, "how long to measure an id
 const chartMemoryLimit = 256 << 20
 
 type footprint struct {
-	percent        float64
-	resident, peak float64
+	percent float64
+	// resident includes the keeper's, and peak does not.
+	resident, keeper, peak float64
 }
 
 // measureFootprint runs an agent as the chart does, with its memory limit, the API and a
@@ -28,8 +29,9 @@ type footprint struct {
 func measureFootprint(b *testing.B, size size, flags ...string) footprint {
 	b.Helper()
 	f := newFleet(b, size)
-	config := f.Config(f.serve(b)...).With("--state.dir=" + sim.TempDir(b)).With(flags...)
-
+	state := sim.TempDir(b)
+	keeper := agenttest.StartKeeper(b, state)
+	config := f.Config(f.serve(b)...).With("--state.dir=" + state).With(flags...)
 	config.Prefix = sim.MemoryLimit(b, chartMemoryLimit)
 
 	var result footprint
@@ -47,7 +49,8 @@ func measureFootprint(b *testing.B, size size, flags ...string) footprint {
 		for range scrapePeriod / time.Second {
 			time.Sleep(time.Second)
 			now, _ := residentMiB(b, agent.PID())
-			result.resident = max(result.resident, now)
+			result.keeper, _ = residentMiB(b, keeper.PID())
+			result.resident = max(result.resident, now+result.keeper)
 		}
 	}
 	result.percent = 100 * float64(cpuTime(b, agent.PID())-before) / float64(time.Since(start))
@@ -76,7 +79,8 @@ func (f *fleet) awaitCompared(b *testing.B, agent *agenttest.Agent) {
 
 func (f footprint) memory() string {
 	// The kernel's own peak lags a little.
-	return fmt.Sprintf("%.0f MiB (%.0f at its peak since start)", f.resident, max(f.resident, f.peak))
+	return fmt.Sprintf("%.1f MiB, of which the keeper %.1f (%.0f at the peak since start)", f.resident, f.keeper,
+		max(f.resident, f.peak+f.keeper))
 }
 
 func BenchmarkFootprint(b *testing.B) {

@@ -57,9 +57,9 @@ func TestMemoryLimitCostsOnlyTheCostliest(t *testing.T) {
 	n.startWith(t, config)
 	beside := n.neighbours(t)
 
-	// Nothing is shared, and every key is read: about 5 MiB for each.
+	// Nothing is shared, and every key is read: about 3 MiB for each.
 	var hogs []*scene
-	for i := 0; i < 16 && len(n.agent.Lines("short of memory")) == 0; i++ {
+	for i := 0; i < 32 && len(n.agent.Lines("short of memory")) == 0; i++ {
 		s := n.scene(t)
 		var mounts []sim.Mount
 		for j := range 2 {

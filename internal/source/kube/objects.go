@@ -16,7 +16,7 @@ import (
 
 const (
 	// Objects of more than smallObject keys share maxLargeKeys, of which a namespace can have a quarter.
-	smallObject      = 64
+	smallObject      = 16
 	maxLargeKeys     = 1 << 17
 	maxNamespaceKeys = maxLargeKeys / 4
 )

@@ -16,7 +16,7 @@ import (
 const (
 	// maxObjects bounds the ConfigMaps and Secrets that are followed, whatever the memory.
 	maxObjects = 8192
-	// An object of 64 keys takes about a third of memoryPerObject, and a watch a third of memoryPerWatch.
+	// A small object takes under a third of memoryPerObject, and a watch a third of memoryPerWatch.
 	memoryPerObject = 32 << 10
 	memoryPerWatch  = 128 << 10
 	// A namespace stays with watches by name for between this and twice this.
