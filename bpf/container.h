@@ -96,6 +96,8 @@ static __always_inline enum class class_of(enum op op)
 		return CLASS_WRITE;
 	case OP_COPY_OPEN:
 		return CLASS_COPY;
+	case OP_LOOSE_OPEN:
+		return CLASS_LOOSE;
 	default:
 		return CLASS_WATCH;
 	}

@@ -32,6 +32,7 @@ enum op : u8 {
 	OP_COPY_OPEN,
 	OP_SIGNAL,
 	OP_OUTSIDE_SIGNAL,
+	OP_LOOSE_OPEN,
 };
 
 // What a watch is on.
@@ -47,10 +48,11 @@ enum class : u8 {
 	CLASS_WRITE,
 	CLASS_PROCESS,
 	CLASS_LOOKUP,
+	CLASS_LOOSE,
 	CLASS_COUNT,
 };
 
-// The argument of OP_WRITTEN and OP_COPY_OPEN.
+// The argument of OP_WRITTEN, OP_COPY_OPEN and OP_LOOSE_OPEN.
 enum file_state : u8 { FILE_EMPTY = 1, FILE_APPENDED = 2, FILE_BEING_WRITTEN = 4 };
 
 // A pipe has dev 0.
@@ -78,8 +80,8 @@ struct header {
 	struct inode_key input; // the caller's standard input, if that is a pipe
 	struct inode_key outputs[OUTPUTS]; // pipes and files that it has open for writing
 	u64 directory_inode; // of the volume
-	u64 writes; // that a process had made by its exec; the time of a copy's last write
-	u64 size; // of a copy
+	u64 writes; // that a process had made by its exec; the time of a copy's last write; a loose file's ctime
+	u64 size; // of either
 	u64 top_start, parent_start, other_start;
 	u32 top_pid, parent_pid;
 	u32 other_pid; // the child of a fork, or the target of a signal

@@ -101,13 +101,26 @@ typedef struct {
 struct super_block {
 	u32 s_dev;
 	unsigned long s_magic;
+	struct dentry *s_root;
+};
+struct timespec64 {
+	long long tv_sec;
+	long tv_nsec;
+};
+// An inode's change time was kept in these ways up to Linux 6.5 and 6.10.
+struct inode___6_5 {
+	struct timespec64 i_ctime;
+};
+struct inode___6_10 {
+	struct timespec64 __i_ctime;
 };
 struct inode {
 	u16 i_mode;
 	struct super_block *i_sb;
 	unsigned long i_ino;
 	u32 i_generation;
-	long long i_size;
+	long long i_size, i_ctime_sec;
+	u32 i_ctime_nsec;
 	atomic_t i_writecount;
 	struct hlist_head i_dentry;
 	struct fsnotify_mark_connector *i_fsnotify_marks;

@@ -3,6 +3,7 @@
 #pragma once
 #include "copy.h"
 #include "kubelet.h"
+#include "loose.h"
 
 __noinline int on_volume_open(u32 slot, u64 leaf, u64 generation)
 {
@@ -50,6 +51,7 @@ extern void *bpf_rdonly_cast(const void *object, u32 type) __ksym __weak;
 // check needs a helper call for each field.
 static __always_inline bool is_plainly_elsewhere(u32 fd)
 {
+	struct vfsmount *mount;
 	struct dentry *dentry;
 	struct file *file;
 
@@ -58,7 +60,9 @@ static __always_inline bool is_plainly_elsewhere(u32 fd)
 	file = pointer_at(bpf_get_current_task_btf()->files->fdt->fd + fd);
 	file = bpf_rdonly_cast(file, bpf_core_type_id_kernel(struct file));
 	dentry = file->f_path.dentry;
-	if (may_be_written(dentry->d_inode->i_ino))
+	mount = file->f_path.mnt;
+	if (may_be_written(dentry->d_inode->i_ino) ||
+	    may_be_loose(mount->mnt_sb->s_magic, mount->mnt_root, mount->mnt_sb->s_root))
 		return false;
 #pragma unroll
 	for (int i = 0; i < KEY_DEPTH; i++) {
@@ -81,10 +85,13 @@ static __always_inline void on_opened(u32 slot, u32 fd)
 	file = file_of(fd);
 	dentry = BPF_CORE_READ(file, f_path.dentry);
 	generation = generation_of((u64)BPF_CORE_READ(dentry, d_parent));
-	if (generation)
+	if (generation) {
 		on_volume_open(slot, (u64)dentry, generation);
-	else if (may_be_written(BPF_CORE_READ(dentry, d_inode, i_ino)))
+		return;
+	}
+	if (may_be_written(BPF_CORE_READ(dentry, d_inode, i_ino)))
 		on_copy_open(slot, (u64)dentry);
+	on_loose_open(slot, (u64)file);
 }
 
 // on_open sorts a successful open. One for both reading and writing counts as a read,

@@ -195,6 +195,7 @@ type counts struct{ *child.Calls }
 func (counts) SetRoot(fact.Inode, []string) error        { return nil }
 func (counts) FollowVolume(fact.Inode)                   {}
 func (counts) FollowStats(fact.Inode, []fact.StatTarget) {}
+func (counts) FollowMount(fact.Inode)                    {}
 func (counts) FollowCopy(fact.Inode, uint64)             {}
 func (counts) FollowWatch(int, fact.Watch)               {}
 func (counts) WatchStats(bool) error                     { return nil }

@@ -57,7 +57,7 @@ type StaleCopy struct {
 }
 
 func (j *judge) titleOf(w process.Writer) string {
-	return cmp.Or(w.ContainerName, j.Pod.TitleOf(w.Container))
+	return j.Pod.TitleOfWriter(w)
 }
 
 // wrote says whether a container is the writer, or has taken its place.

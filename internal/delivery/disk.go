@@ -32,7 +32,11 @@ func (j *judge) disk(v *model.Volume) *disk {
 	d, pod := &disk{judge: j, v: v}, j.Pod
 	d.forAll = d.wholeVolume(pod)
 	d.summary = d.forAll
-	if pod.Spec == nil {
+	if !v.Type.BuiltIn() {
+		d.sources = []Source{d.ownSource()}
+		d.summary = d.sources[0].Hop
+		return d
+	} else if pod.Spec == nil {
 		return d
 	}
 	for _, projection := range pod.Spec.Volumes[v.Name] {
@@ -68,8 +72,10 @@ func (d *disk) wholeVolume(pod *model.Pod) Hop {
 		return unknown(Shed)
 	case v.Unread != "":
 		return unknown(VolumeUnread).with(v.Unread)
+	case !v.Type.BuiltIn() && !v.Present:
+		return unknown(NoContent)
 	case !v.Type.BuiltIn():
-		return unknown(CSISource)
+		return ok(WrittenBy)
 	case !d.Node.API:
 		return unknown(NoAPI)
 	case !d.Node.Cluster.Connected():

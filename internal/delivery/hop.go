@@ -46,10 +46,11 @@ const (
 	HeldBack
 	NoContent
 	BeingRead
+	HalfWritten
 	Shed
 
 	VolumeUnread
-	CSISource
+	WrittenBy
 	NoAPI
 	NotCompared
 	NotInAPI
@@ -170,7 +171,7 @@ func (h Hop) rank() int {
 
 // Unsettled says whether a pending hop shows no old content.
 func (h Hop) Unsettled() bool {
-	return h.Why == BeingRead || h.Why == CatchingUp || h.Why == NotRunning || h.Why == HeldBack
+	return h.Why == BeingRead || h.Why == HalfWritten || h.Why == CatchingUp || h.Why == NotRunning || h.Why == HeldBack
 }
 
 func (h Hop) or(other Hop) Hop {

@@ -70,7 +70,7 @@ func (u *use) unreached(s *sum) Outlook {
 			return Outlook{OnChange: api.NeedsRestart, Why: RunsOnlyAtStart, Detail: u.titleOf(cp.Writer)}
 		}
 	}
-	if init := u.initContainer(); init != nil && !whole && onlyInitMounts(u.Pod, u.Volume) {
+	if init := u.initContainer(); init != nil && u.Volume.Place == nil && !whole && onlyInitMounts(u.Pod, u.Volume) {
 		return Outlook{OnChange: api.NeedsRestart, Why: RunsOnlyAtStart, Detail: init.Name}
 	}
 	return Outlook{}

@@ -74,7 +74,8 @@ func (u *use) renewedUnseen(key string) bool {
 	if _, seen := v.Changes[key]; seen || !isServed(file) || !u.swappedUnseen() || v.KubeletMade(key) {
 		return false
 	}
-	if !u.issuedUnseen(key) && !onlyKeyPairs(v) {
+	if loose := v.LooseKey(key); loose != nil && !loose.FirstWrittenAt.After(firstOpen(u.Container.StartedAt)) ||
+		loose == nil && !u.issuedUnseen(key) && !onlyKeyPairs(v) {
 		return false // the swap may have been for another key
 	}
 	if slices.ContainsFunc(append(u.others(), u), func(other *use) bool { return other.follows().OnChange != "" }) {

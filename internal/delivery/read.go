@@ -74,6 +74,9 @@ func (u *use) read(key string) (r reading) {
 	case r.hop.behind():
 	case !v.Present:
 		r.hop = unknown(NoContent)
+	case !u.unsettledSince(key).IsZero():
+		r.hop = pending(HalfWritten, u.unsettledSince(key))
+		r.hop.Key = key
 	case !v.Current():
 		r.hop = pending(BeingRead, v.SwappedAt)
 	case u.catchingUp(u.changedAt(key)):

@@ -35,7 +35,7 @@ func (j *judge) addDeliveries(vol *Volume, absent []Consumer) {
 	specs := j.Pod.ContainerSpecs()
 	for _, source := range vol.Sources {
 		for i := range specs {
-			if declares(&specs[i], vol.Name) {
+			if declares(&specs[i], vol.Name) && vol.Place == nil {
 				t.of(source, specs[i].Name)
 			}
 		}

@@ -32,6 +32,9 @@ func (u *use) changedAt(key string) time.Time {
 // object change and leave this key alone, the question is about that change,
 // unless the key's own date shows that it is newer than the container.
 func (u *use) mayDifferUntil(key string, cause coverage.Cause) time.Time {
+	if loose := u.Volume.LooseKey(key); loose != nil {
+		return clock.Later(u.changedAt(key), loose.SteadySince)
+	}
 	v, edits := u.Volume, u.edits()
 	object := v.ObjectOf(key)
 	leftAlone := edits.explainSwap || clock.Later(edits.changed[object], edits.removed[object]).After(v.SteadySince)

@@ -42,7 +42,7 @@ func (j *judge) use(c *model.Container, v *model.Volume) *use {
 // others are the pod's other containers, with the same volume.
 func (u *use) others() (others []*use) {
 	for _, c := range u.containers() {
-		if c != u.Container {
+		if c != u.Container && !u.use(c, u.Volume).writes("") {
 			others = append(others, u.use(c, u.Volume))
 		}
 	}
@@ -55,7 +55,7 @@ func (u *use) byAge() []*process.Process {
 		u.processes = slices.SortedFunc(maps.Values(t.Processes), func(a, b *process.Process) int {
 			return cmp.Or(cmp.Compare(a.Start, b.Start), a.PID-b.PID)
 		})
-		u.processes = slices.DeleteFunc(u.processes, t.IsOutsider)
+		u.processes = slices.DeleteFunc(u.processes, func(p *process.Process) bool { return t.IsOutsider(p) || u.isWriter(p) })
 	}
 	return u.processes
 }
@@ -67,6 +67,9 @@ func (u *use) application() *process.Process {
 
 // missed asks whether any of the container's events between two times went unseen.
 func (u *use) missed(streams fact.Streams, from, to time.Time) (coverage.Gap, bool) {
+	if u.Volume.Place != nil {
+		return u.missedLoose(streams, from, to)
+	}
 	return u.Node.Coverage.Missed(streams, u.Container.ID, from, to)
 }
 

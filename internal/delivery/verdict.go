@@ -118,10 +118,13 @@ func (j *judge) containers() []*model.Container {
 
 // isAnonymous says whether a volume's objects are not known, so that it could be any object's.
 func (j *judge) isAnonymous(v *model.Volume) bool {
-	return j.Pod.Spec == nil || j.Pod.Spec.Volumes[v.Name] == nil
+	return v.Type.BuiltIn() && (j.Pod.Spec == nil || j.Pod.Spec.Volumes[v.Name] == nil)
 }
 
 func (j *judge) asksAbout(v *model.Volume) bool {
+	if !v.Type.BuiltIn() {
+		return j.Object == "" || j.Object == v.ObjectOf("")
+	}
 	return j.Object == "" || j.isAnonymous(v) || slices.ContainsFunc(j.Pod.Spec.Volumes[v.Name],
 		func(p fact.Projection) bool { return p.Ref.String() == j.Object })
 }
@@ -131,7 +134,7 @@ func (j *judge) asksAboutFile(v *model.Volume, name string) bool {
 	if len(j.Keys) == 0 || name == "" {
 		return true
 	}
-	if j.isAnonymous(v) {
+	if j.isAnonymous(v) || !v.Type.BuiltIn() {
 		return slices.Contains(j.Keys, name)
 	}
 	return slices.ContainsFunc(j.Pod.Spec.Volumes[v.Name], func(p fact.Projection) bool {

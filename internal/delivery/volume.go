@@ -45,6 +45,11 @@ type Consumer struct {
 }
 
 func (j *judge) addVolume(v *model.Volume) {
+	if v.Place != nil && !slices.ContainsFunc(model.SortedKeys(v.Content.Files), func(key string) bool {
+		return j.standsAlone(v, key)
+	}) {
+		return
+	}
 	d := j.disk(v)
 	out := Volume{Volume: v, Hops: Hops{Disk: d.summary}, Sources: d.sources, Stale: d.stale(), Missing: d.missing()}
 	var uses []*use
@@ -152,7 +157,7 @@ func (j *judge) keysOf(v *model.Volume, uses []*use) (names []string) {
 			}
 		}
 	}
-	names = slices.DeleteFunc(names, func(name string) bool { return !j.asksAboutFile(v, name) })
+	names = slices.DeleteFunc(names, func(name string) bool { return !j.asksAboutFile(v, name) || !j.standsAlone(v, name) })
 	if len(names) == 0 && !j.Trouble && len(j.Keys) == 0 {
 		return []string{""}
 	}
@@ -168,6 +173,8 @@ func (u *use) consumer(key string) Consumer {
 	mounted := slices.ContainsFunc(c.Mounts, func(m fact.Mount) bool { return m.Volume == u.Volume.Name })
 	var r reading
 	switch {
+	case u.writes(key):
+		return out
 	case c.Sandbox || u.Pod.Spec != nil && u.Pod.Spec.Sandboxed:
 		if declared || u.Pod.Spec == nil {
 			out.Container, out.Read = unknown(Sandboxed), unknown(Sandboxed)
@@ -187,9 +194,12 @@ func (u *use) consumer(key string) Consumer {
 		r = u.readWithDoubt(key)
 	}
 	out.Holders, out.Lags = r.holders, r.lags
-	out.Read = worse(r.hop, u.unseenInit(key, &r))
-	if doubt := u.unseenCopy(key, &r); doubt.State != "" && !u.stillRests() {
-		out.Read = worse(out.Read, doubt)
+	// The containers that share a loose file have it from the one mount, and need no copy of it.
+	if out.Read = r.hop; u.Volume.Place == nil {
+		out.Read = worse(r.hop, u.unseenInit(key, &r))
+		if doubt := u.unseenCopy(key, &r); doubt.State != "" && !u.stillRests() {
+			out.Read = worse(out.Read, doubt)
+		}
 	}
 	// Whoever accepts a frozen mount accepts what is read from it.
 	if out.Container.Accepted {

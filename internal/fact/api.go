@@ -49,7 +49,9 @@ type PodSpec struct {
 	StopHook time.Duration
 	Volumes  map[string][]Projection
 	// Claims names the PersistentVolumeClaim of each volume that has one.
-	Claims     map[string]string
+	Claims map[string]string
+	// Follow has the volumes that its api.FollowAnnotation names.
+	Follow     []string
 	Containers []ContainerSpec
 	// Debuggers are the IDs of its ephemeral containers, which kubectl debug starts.
 	Debuggers []string

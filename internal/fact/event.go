@@ -125,9 +125,11 @@ const (
 	Processes
 	// Lookups are listings and failed opens.
 	Lookups
+	// LooseOpens are those of files that the kubelet does not write.
+	LooseOpens
 
 	// ContainerCalls are all that containers make.
-	ContainerCalls = Opens | Watches | Copies | Writes | Processes | Lookups
+	ContainerCalls = Opens | Watches | Copies | Writes | Processes | Lookups | LooseOpens
 	AllStreams     = KubeletCalls | ContainerCalls
 )
 

@@ -23,6 +23,8 @@ func Renamed(call ContainerCall, show func(string) string) ContainerCall {
 	switch c := call.(type) {
 	case Opened:
 		return renamed(c, show)
+	case LooseOpened:
+		return renamed(c, show)
 	case Listed:
 		return renamed(c, show)
 	case Statted:

@@ -27,6 +27,8 @@ type PodQuery struct {
 	Streams []string
 	// Copies are the written files that the tracer must not forget, with their stamps.
 	Copies map[Inode]uint64
+	// Loose says which files to look for that the kubelet does not write.
+	Loose LooseQuery
 	// Refused asks who holds the inotify watches of this process's user.
 	Refused int
 	// Variables asks for the environment of these containers, by ID, and for these parts of their variables.
@@ -58,6 +60,7 @@ type PodScan struct {
 	HasLogs         bool
 	Modified        time.Time
 	Volumes         []VolumeScan
+	Places          []Place
 	Containers      []ContainerScan
 	Projects        []Project
 	LocalVolumes    []LocalVolume
@@ -153,6 +156,9 @@ type Mount struct {
 	Dev    Dev
 	// SubPath is the key or directory that is bound, if not the whole volume.
 	SubPath string
+	// Loose is set if the volume is a Place. Part is then what is bound, if that is not all of it and still follows it.
+	Loose bool
+	Part  string
 	// Detached is set if a whole-volume mount is not the kubelet's directory.
 	Detached bool
 	// NestedIn is set, with Detached, if it has gone from inside the volume that is mounted there.

@@ -50,6 +50,9 @@ func namesVolume(call fact.ContainerCall) bool {
 
 func (p *Pod) applyOrHold(call fact.ContainerCall) {
 	by := call.By()
+	if written, is := call.(fact.Written); is {
+		p.noteWrite(written)
+	}
 	switch {
 	case p.Flow.Trees[by.Container] == nil && len(p.Flow.Trees) >= maxTrees, len(p.waiting.calls) >= maxWaiting:
 		p.Flow.Log.Lost(by.Container, fact.ContainerCalls, by.At)
@@ -82,7 +85,12 @@ func (p *Pod) needsScan(call fact.ContainerCall) bool {
 	}
 	switch call := call.(type) {
 	case fact.Opened:
+		if open, is := p.asLoose(call); is {
+			return p.awaitsScan(open)
+		}
 		return unknown(call.Volume, call.Generation)
+	case fact.LooseOpened:
+		return p.awaitsScan(call)
 	case fact.Listed:
 		// A log shipper lists the volumes of every pod, and no scan would find them in its own.
 		return unknown(call.Volume, call.Generation) && (c == nil || p.hasUnscannedVolume())
@@ -101,7 +109,17 @@ func (p *Pod) apply(call fact.ContainerCall) {
 	c := p.Containers[by.Container]
 	switch call := call.(type) {
 	case fact.Opened:
-		p.applyOpen(p.volumeOf(c, call.Volume, call.Generation), call)
+		if open, is := p.asLoose(call); is {
+			p.applyLooseOpen(open)
+		} else {
+			p.applyOpen(p.volumeOf(c, call.Volume, call.Generation), call)
+		}
+	case fact.LooseOpened:
+		p.applyLooseOpen(call)
+	case fact.Written:
+		p.applyWrite(c, call)
+	case fact.CopyOpened:
+		p.forgetOwnKeys(call.File)
 	case fact.Listed:
 		p.applyListing(p.volumeOf(c, call.Volume, call.Generation), call)
 	case fact.OpenFailed:
@@ -125,7 +143,7 @@ func (c *Container) apply(call fact.ContainerCall) {
 			c.applyStat(v, call)
 		}
 	case fact.WatchAdded:
-		if v := c.pod.volumeOf(c, call.Volume, call.Watch.Generation); v != nil {
+		if v := c.pod.volumeOf(c, call.Volume, call.Watch.Generation); v != nil && v.Place == nil {
 			c.applyWatchAdded(v, call)
 		}
 	case fact.WatchRemoved:
@@ -147,7 +165,7 @@ func (c *Container) apply(call fact.ContainerCall) {
 
 func (p *Pod) hasUnscannedVolume() bool {
 	for _, v := range p.Volumes {
-		if v.root == (fact.Inode{}) {
+		if v.root == (fact.Inode{}) && v.Place == nil {
 			return true
 		}
 	}

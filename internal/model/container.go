@@ -119,7 +119,9 @@ func (c *Container) addTo(query *fact.PodQuery) {
 		put(&query.Variables, c.ID, c.Spec().Cuts())
 	}
 	for _, m := range c.Mounts {
-		query.Mounts = append(query.Mounts, fact.MountHint{Container: c.ID, Path: m.Path, Volume: m.Volume})
+		if !m.Loose {
+			query.Mounts = append(query.Mounts, fact.MountHint{Container: c.ID, Path: m.Path, Volume: m.Volume})
+		}
 	}
 	for _, use := range c.Uses {
 		query.PIDs = slices.AppendSeq(query.PIDs, maps.Keys(use.Watchers))

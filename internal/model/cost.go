@@ -111,8 +111,13 @@ func (p *Pod) IsShed() bool { return !p.ShedAt.IsZero() }
 func (p *Pod) Shed() {
 	p.ShedAt, p.ShedCost, p.waiting = p.env.Now, p.Cost(), waitingCalls{}
 	p.Flow = process.Flow{Log: p.Flow.Log, Forgetful: true}
+	p.Places, p.writes = nil, recentWrites{forgetful: true}
 	for name, v := range p.Volumes {
 		v.retire()
+		if v.Place != nil {
+			delete(p.Volumes, name)
+			continue
+		}
 		p.Volumes[name] = &Volume{
 			pod: p, Name: v.Name, Type: v.Type, Latest: v.Latest, SwappedAt: v.SwappedAt, Unread: fact.Shed,
 		}

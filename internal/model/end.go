@@ -62,7 +62,7 @@ func (c *Container) updateBefore(endedAt time.Time) *Update {
 		v := c.pod.Volumes[name]
 		// A watcher can exit before the rename has returned.
 		fresh := endedAt.Sub(v.SwappedAt) < justAfterSwap && v.SwappedAt.Sub(endedAt) < time.Second
-		follows := func(m fact.Mount) bool { return m.Volume == name && m.SubPath == "" && !m.Detached }
+		follows := func(m fact.Mount) bool { return m.Volume == name && m.SubPath == "" && !m.Detached && !m.Loose }
 		r := v.Rollout(v.Latest)
 		if fresh && r != nil && !r.IsRoutine() && c.ranAt(v.SwappedAt) &&
 			slices.ContainsFunc(c.Mounts, follows) {

@@ -92,6 +92,7 @@ func (n *Node) Expire() {
 	n.Cluster.expireVersions(n.Now)
 	for _, pod := range n.Pods {
 		pod.askForCounts()
+		pod.askForMissing()
 		pod.expireTrees()
 		pod.expireEnds()
 		for _, v := range pod.Volumes {
@@ -229,7 +230,7 @@ func (n *Node) route(call fact.ContainerCall) {
 }
 
 // sideEffects are the streams whose events name no volume.
-const sideEffects = fact.Processes | fact.Writes | fact.Copies | fact.Lookups
+const sideEffects = fact.Processes | fact.Writes | fact.Copies | fact.Lookups | fact.LooseOpens
 
 // handOver gives a pod the calls that one of its containers made before the pod was known.
 func (n *Node) handOver(container string, pod *Pod) {

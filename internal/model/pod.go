@@ -24,6 +24,8 @@ type Pod struct {
 	Name       string
 	Volumes    map[string]*Volume
 	Containers map[string]*Container
+	// Places are the volumes that can hold files which the kubelet does not write. Those that do are among Volumes too.
+	Places map[fact.Origin]*Place
 	// Flow has the processes of its containers, and the files that they wrote.
 	Flow process.Flow
 	// StopAt is when the runtime last asked one of its containers to stop.
@@ -60,6 +62,7 @@ type Pod struct {
 	mountedSince time.Time
 	hook         hook
 	waiting      waitingCalls
+	writes       recentWrites
 	secrets      digest.Marks
 }
 
@@ -128,6 +131,7 @@ func (p *Pod) addTo(query *fact.PodQuery) {
 		c.addTo(query)
 	}
 	p.askOfFlow(query)
+	p.askOfPlaces(&query.Loose)
 	for _, container := range p.ContainerSpecs() {
 		query.Mounts = append(query.Mounts, container.Mounts...)
 	}
@@ -141,7 +145,8 @@ func (p *Pod) attachSpec() {
 	}
 	// A container that starts or ends shows here sooner than in a census.
 	same := func(a, b fact.ContainerSpec) bool { return a.ID == b.ID && a.Running == b.Running }
-	if old == nil || p.Spec == nil || !slices.EqualFunc(old.Containers, p.Spec.Containers, same) {
+	if old == nil || p.Spec == nil || !slices.EqualFunc(old.Containers, p.Spec.Containers, same) ||
+		!slices.Equal(old.Follow, p.Spec.Follow) {
 		p.env.WantLook(p.UID)
 	}
 	p.recompare(false)
@@ -167,14 +172,17 @@ func (p *Pod) applyScan(scan *fact.PodScan) {
 	p.Namespace, p.Name = cmp.Or(p.Namespace, scan.Namespace), cmp.Or(p.Name, scan.Name)
 	for i := range scan.Volumes {
 		if v := p.volume(scan.Volumes[i].Name, scan.Volumes[i].Type); v != nil {
+			v.Place = nil // a driver may turn to the atomic writer
 			v.applyScan(&scan.Volumes[i], scan.At)
 		}
 	}
+	p.applyPlaces(scan)
 	p.noteSecrets(scan)
 	p.withholdNames(scan)
 	p.applyContainers(scan)
 	maps.DeleteFunc(p.Volumes, func(name string, v *Volume) bool {
-		if slices.ContainsFunc(scan.Volumes, func(found fact.VolumeScan) bool { return found.Name == name }) {
+		if v.Place != nil ||
+			slices.ContainsFunc(scan.Volumes, func(found fact.VolumeScan) bool { return found.Name == name }) {
 			return false
 		}
 		// A failed write tears the volume down under its containers, and the retry brings it back.
@@ -269,7 +277,7 @@ func (p *Pod) applyPathCall(call fact.PathCall) {
 	if call.Errno == 0 && call.Step != fact.Readlink && visible {
 		p.env.WantLook(p.UID)
 	}
-	if !path.Type.BuiltIn() && (path.Type == "" || p.Volumes[path.Volume] == nil) {
+	if !path.Type.BuiltIn() && (path.Type == "" || p.Volumes[path.Volume] == nil || p.Volumes[path.Volume].Place != nil) {
 		return
 	}
 	if v := p.volume(path.Volume, path.Type); v != nil {

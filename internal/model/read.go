@@ -87,7 +87,7 @@ func (p *Pod) noteReaction(v *Volume, open keyOpen) {
 }
 
 func (p *Pod) applyListing(v *Volume, listed fact.Listed) {
-	if v != nil {
+	if v != nil && v.Place == nil {
 		p.recordLookup(listed.Caller, process.Slot{Volume: v.Name, Key: listed.Dir, Kind: process.Listing}, nil)
 	}
 }
@@ -106,7 +106,7 @@ func (p *Pod) applyFailedOpen(failed fact.OpenFailed) {
 	if failed.Volume.Number == 0 {
 		v, inside = p.resolve(failed.Container, failed.Path)
 	}
-	if v == nil {
+	if v == nil || v.Place != nil && failed.Errno == syscall.ENOENT {
 		return
 	}
 	_, generation, key, inGeneration := layout.CutGeneration(inside)
@@ -154,6 +154,7 @@ func (p *Pod) resolve(container, name string) (found *Volume, inside string) {
 
 // settle holds all that the processes have against what a scan has read, whichever was learnt of first.
 func (p *Pod) settle() {
+	p.settleWriters()
 	for slot, h := range p.Flow.Holdings() {
 		if v := p.Volumes[slot.Volume]; v != nil && slot.Kind == process.Content {
 			p.settleVersion(v, slot.Key, &h.Version)
@@ -214,6 +215,9 @@ func (p *Pod) settleVersion(v *Volume, key string, version *process.Version) {
 
 // fileOf looks among the recent generations, and in the mounts that keep an old one alive.
 func (p *Pod) fileOf(v *Volume, generation, key string) fact.File {
+	if loose := v.LooseKey(key); loose != nil {
+		return loose.fileOf(generation)
+	}
 	if content := v.contentOf(generation); content != nil {
 		return content.Files[key]
 	}

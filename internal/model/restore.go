@@ -19,6 +19,11 @@ func (n *Node) Restore(pods map[string]*Pod, seen *coverage.Ledger, savedAt time
 		}
 		pod.Namespace, pod.Name = saved.Namespace, saved.Name
 		for name, v := range saved.Volumes {
+			if v.Place != nil && !sameBoot {
+				continue
+			} else if v.Place != nil {
+				put(&pod.Places, v.Place.Origin, v.Place)
+			}
 			if !sameBoot {
 				// The kubelet's cache is gone, and a tmpfs is written anew.
 				v = &Volume{Name: v.Name, Type: v.Type}

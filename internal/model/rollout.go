@@ -253,7 +253,7 @@ func (r *Rollout) announce() {
 	r.announced = true
 	env.Observer.RolledOut(r)
 	switch {
-	case r.SwappedAt.IsZero():
+	case r.SwappedAt.IsZero(), r.Volume.Place != nil:
 	case !r.RequestedAt.IsZero():
 		env.Observer.Reached(r, api.HopDisk, r.SwappedAt.Sub(r.RequestedAt))
 	case !env.API:

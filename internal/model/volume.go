@@ -24,10 +24,12 @@ const (
 	keepEarlier = time.Minute
 )
 
-// Volume is one of a pod's volumes that uses the atomic writer.
+// Volume is one of a pod's volumes whose files are followed.
 type Volume struct {
 	Name string
 	Type layout.VolumeType
+	// Place is set if no atomic writer writes it.
+	Place *Place
 	// Content is the last generation that was read, which appeared at ContentAt.
 	Content   *fact.Content
 	ContentAt time.Time
@@ -109,7 +111,12 @@ func (v *Volume) File(key string) (fact.File, bool) {
 }
 
 // Dir is the volume's directory, as the user knows it.
-func (v *Volume) Dir() string { return v.pod.env.PodsDir + "/" + v.Type.Dir(v.pod.UID, v.Name) }
+func (v *Volume) Dir() string {
+	if v.Type == layout.Other && v.Place != nil {
+		return v.Place.Dir
+	}
+	return v.pod.env.PodsDir + "/" + v.Type.Dir(v.pod.UID, v.Name)
+}
 
 // intern lets the reads of a generation share one copy of its name.
 func (v *Volume) intern(generation string) string {
@@ -122,7 +129,9 @@ func (v *Volume) intern(generation string) string {
 // ObjectOf names the source of a key, or of the whole volume if it has just one.
 // It is "" for a file that the kubelet makes itself, and for a nil volume.
 func (v *Volume) ObjectOf(key string) (object string) {
-	if v == nil || v.pod.Spec == nil {
+	if v != nil && !v.Type.BuiltIn() {
+		return api.FilePrefix + v.Name
+	} else if v == nil || v.pod.Spec == nil {
 		return ""
 	}
 	if v.Wanted != nil {

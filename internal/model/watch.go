@@ -65,7 +65,7 @@ type Loss struct {
 
 // Fires says whether the next swap of v would make the watch report anything.
 func (w Watch) Fires(v *Volume) bool {
-	return w.Target == fact.OnVolume && w.Mask&swapEvents != 0 ||
+	return w.Target == fact.OnVolume && (w.Mask&swapEvents != 0 || v.Place != nil) ||
 		w.Target == fact.OnGeneration && w.Generation == v.Latest
 }
 

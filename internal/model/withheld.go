@@ -7,6 +7,7 @@ import (
 	"github.com/mountsight/mountsight/internal/fact"
 	"github.com/mountsight/mountsight/internal/fact/environ"
 	"github.com/mountsight/mountsight/internal/fact/layout"
+	"github.com/mountsight/mountsight/internal/fact/loose"
 )
 
 // A program can put a Secret's value into its own name or a file's. Such a name is withheld as it enters the
@@ -22,6 +23,14 @@ func (p *Pod) noteSecrets(scan *fact.PodScan) {
 		v.marked = found.Content.Generation
 		for _, file := range found.Content.Files {
 			p.secrets.Add(file.Mark)
+		}
+	}
+	for _, place := range scan.Places {
+		// Any other file may hold what is only a program's name.
+		for key, file := range place.Files {
+			if place.Type == layout.CSI || place.Asked || loose.HoldsSecret(&place.Site, key) {
+				p.secrets.Add(file.Mark)
+			}
 		}
 	}
 	for i := range scan.Containers {

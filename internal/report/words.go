@@ -19,13 +19,14 @@ const (
 
 // words has a sentence for each reason. ${key}, ${process}, ${detail}, ${path} and ${gap} come from the hop.
 var words = [delivery.Reasons]string{
-	delivery.HeldBack:  "the change has not come this far",
-	delivery.NoContent: "the volume has no content on the node",
-	delivery.BeingRead: "the agent is reading the volume's new content",
-	delivery.Shed:      fact.Shed,
+	delivery.HeldBack:    "the change has not come this far",
+	delivery.NoContent:   "the volume has no content on the node",
+	delivery.BeingRead:   "the agent is reading the volume's new content",
+	delivery.HalfWritten: "${key} is being written, has just gone, or can no longer be read",
+	delivery.Shed:        fact.Shed,
 
 	delivery.VolumeUnread:    "the volume cannot be read: ${detail}",
-	delivery.CSISource:       notCompared + "a CSI driver's source is out of sight",
+	delivery.WrittenBy:       "written by ${detail}, whose source is out of sight",
 	delivery.NoAPI:           notCompared + "the agent runs without the Kubernetes API",
 	delivery.NotCompared:     "${detail}",
 	delivery.NotInAPI:        notCompared + "the API has no such pod or volume",

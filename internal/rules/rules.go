@@ -93,6 +93,9 @@ func judgePod(n *model.Node, pod *model.Pod) memo {
 	for i := range verdict.Volumes {
 		m.addVolume(n, pod, &verdict.Volumes[i])
 	}
+	for i := range m.findings {
+		reword(pod, &m.findings[i])
+	}
 	return m
 }
 

@@ -20,6 +20,12 @@ const (
 // "Reason[/Cause][/volume],...".
 const IgnoreAnnotation = "mountsight.io/ignore"
 
+// FollowAnnotation on a pod names further volumes whose files are to be followed, with commas between.
+const FollowAnnotation = "mountsight.io/follow"
+
+// FilePrefix and a volume's name make the object of a file that the kubelet does not write.
+const FilePrefix = "file/"
+
 // ReloadAnnotation on a pod has, for each container, the command that makes it reload. Only "fix --yes" runs it.
 const ReloadAnnotation = "mountsight.io/reload"
 

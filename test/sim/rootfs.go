@@ -21,6 +21,8 @@ type Mount struct {
 	HostPath string
 	// Path is where the container sees it.
 	Path string
+	// ReadOnly is implied for a volume that the kubelet writes.
+	ReadOnly bool
 
 	volume  *Volume
 	subPath string
@@ -88,7 +90,7 @@ func enterRootfs(root string, mounts []Mount) error {
 		if err := bind(m.HostPath, root+m.Path); err != nil {
 			return err
 		}
-		if m.volume != nil {
+		if m.volume != nil || m.ReadOnly {
 			if err := unix.Mount("", root+m.Path, "", unix.MS_REMOUNT|unix.MS_BIND|unix.MS_RDONLY, ""); err != nil {
 				return fmt.Errorf("make %s read-only: %w", m.Path, err)
 			}

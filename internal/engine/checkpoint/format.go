@@ -121,6 +121,7 @@ type volume struct {
 	Sources       map[string]delivered `json:"sources,omitempty"`
 	FormerSources map[string]string    `json:"formerSources,omitempty"`
 	Backlog       *backlog             `json:"backlog,omitempty"`
+	Place         *place               `json:"place,omitempty"`
 }
 
 type backlog struct {

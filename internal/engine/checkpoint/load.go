@@ -38,7 +38,7 @@ func (f *format3) load() (*Checkpoint, error) {
 	}}
 	for uid, saved := range f.Pods {
 		for _, v := range saved.Volumes {
-			if reflect.ValueOf(v).IsZero() {
+			if reflect.ValueOf(v).IsZero() || v.Place != nil && v.Content == nil {
 				return nil, fmt.Errorf("pod %q has a null entry", uid)
 			}
 		}
@@ -76,10 +76,15 @@ func (p pod) load(uid string) *model.Pod {
 		}),
 	}
 	for name, v := range out.Volumes {
-		v.Name = name
+		if v.Name = name; v.Place != nil {
+			v.Place.Name, v.Place.Type = name, v.Type
+		}
 	}
 	for id, c := range out.Containers {
 		c.ID = id
+		for i, m := range c.Mounts {
+			c.Mounts[i].Loose = out.Volumes[m.Volume] != nil && out.Volumes[m.Volume].Place != nil
+		}
 	}
 	return out
 }
@@ -88,6 +93,7 @@ func (v volume) load() *model.Volume {
 	return &model.Volume{
 		Type: layout.VolumeType(v.Type), ContentAt: v.ContentAt, Removed: v.Removed, SteadySince: v.SteadySince,
 		Latest: v.Latest, SwappedAt: v.SwappedAt, FormerSources: v.FormerSources,
+		Place: ifSet(v.Place, place.load),
 		Backlog: ifSet(v.Backlog, func(b backlog) model.Backlog {
 			return model.Backlog{
 				Objects: b.Objects, ChangedAt: b.ChangedAt, WantedAt: b.WantedAt, WatchedSince: b.WatchedSince,

@@ -16,6 +16,7 @@ import (
 // streamBits are the streams in the order of their bits in a stored gap.
 var streamBits = []fact.Streams{
 	fact.KubeletCalls, fact.Opens, fact.Watches, fact.Copies, fact.Writes, fact.Processes, fact.Lookups,
+	fact.LooseOpens,
 }
 
 func eachValue[K comparable, A, B any](from map[K]A, convert func(A) B) (to map[K]B) {
@@ -104,6 +105,7 @@ func saveVolume(v *model.Volume) volume {
 		Latest:        v.Latest,
 		SwappedAt:     v.SwappedAt,
 		FormerSources: v.FormerSources,
+		Place:         ifSet(v.Place, savePlace),
 		Backlog: ifSet(v.SavedBacklog(), func(b model.Backlog) backlog {
 			return backlog{b.Objects, b.ChangedAt, b.WantedAt, b.WatchedSince}
 		}),

@@ -16,7 +16,10 @@ const (
 // PluginPrefix begins the name of every directory in a pod's "volumes".
 const PluginPrefix = "kubernetes.io~"
 
-// VolumeType is a kind of volume that uses the atomic writer.
+// EmptyDirs is the one that holds its emptyDirs.
+const EmptyDirs = PluginPrefix + "empty-dir"
+
+// VolumeType is a kind of volume whose files are followed.
 type VolumeType string
 
 // Volume types, as they appear in the API and in metrics.
@@ -26,16 +29,19 @@ const (
 	Projected   VolumeType = "projected"
 	DownwardAPI VolumeType = "downwardapi"
 	CSI         VolumeType = "csi"
+	EmptyDir    VolumeType = "emptydir"
+	// Other is a hostPath, or any volume that a pod has asked for.
+	Other VolumeType = "other"
 )
 
 // VolumeTypes lists every type.
 func VolumeTypes() []VolumeType {
-	return []VolumeType{ConfigMap, Secret, Projected, DownwardAPI, CSI}
+	return []VolumeType{ConfigMap, Secret, Projected, DownwardAPI, CSI, EmptyDir, Other}
 }
 
-// TypeOf returns the type that a plugin directory holds, or "" for other volumes.
+// TypeOf returns the type that a plugin directory holds, or "" unless that can use the atomic writer.
 func TypeOf(plugin string) VolumeType {
-	for _, t := range VolumeTypes() {
+	for _, t := range []VolumeType{ConfigMap, Secret, Projected, DownwardAPI, CSI} {
 		if name, ok := strings.CutPrefix(plugin, PluginPrefix); ok && name == t.plugin() {
 			return t
 		}
@@ -44,19 +50,23 @@ func TypeOf(plugin string) VolumeType {
 }
 
 func (t VolumeType) plugin() string {
-	if t == DownwardAPI {
+	switch t {
+	case DownwardAPI:
 		return "downward-api"
+	case EmptyDir:
+		return "empty-dir"
+	default:
+		return string(t)
 	}
-	return string(t)
 }
 
 // BuiltIn says whether the kubelet itself writes volumes of this type.
-func (t VolumeType) BuiltIn() bool { return t != "" && t != CSI }
+func (t VolumeType) BuiltIn() bool { return t != "" && t != CSI && t != EmptyDir && t != Other }
 
 // IsEphemeral says whether a plugin's volumes are the kubelet's own storage,
 // which ends with the pod.
 func IsEphemeral(plugin string) bool {
-	return TypeOf(plugin).BuiltIn() || plugin == PluginPrefix+"empty-dir" || plugin == PluginPrefix+"git-repo"
+	return TypeOf(plugin).BuiltIn() || plugin == EmptyDirs || plugin == PluginPrefix+"git-repo"
 }
 
 // Dir is the directory of a volume that holds ..data, relative to the pods directory.

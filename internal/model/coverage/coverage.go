@@ -74,6 +74,10 @@ func (l *Ledger) Saved(now time.Time) *Ledger {
 // Resume takes over the ledger of an earlier run in this boot, and adds the gap since savedAt.
 func (l *Ledger) Resume(saved *Ledger, savedAt time.Time) {
 	gap := Gap{From: savedAt, To: l.Until, Streams: fact.AllStreams, Cause: NotRunning}
+	// An older release saw no open of a loose file.
+	if !slices.ContainsFunc(saved.Node, func(old Gap) bool { return old.Streams&fact.LooseOpens != 0 }) {
+		saved.Node = add(saved.Node, Gap{To: savedAt, Streams: fact.LooseOpens, Cause: NotRunning})
+	}
 	l.Node = add(saved.Node, gap)
 	// The events of a container that no scan had found yet were not saved.
 	l.Strangers = add(saved.Strangers, Gap{To: savedAt, Streams: fact.AllStreams, Cause: NotRunning})

@@ -179,6 +179,23 @@ func (f *Flow) Holdings() iter.Seq2[Slot, *Holding] {
 	}
 }
 
+// RenameVolume moves every holding of a volume to its new name.
+func (f *Flow) RenameVolume(from, to string) {
+	for slots := range f.tables() {
+		for slot, h := range slots {
+			if slot.Volume == from {
+				delete(slots, slot)
+				slots[Slot{to, slot.Key, slot.Kind}] = h
+			}
+		}
+	}
+	for _, t := range f.Trees {
+		for _, p := range t.Processes {
+			p.Has.whole = nil
+		}
+	}
+}
+
 // Size counts the entries of all tables of holdings.
 func (f *Flow) Size() (entries int) {
 	for slots := range f.tables() {

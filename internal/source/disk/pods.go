@@ -1,5 +1,5 @@
 // Package disk reads the kubelet's pod directories. It writes nothing, holds
-// nothing open, and enters neither persistent volumes nor emptyDirs.
+// nothing open, and enters other volumes only as loose.go does.
 package disk
 
 import (

@@ -29,6 +29,7 @@ import (
 type Tracer interface {
 	SetRoot(pods fact.Inode, paths []string) error
 	FollowVolume(root fact.Inode)
+	FollowMount(root fact.Inode)
 	FollowStats(root fact.Inode, targets []fact.StatTarget)
 	FollowWatch(pid int, watch fact.Watch)
 	FollowCopy(file fact.Inode, stamp uint64)
@@ -68,6 +69,7 @@ type Inspector struct {
 	memory   map[string]*podMemory
 
 	censusAt, holdersAt, keptUntil time.Time
+	polledAt                       time.Time
 	kept                           proc.Kept
 	holders                        map[int]*fact.Holders
 	warnedUnread                   atomic.Bool
@@ -156,7 +158,7 @@ func (in *Inspector) Do(job Job) ([]fact.Fact, error) {
 	if job.KubeletName != "" {
 		facts = append(facts, in.kubelet(job.KubeletName, job.KubeletPID))
 	}
-	touched = append(touched, in.census.TakeTouched()...)
+	touched = slices.Concat(touched, in.census.TakeTouched(), in.pollLoose())
 	if len(touched) > 0 {
 		facts = append(facts, fact.Touched{Pods: touched})
 	}

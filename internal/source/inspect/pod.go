@@ -49,6 +49,11 @@ type podLook struct {
 	query  fact.PodQuery
 	places map[fact.Inode]fact.Watch
 	local  []fact.LocalVolume
+	// sites can hold loose files, and looseTargets says what each inode is of those that do.
+	sites        []*site
+	looseTargets map[fact.Inode]fact.Watch
+	// hostMounts is read only to find a site.
+	hostMounts *mounts.Table
 	// listeners are those of the pod's network, once a process has been found to have a socket.
 	listeners proc.Listeners
 	// files counts those that the look has kept.
@@ -62,6 +67,7 @@ type podMemory struct {
 	names           map[string]string        // of containers, by ID
 	statsFollowed   map[string]*fact.Content // by volume
 	replaced        map[fact.Inode]fact.File // old files that processes hold open
+	loose           map[fact.Origin]siteMemory
 	pause           fact.ProcessID
 	namespace, name string
 }
@@ -118,6 +124,7 @@ func (l *podLook) readVolumes(scan *fact.PodScan) error {
 	for _, dir := range dirs {
 		v := l.pods.Volume(scan.UID, dir, l.before.volumes[dir.Name], l.refusal())
 		if v == nil {
+			l.noteSite(dir)
 			continue
 		}
 		l.volumes[v.Name] = v
@@ -172,10 +179,21 @@ func (l *podLook) readContainers(scan *fact.PodScan) {
 		}
 	}
 	members := l.census.Containers(scan.UID)
+	var found, own []*running
 	for _, id := range slices.Sorted(maps.Keys(members)) {
-		if container, ok := l.container(id, l.processes(id, members[id])); ok {
-			scan.Containers = append(scan.Containers, container)
+		c := &running{processes: l.processes(id, members[id])}
+		if container, ok := l.container(id, c); ok {
+			if c.ContainerScan, found = &container, append(found, c); c.table != nil {
+				own = append(own, c)
+			}
 		}
+	}
+	l.readPlaces(scan, own)
+	for _, c := range own {
+		l.readProcesses(c)
+	}
+	for _, c := range found {
+		scan.Containers = append(scan.Containers, *c.ContainerScan)
 	}
 }
 
@@ -209,21 +227,24 @@ func (l *podLook) startOf(process proc.Process) time.Time {
 	return l.Clock.FromBoot(time.Duration(process.Start) * fact.Tick)
 }
 
-func (l *podLook) container(id string, processes []proc.Process) (fact.ContainerScan, bool) {
-	parents := make(map[int]int, len(processes))
-	for _, process := range processes {
-		parents[process.PID] = process.Parent
-	}
-	topOf := func(pid int) int {
-		for range processes { // bounded: parents read at different moments could loop
-			if _, inside := parents[parents[pid]]; !inside {
-				break
-			}
-			pid = parents[pid]
+func (c *running) topOf(pid int) int {
+	for range c.processes { // bounded: parents read at different moments could loop
+		if _, inside := c.parents[c.parents[pid]]; !inside {
+			break
 		}
-		return pid
+		pid = c.parents[pid]
 	}
-	at := slices.IndexFunc(processes, func(p proc.Process) bool { return topOf(p.PID) == p.PID })
+	return pid
+}
+
+// container reads a container's mounts. It sets found.table unless there is no more to read of it.
+func (l *podLook) container(id string, found *running) (fact.ContainerScan, bool) {
+	processes := found.processes
+	found.parents = make(map[int]int, len(processes))
+	for _, process := range processes {
+		found.parents[process.PID] = process.Parent
+	}
+	at := slices.IndexFunc(processes, func(p proc.Process) bool { return found.topOf(p.PID) == p.PID })
 	if at < 0 {
 		return fact.ContainerScan{}, false
 	}
@@ -268,8 +289,13 @@ func (l *podLook) container(id string, processes []proc.Process) (fact.Container
 	if cuts, asked := l.query.Variables[id]; asked && !c.Sandbox {
 		c.Variables = l.Proc.Variables(first.PID, l.Key, cuts)
 	}
-	for _, process := range processes {
-		scan, err := l.process(process, &c)
+	found.table = table
+	return c, true
+}
+
+func (l *podLook) readProcesses(c *running) {
+	for _, process := range c.processes {
+		scan, err := l.process(process, c.ContainerScan)
 		if disk.IsGone(err) {
 			continue
 		} else if err != nil {
@@ -281,11 +307,10 @@ func (l *podLook) container(id string, processes []proc.Process) (fact.Container
 			return parent.Script && parent.PID == scan.Parent && parent.Name == scan.Name
 		})
 		// With a shared PID namespace, the pod's pause container adopts a daemon.
-		top := topOf(process.PID)
-		scan.Outsider = top != first.PID && l.census.PodOf(parents[top]) != l.query.UID
+		top := c.topOf(process.PID)
+		scan.Outsider = top != c.First.PID && l.census.PodOf(c.parents[top]) != l.query.UID
 		c.Processes = append(c.Processes, scan)
 	}
-	return c, true
 }
 
 // seesHost says whether a process reaches the volumes by the host's own paths.

@@ -208,6 +208,9 @@ func (l *podLook) place(watch fact.Watch, held []fact.HeldFile, c *fact.Containe
 
 // placeOnDisk lists the volumes' inodes only for a watch that is not on a volume's own directory.
 func (l *podLook) placeOnDisk(inode fact.Inode) (fact.Watch, bool) {
+	if place, ok := l.looseTargets[inode]; ok {
+		return place, true
+	}
 	for _, v := range l.volumes {
 		if v.Root == inode {
 			return fact.Watch{Target: fact.OnVolume, Volume: v.Name}, true

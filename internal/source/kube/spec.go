@@ -12,6 +12,7 @@ import (
 	"github.com/mountsight/mountsight/internal/fact"
 	"github.com/mountsight/mountsight/internal/model/accept"
 	"github.com/mountsight/mountsight/internal/view/workload"
+	"github.com/mountsight/mountsight/pkg/api"
 )
 
 // staticHash, on a mirror pod, names the static pod's directory.
@@ -26,6 +27,7 @@ func SpecOf(pod *corev1.Pod) *fact.PodSpec {
 		Finished: pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed,
 		Ignore:   accept.Of(pod.Annotations), Volumes: map[string][]fact.Projection{},
 	}
+	spec.Follow = strings.Fields(strings.ReplaceAll(pod.Annotations[api.FollowAnnotation], ",", " "))
 	if _, mirror := pod.Annotations[corev1.MirrorPodAnnotationKey]; mirror {
 		// Deleting a mirror pod does nothing to the static pod.
 		spec.Dir = cmp.Or(pod.Annotations[staticHash], spec.Dir)

@@ -28,6 +28,7 @@ type Mount struct {
 	Root, Point    string
 	FSType, Source string
 	NoAtime        bool
+	ReadOnly       bool
 }
 
 // Local says whether a call on the mount is sure to return.
@@ -67,6 +68,7 @@ func Parse(text io.Reader) (*Table, error) {
 		m := &Mount{
 			ID: line.ID, Dev: fact.NewDev(line.Major, line.Minor), Root: line.Root, Point: line.Mountpoint,
 			FSType: line.FSType, Source: line.Source, NoAtime: strings.Contains(line.Options, "noatime"),
+			ReadOnly: strings.HasPrefix(line.Options, "ro"),
 		}
 		t.All = append(t.All, m)
 		t.byPoint[m.Point] = m

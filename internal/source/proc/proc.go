@@ -109,19 +109,23 @@ func (fs FS) BootID() string {
 
 // StatAs resolves a path as a process would, absolute links included.
 func (fs FS) StatAs(pid int, path string) (os.FileInfo, error) {
-	root, err := unix.Open(fs.Path(pid, "root"), unix.O_PATH|unix.O_CLOEXEC, 0)
-	if err != nil {
-		return nil, err
-	}
-	defer unix.Close(root)
-	fd, err := unix.Openat2(root, path,
-		&unix.OpenHow{Flags: unix.O_PATH | unix.O_CLOEXEC, Resolve: unix.RESOLVE_IN_ROOT})
+	fd, err := fs.OpenAs(pid, path)
 	if err != nil {
 		return nil, err
 	}
 	f := os.NewFile(uintptr(fd), path)
 	defer f.Close()
 	return f.Stat()
+}
+
+// OpenAs is as StatAs, and returns an O_PATH descriptor.
+func (fs FS) OpenAs(pid int, path string) (int, error) {
+	root, err := unix.Open(fs.Path(pid, "root"), unix.O_PATH|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return -1, err
+	}
+	defer unix.Close(root)
+	return unix.Openat2(root, path, &unix.OpenHow{Flags: unix.O_PATH | unix.O_CLOEXEC, Resolve: unix.RESOLVE_IN_ROOT})
 }
 
 // Command is the first word of a process's command line.

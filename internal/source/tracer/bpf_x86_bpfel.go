@@ -31,7 +31,8 @@ const (
 	bpfClassCLASS_WRITE   bpfClass = 4
 	bpfClassCLASS_PROCESS bpfClass = 5
 	bpfClassCLASS_LOOKUP  bpfClass = 6
-	bpfClassCLASS_COUNT   bpfClass = 7
+	bpfClassCLASS_LOOSE   bpfClass = 7
+	bpfClassCLASS_COUNT   bpfClass = 8
 )
 
 type bpfFileState uint8
@@ -121,6 +122,7 @@ const (
 	bpfOpOP_COPY_OPEN      bpfOp = 24
 	bpfOpOP_SIGNAL         bpfOp = 25
 	bpfOpOP_OUTSIDE_SIGNAL bpfOp = 26
+	bpfOpOP_LOOSE_OPEN     bpfOp = 27
 )
 
 type bpfOpenCount struct {
@@ -280,6 +282,7 @@ const (
 	bpfVarAgentPid             = "agent_pid"
 	bpfVarDropped              = "dropped"
 	bpfVarDroppedInContainers  = "dropped_in_containers"
+	bpfVarFollowsMore          = "follows_more"
 	bpfVarLayoutChanges        = "layout_changes"
 	bpfVarMarks                = "marks"
 	bpfVarNoNames              = "no_names"
@@ -412,6 +415,7 @@ type bpfVariableSpecs struct {
 	AgentPid            *ebpf.VariableSpec `ebpf:"agent_pid"`
 	Dropped             *ebpf.VariableSpec `ebpf:"dropped"`
 	DroppedInContainers *ebpf.VariableSpec `ebpf:"dropped_in_containers"`
+	FollowsMore         *ebpf.VariableSpec `ebpf:"follows_more"`
 	LayoutChanges       *ebpf.VariableSpec `ebpf:"layout_changes"`
 	Marks               *ebpf.VariableSpec `ebpf:"marks"`
 	NoNames             *ebpf.VariableSpec `ebpf:"no_names"`
@@ -495,6 +499,7 @@ type bpfVariables struct {
 	AgentPid            *ebpf.Variable `ebpf:"agent_pid"`
 	Dropped             *ebpf.Variable `ebpf:"dropped"`
 	DroppedInContainers *ebpf.Variable `ebpf:"dropped_in_containers"`
+	FollowsMore         *ebpf.Variable `ebpf:"follows_more"`
 	LayoutChanges       *ebpf.Variable `ebpf:"layout_changes"`
 	Marks               *ebpf.Variable `ebpf:"marks"`
 	NoNames             *ebpf.Variable `ebpf:"no_names"`

@@ -192,6 +192,12 @@ func containerCall(e *event, caller fact.Caller) fact.Fact {
 			Caller: caller, File: file, Name: e.names[0], Stamp: e.Writes, Size: e.Size, Counter: counter,
 			BeingWritten: e.has(bpfFileStateFILE_BEING_WRITTEN),
 		}
+	case e.Op == bpfOpOP_LOOSE_OPEN:
+		return fact.LooseOpened{
+			Caller: caller, Origin: fact.Origin{Dev: dev, Path: path.Join(e.names...)}, Counter: counter,
+			Stamp:        fact.Stamp{Inode: file.Number, Changed: int64(e.Writes), Size: int64(e.Size)},
+			BeingWritten: e.has(bpfFileStateFILE_BEING_WRITTEN),
+		}
 	case e.Op == bpfOpOP_OPEN_FAILED:
 		return fact.OpenFailed{
 			Caller:  caller,

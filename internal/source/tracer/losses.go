@@ -13,6 +13,7 @@ var streams = map[bpfClass]fact.Streams{
 	bpfClassCLASS_KUBELET: fact.KubeletCalls, bpfClassCLASS_OPEN: fact.Opens,
 	bpfClassCLASS_WATCH: fact.Watches, bpfClassCLASS_COPY: fact.Copies, bpfClassCLASS_WRITE: fact.Writes,
 	bpfClassCLASS_PROCESS: fact.Processes, bpfClassCLASS_LOOKUP: fact.Lookups,
+	bpfClassCLASS_LOOSE: fact.LooseOpens,
 }
 
 // spareSuffix ends the name of a program that takes the calls which the kernel skips in another.

@@ -1,0 +1,49 @@
+package rules
+
+import (
+	"strings"
+
+	"github.com/mountsight/mountsight/internal/fact/layout"
+	"github.com/mountsight/mountsight/internal/model"
+	"github.com/mountsight/mountsight/internal/rules/finding"
+	"github.com/mountsight/mountsight/pkg/api"
+)
+
+// The rules are the same for a file that the kubelet does not write. Only some words differ.
+
+const restartStaticPod = "This is a static pod, and deleting it with kubectl restarts nothing. To restart it, move its " +
+	"manifest out of the kubelet's directory (often /etc/kubernetes/manifests) on the node, wait until it has " +
+	"stopped, and move it back; one node at a time."
+
+// withoutSwaps takes out of a remedy what holds only for the kubelet's volumes, or for the gate.
+var withoutSwaps = strings.NewReplacer(
+	": no event names the key, and none is a write", " or written",
+	" If it opens the file on each use, gate it with --for=container.", "",
+	layout.DataLink, "the file",
+)
+
+// reword names a file's writer, and gives the remedy that works for it.
+func reword(pod *model.Pod, f *finding.Finding) {
+	v := pod.Volumes[f.Volume]
+	if v == nil || v.Type.BuiltIn() || f.Reason == api.MountDetached {
+		return
+	}
+	writer := v.WriterOf(f.Key)
+	if v.Place != nil {
+		f.Remedy = withoutSwaps.Replace(f.Remedy)
+	}
+	switch {
+	case f.Cause == api.NotRenewed:
+		f.Remedy = "Find out why " + writer + " has not renewed it."
+		if layout.IsStaticPod(pod.UID) && v.Type == layout.Other {
+			f.Remedy = "Renew it on the node (under kubeadm: kubeadm certs renew). " + restartStaticPod
+		}
+	case f.Reason == api.SubPathStale && v.Place != nil:
+		f.Message = "The mount at " + f.Path + " is of a single file, and another has been renamed over that since."
+		f.Remedy = "Restart the container; a reload would read the same old file. To get updates, mount the directory."
+	}
+	f.Message += " The file is written by " + writer + "."
+	if layout.IsStaticPod(pod.UID) && f.Cause != api.NotRenewed && strings.Contains(strings.ToLower(f.Remedy), "restart") {
+		f.Remedy = strings.TrimPrefix(strings.TrimPrefix(f.Remedy, tellItToReload+".")+" "+restartStaticPod, " ")
+	}
+}

@@ -1,0 +1,394 @@
+//go:build linux
+
+package cases
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"testing"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/mountsight/mountsight/pkg/api"
+	"github.com/mountsight/mountsight/test/agenttest"
+	"github.com/mountsight/mountsight/test/sim"
+)
+
+// Ways to put /source/next at /config/$1. Each first compares, as Vault's agent does.
+const (
+	byRename = `cmp -s /source/next /config/%[1]s; cp /source/next /config/.new && mv /config/.new /config/%[1]s`
+	inPlace  = `cmp -s /source/next /config/%[1]s; cat /source/next >/config/%[1]s`
+)
+
+// renewer is a sidecar that writes one file of the emptyDir "config", from a source that the agent does not see.
+type renewer struct {
+	*sim.Container
+	s      *scene
+	dir    sim.EmptyDir
+	source string
+	writes int
+}
+
+func (s *scene) renewer(dir sim.EmptyDir, way, file, content string) *renewer {
+	s.Helper()
+	r := &renewer{s: s, dir: dir, source: sim.TempDir(s), writes: 1}
+	writeFile(s, r.source+"/next", content)
+	r.Container = s.pod.Start(s, sim.ContainerSpec{
+		Name: "renewer", Command: onHangup(fmt.Sprintf(way, file)),
+		Mounts: []sim.Mount{dir.At("/config"), {HostPath: r.source, Path: "/source"}},
+	})
+	r.WaitLine(s, "done 1")
+	return r
+}
+
+func (r *renewer) write(content string) {
+	r.s.Helper()
+	writeFile(r.s, r.source+"/next", content)
+	r.writes++
+	r.Signal(r.s, unix.SIGHUP)
+	r.WaitLine(r.s, fmt.Sprint("done ", r.writes))
+}
+
+func (s *scene) reader(mode, file string, mounts ...sim.Mount) *sim.Container {
+	s.Helper()
+	return s.pod.Start(s, sim.ContainerSpec{Command: sim.App(mode, "/config/"+file), Mounts: mounts})
+}
+
+func writeFile(t agenttest.T, path, content string) {
+	t.Helper()
+	agenttest.Must(t, os.MkdirAll(filepath.Dir(path), 0o755))
+	agenttest.Must(t, os.WriteFile(path, []byte(content), 0o644))
+}
+
+func replaceFile(t agenttest.T, path, content string) {
+	t.Helper()
+	writeFile(t, path+".new", content)
+	agenttest.Must(t, os.Rename(path+".new", path))
+}
+
+// hasKeys waits until the pod's volumes have exactly these keys, as VOLUME/KEY.
+func (s *scene) hasKeys(want ...string) {
+	s.Helper()
+	agenttest.Eventually(s, func() error {
+		var have []string
+		for _, v := range s.agent.Volumes(s, s.pod.Name) {
+			for _, key := range v.Keys {
+				have = append(have, v.Name+"/"+key.Name)
+			}
+		}
+		if !slices.Equal(have, want) {
+			return fmt.Errorf("the agent follows %q, want %q", have, want)
+		}
+		return nil
+	})
+}
+
+// changed waits until the volume "config" has had so many rollouts.
+func (s *scene) changed(times int) api.Volume {
+	s.Helper()
+	return s.agent.WaitVolume(s, s.pod.Name, "config", func(v api.Volume) error {
+		if len(v.Rollouts) != times {
+			return fmt.Errorf("want %d rollouts", times)
+		}
+		return nil
+	})
+}
+
+// unopened returns a check that nothing has opened these files since.
+func unopened(t agenttest.T, files ...string) (check func()) {
+	t.Helper()
+	fd, err := unix.InotifyInit1(unix.IN_NONBLOCK | unix.IN_CLOEXEC)
+	agenttest.Must(t, err)
+	t.Cleanup(func() { unix.Close(fd) })
+	for _, file := range files {
+		_, err := unix.InotifyAddWatch(fd, file, unix.IN_ACCESS)
+		agenttest.Must(t, err)
+	}
+	return func() {
+		t.Helper()
+		event := make([]byte, 4096)
+		if n, _ := unix.Read(fd, event); n > 0 {
+			t.Errorf("%s has been read", files[event[0]-1])
+		}
+	}
+}
+
+func TestFilesThatASidecarWrites(t *testing.T) {
+	t.Parallel()
+	sim.NeedIsolation(t)
+	n := startNode(t)
+
+	for name, way := range map[string]string{"by a rename": byRename, "in place": inPlace} {
+		n.each(t, "a certificate is renewed "+name, func(s *scene) {
+			old, read := certificate(s, 0.93)
+			renewed, _ := certificate(s, 0)
+			r := s.renewer(s.pod.AddEmptyDir(s, "config"), way, "tls.crt", old)
+			app := s.reader("read-once", "tls.crt", r.dir.At("/config"))
+			mentions(s, s.opens(api.CredentialExpiring, api.NotRenewed, api.Warning).Remedy, "container renewer")
+			r.write(renewed)
+			f := s.opens(api.CredentialExpiring, api.NotReloaded, api.Warning)
+			blames(s, f, app)
+			if mentions(s, f.Message, "in container renewer"); f.Object != "file/config" {
+				s.Errorf("the finding is about %q", f.Object)
+			}
+			s.agent.WaitMetric(s, float64(read.Unix()), "mountsight_credential_expiry_timestamp_seconds",
+				"pod="+s.pod.Name, "copy=read")
+			app.Reload(s)
+			s.delivered("app", api.OK)
+			s.clears(api.CredentialExpiring, api.ReloadMissed)
+		})
+		n.each(t, "a password is written with equal bytes, and then with others, "+name, func(s *scene) {
+			dir := s.pod.AddEmptyDir(s, "config")
+			sim.MountTmpfs(s, dir.Dir, "1m")
+			r := s.renewer(dir, way, "database", "one")
+			app := s.reader("read-once", "database", dir.At("/config"))
+			s.delivered("app", api.OK)
+			r.write("one")
+			s.outwait()
+			s.delivered("app", api.OK)
+			s.changed(0)
+			r.write("two")
+			blames(s, s.opens(api.ReloadMissed, api.ReadOnce, api.Info), app)
+			mentions(s, s.changed(1).Rollouts[0].Writes[0].Manager, "in container renewer")
+			app.Restart(s)
+			s.clears(api.ReloadMissed)
+			s.delivered("app", api.OK)
+		})
+	}
+	for _, mode := range []string{"watch-dir-key", "rearm", "poll", "poll-stat"} {
+		n.each(t, "a healthy reader: "+mode, func(s *scene) {
+			r := s.renewer(s.pod.AddEmptyDir(s, "config"), byRename, "k", "one")
+			app := s.reader(mode, "k", r.dir.At("/config"))
+			s.delivered("app", api.OK)
+			for i, content := range []string{"two", "three"} {
+				r.write(content)
+				app.WaitRead(s, content)
+				s.changed(i + 1)
+				s.delivered("app", api.OK)
+			}
+			s.outwait()
+			s.lacks(api.ReloadMissed)
+			s.lacks(api.WatchLost)
+		})
+	}
+	n.each(t, "a rename ends a watch", func(s *scene) {
+		r := s.renewer(s.pod.AddEmptyDir(s, "config"), byRename, "k", "one")
+		app := s.reader("watch-once", "k", r.dir.At("/config"))
+		s.agent.WaitDelivery(s, s.pod.Name, "config", "app", func(d api.Delivery) error {
+			if d.OnChange != api.Watches {
+				return fmt.Errorf("want it to be seen watching")
+			}
+			return nil
+		})
+		r.write("two")
+		blames(s, s.opens(api.WatchLost, api.NotRearmed, api.Warning), app)
+		r.write("three")
+		s.opens(api.ReloadMissed, api.Notified, api.Warning)
+	})
+	n.each(t, "a file is half written", func(s *scene) {
+		const slowly = `{ head -c 99 /source/next; cat /source/gate; tail -c +100 /source/next; } >/config/%s`
+		old, _ := certificate(s, 0.5)
+		renewed, _ := certificate(s, 0)
+		r := s.renewer(s.pod.AddEmptyDir(s, "config"), slowly, "tls.crt", old)
+		s.reader("poll", "tls.crt", r.dir.At("/config"))
+		s.delivered("app", api.OK)
+		agenttest.Must(s, unix.Mkfifo(r.source+"/gate", 0o600))
+		writeFile(s, r.source+"/next", renewed)
+		r.Signal(s, unix.SIGHUP)
+		mentions(s, s.delivered("app", api.Pending).Hops.Read.Reason, "being written")
+		s.outwait()
+		s.changed(0)
+		writeFile(s, r.source+"/gate", "")
+		s.changed(1)
+		s.delivered("app", api.OK)
+	})
+	n.each(t, "a link is turned to a new directory", func(s *scene) {
+		const turn = `mkdir /config/v$n; cp /source/next /config/v$n/%s; ln -s v$n /config/l; mv -T /config/l /config/now`
+		r := s.renewer(s.pod.AddEmptyDir(s, "config"), turn, "k", "one")
+		app := s.reader("read-once", "now/k", r.dir.At("/config"))
+		s.hasKeys("config/now/k")
+		r.write("two")
+		s.opens(api.ReloadMissed, api.ReadOnce, api.Info)
+		app.Reload(s)
+		s.delivered("app", api.OK)
+		s.hasKeys("config/now/k")
+	})
+	n.each(t, "one file is mounted, and another renamed over it", func(s *scene) {
+		r := s.renewer(s.pod.AddEmptyDir(s, "config"), byRename, "k", "one")
+		app := s.reader("read-once", "k", sim.Mount{HostPath: r.dir.Dir + "/k", Path: "/config/k"})
+		s.delivered("app", api.OK)
+		r.write("two")
+		s.opens(api.SubPathStale, api.Frozen, api.Warning)
+		app.Restart(s)
+		s.clears(api.SubPathStale)
+		s.delivered("app", api.OK)
+	})
+	n.each(t, "the writer has its own configuration from a ConfigMap", func(s *scene) {
+		own, dir, source := s.pod.AddVolume(s, sim.ConfigMap, "own", k("x")), s.pod.AddEmptyDir(s, "config"), sim.TempDir(s)
+		writeFile(s, source+"/next", "one")
+		r := &renewer{s: s, source: source, writes: 1, Container: s.pod.Start(s, sim.ContainerSpec{
+			Name: "renewer", Command: onHangup("read -r _ </own/k; " + fmt.Sprintf(byRename, "k")),
+			Mounts: []sim.Mount{dir.At("/config"), own.At("/own"), {HostPath: source, Path: "/source"}},
+		})}
+		r.WaitLine(s, "done 1")
+		s.reader("read-once", "k", dir.At("/config"))
+		s.consumerOf("own", "app")
+		r.write("two")
+		s.opens(api.ReloadMissed, api.ReadOnce, api.Info)
+	})
+	n.each(t, "a copy of a key has one finding", func(s *scene) {
+		v := s.volume(sim.ConfigMap, k("one"))
+		sidecar, _ := s.copies(v, "sidecar", onHangup("sed s/o/O/ /config/k >/shared/k"))
+		s.delivered("app", api.OK)
+		s.swap(v, k("two"))
+		sidecar.Signal(s, unix.SIGHUP)
+		s.opens(api.CopyStale, api.NotRead, api.Warning)
+		s.outwait()
+		s.lacks(api.ReloadMissed)
+		s.hasKeys("config/k")
+	})
+	n.each(t, "logs, caches, databases and scratch files", func(s *scene) {
+		dir, outside := s.pod.AddEmptyDir(s, "config"), sim.TempDir(s)+"/host.crt"
+		const write = `cd /config; mkdir -p cache many; echo $n >>events; echo $n >run.log; echo $n >cache/page
+			echo $n >app.pid; printf "SQLite\0$n" >state; echo $n >own; cat own
+			for i in $(seq 70); do echo $n >many/$i; done; exec 7>held; echo $n >&7; echo $n >%s`
+		r := s.renewer(dir, write, "setting", "")
+		writeFile(s, outside, "the node's")
+		writeFile(s, dir.Dir+"/big.pem", string(make([]byte, 2<<20)))
+		agenttest.Must(s, os.Symlink(outside, dir.Dir+"/absolute.crt"))
+		agenttest.Must(s, os.Symlink("../../../../../../../../../../.."+outside, dir.Dir+"/relative.crt"))
+		agenttest.Must(s, unix.Mkfifo(dir.Dir+"/pipe.crt", 0o644))
+		var files []string
+		for _, name := range []string{"events", "run.log", "cache/page", "app.pid", "held", "many/1", "big.pem"} {
+			files = append(files, dir.Dir+"/"+name)
+		}
+		check := unopened(s, append(files, outside)...)
+		// It opens them all, and reads none.
+		s.pod.Start(s, sim.ContainerSpec{Mounts: []sim.Mount{dir.At("/config")}, Command: onHangup(
+			`[ $n = 0 ] && for f in events run.log cache/page app.pid state held many/1 setting; do : </config/$f; done`,
+		)}).WaitLine(s, "done 1")
+		s.hasKeys("config/setting")
+		r.write("")
+		if f := s.opens(api.ReloadMissed, api.ReadOnce, api.Info); f.Key != "setting" {
+			s.Errorf("the finding is about %s", f.Key)
+		}
+		s.hasKeys("config/setting")
+		check()
+	})
+	n.each(t, "a file that the pod may not read", func(s *scene) {
+		dir := s.pod.AddEmptyDir(s, "config")
+		for _, name := range []string{"open.crt", "root.crt", "closed/in.crt"} {
+			writeFile(s, dir.Dir+"/"+name, name)
+		}
+		agenttest.Must(s, os.Chmod(dir.Dir+"/root.crt", 0o600))
+		agenttest.Must(s, os.Chmod(dir.Dir+"/closed", 0o700))
+		agenttest.Must(s, os.Symlink("closed/in.crt", dir.Dir+"/link.crt"))
+		check := unopened(s, dir.Dir+"/root.crt", dir.Dir+"/closed/in.crt")
+		for _, name := range []string{"app", "other"} {
+			s.pod.Start(s, sim.ContainerSpec{
+				Name: name, UID: 1234, Command: sim.App("read-once", "/config/open.crt"), Mounts: []sim.Mount{dir.At("/config")},
+			})
+		}
+		s.hasKeys("config/open.crt")
+		s.delivered("other", api.OK)
+		check()
+	})
+}
+
+func TestFilesThatTheNodeWrites(t *testing.T) {
+	t.Parallel()
+	sim.NeedIsolation(t)
+	n := startNode(t)
+
+	n.each(t, "a CSI provider renames a file into place", func(s *scene) {
+		v := s.pod.AddEmptyVolume(s, sim.CSI, "config")
+		writeFile(s, v.Dir+"/k", "one")
+		app := s.pod.Run(s, "read-once", v)
+		if d := s.delivered("app", api.OK); d.Object != "file/config" || d.Hops.Disk.State != api.OK {
+			s.Errorf("have %+v", d)
+		}
+		replaceFile(s, v.Dir+"/k", "two")
+		mentions(s, s.opens(api.ReloadMissed, api.ReadOnce, api.Info).Message, "CSI driver")
+		app.Reload(s)
+		s.delivered("app", api.OK)
+	})
+	for name, cgroups := range map[string]sim.CgroupLayout{"cgroupfs": sim.Cgroupfs, "systemd": sim.Systemd} {
+		t.Run("a static pod under "+name, func(t *testing.T) {
+			t.Parallel()
+			s, pki := n.sceneWith(t, sim.PodSpec{UID: sim.RandomHex(32), Cgroups: cgroups}), sim.TempDir(t)
+			old, _ := certificate(s, 0.5)
+			renewed, _ := certificate(s, 0)
+			for file, content := range map[string]string{"own.crt": old, "other.crt": old, "ca.key": "key", "one": old} {
+				writeFile(s, pki+"/"+file, content)
+			}
+			check := unopened(s, pki+"/ca.key", pki+"/other.crt")
+			app := s.reader("read-once", "own.crt", sim.Mount{HostPath: pki, Path: "/config", ReadOnly: true})
+			s.delivered("app", api.OK)
+			s.hasKeys("config/own.crt")
+			writeFile(s, pki+"/own.crt", renewed)
+			mentions(s, s.opens(api.ReloadMissed, api.ReadOnce, api.Info).Remedy, "move its manifest")
+			app.Restart(s)
+			s.clears(api.ReloadMissed)
+			s.delivered("app", api.OK)
+			check()
+		})
+	}
+	t.Run("a static pod has a single file", func(t *testing.T) {
+		t.Parallel()
+		s, file := n.sceneWith(t, sim.PodSpec{UID: sim.RandomHex(32)}), sim.TempDir(t)+"/scheduler.conf"
+		first, _ := certificate(s, 0.5)
+		second, _ := certificate(s, 0.2)
+		writeFile(s, file, first)
+		app := s.pod.Start(s, sim.ContainerSpec{
+			Command: sim.App("read-once", "/config"), Mounts: []sim.Mount{{HostPath: file, Path: "/config", ReadOnly: true}},
+		})
+		s.delivered("app", api.OK)
+		writeFile(s, file, second)
+		s.opens(api.ReloadMissed, api.ReadOnce, api.Info)
+		app.Reload(s)
+		s.delivered("app", api.OK)
+		replaceFile(s, file, first)
+		s.opens(api.SubPathStale, api.Frozen, api.Warning)
+	})
+	n.each(t, "another pod's hostPath is left alone", func(s *scene) {
+		dir := sim.TempDir(s)
+		text, _ := certificate(s, 0.99)
+		writeFile(s, dir+"/tls.crt", text)
+		v := s.pod.AddVolume(s, sim.ConfigMap, "own", k("x"))
+		s.reader("read-once", "tls.crt", sim.Mount{HostPath: dir, Path: "/config", ReadOnly: true}, v.At("/own"))
+		s.consumerOf("own", "app")
+		s.hasKeys("own/k")
+	})
+}
+
+func (s *scene) consumerOf(volume, container string) {
+	s.Helper()
+	s.agent.WaitDelivery(s, s.pod.Name, volume, container, func(api.Delivery) error { return nil })
+}
+
+func TestLooseFilesOfAPodThatIsOlderThanTheAgent(t *testing.T) {
+	t.Parallel()
+	sim.NeedIsolation(t)
+	n, state := newNode(t), "--state.dir="+sim.TempDir(t)
+	s := n.scene(t)
+	old, _ := certificate(s, 0.5)
+	renewed, _ := certificate(s, 0)
+	r := s.renewer(s.pod.AddEmptyDir(s, "config"), byRename, "tls.crt", old)
+	app := s.reader("read-once", "tls.crt", r.dir.At("/config"))
+	n.start(t, state)
+	s.delivered("app", api.OK)
+	r.write(renewed)
+	blames(s, s.opens(api.ReloadMissed, api.NotOpened, api.Warning), app)
+	app.Reload(s)
+	s.clears(api.ReloadMissed)
+	r.write(old)
+	s.opens(api.ReloadMissed, api.ReadOnce, api.Info)
+
+	n.agent.Stop(t)
+	n.start(t, state)
+	mentions(s, s.opens(api.ReloadMissed, api.ReadOnce, api.Info).Message, "in container renewer")
+	app.Reload(s)
+	s.delivered("app", api.OK)
+}
