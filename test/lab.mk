@@ -10,12 +10,17 @@ lab-install:
 	test/lab/minicluster install 1.25.3
 
 e2e: lab-install
-	$(E2E) -timeout 40m -skip 'TestNodes|TestChurn|TestProgramsOlder|TestKubeletRefusesQuota$(E2E_SKIP:%=|%)' $(E2E_FLAGS)
+	$(E2E) -timeout 40m -skip 'TestNodes|TestChurn|TestProgramsOlder|TestProgramsKubeadm|TestProgramsVault|TestKubeletRefusesQuota$(E2E_SKIP:%=|%)' $(E2E_FLAGS)
+
+# Vault is under the Business Source License, which allows this use. It is no part of any release.
+VAULT := $(HOME)/.cache/mountsight/vault/bin/vault
+$(VAULT):
+	micromamba create -qy -p $(VAULT:/bin/vault=) -c conda-forge vault=2.0.1
 
 # make e2e runs only the quick rows of this test. See docs/programs.md.
-e2e-programs: lab-install deploy-tools
+e2e-programs: lab-install deploy-tools $(VAULT)
 	test/lab/minicluster install-programs
-	$(E2E) -timeout 40m -run TestPrograms -programs.all $(E2E_FLAGS)
+	$(E2E) -timeout 40m -run TestPrograms -programs.all -vault $(VAULT) $(E2E_FLAGS)
 
 # NODES chooses environments by name, as in: make e2e-nodes NODES='usual|gvisor'. See docs/testing.md.
 NODES ?= .

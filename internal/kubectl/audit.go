@@ -144,7 +144,7 @@ type auditor struct {
 }
 
 func (au auditor) keep(pod *corev1.Pod) bool {
-	if len(release.SourcesOf(&pod.Spec)) == 0 || !au.targets.Concern(pod) {
+	if !release.IsFollowed(pod) || !au.targets.Concern(pod) {
 		return false
 	}
 	if names := audit.Checksums(pod.Annotations); len(names) > 0 {

@@ -6,14 +6,13 @@ import (
 	"github.com/mountsight/mountsight/internal/fact/layout"
 	"github.com/mountsight/mountsight/internal/model"
 	"github.com/mountsight/mountsight/internal/rules/finding"
+	"github.com/mountsight/mountsight/internal/view/remedy"
 	"github.com/mountsight/mountsight/pkg/api"
 )
 
 // The rules are the same for a file that the kubelet does not write. Only some words differ.
 
-const restartStaticPod = "This is a static pod, and deleting it with kubectl restarts nothing. To restart it, move its " +
-	"manifest out of the kubelet's directory (often /etc/kubernetes/manifests) on the node, wait until it has " +
-	"stopped, and move it back; one node at a time."
+const restartStaticPod = "Restart the pod by hand: " + remedy.StaticPod + "."
 
 // withoutSwaps takes out of a remedy what holds only for the kubelet's volumes, or for the gate.
 var withoutSwaps = strings.NewReplacer(

@@ -176,16 +176,20 @@ func (r *Runner) confirm(ctx context.Context, g gate.Gate, step remedy.Step) err
 	}
 	scope := status.Scope{Only: func(pod *corev1.Pod) bool { return pods[string(pod.UID)] }}
 	scope.SkipEnv = step.Action != remedy.Wait
-	return r.gateOn(ctx, g, step, scope, func(object string, row status.Row) bool {
+	err := r.gateOn(ctx, g, step, scope, func(object string, row status.Row) bool {
 		return !needed[[3]string{row.PodUID, row.Container, object}]
 	})
+	if err != nil {
+		return err
+	}
+	return r.confirmFiles(ctx, step, min(afterReload, g.Timeout))
 }
 
 func (r *Runner) gateOn(
 	ctx context.Context, g gate.Gate, step remedy.Step, scope status.Scope, leftOut func(string, status.Row) bool,
 ) error {
 	var targets []cluster.Ref
-	for _, name := range step.Objects() {
+	for _, name := range slices.DeleteFunc(step.Objects(), isFile) {
 		// An optional object may be gone. The next plan covers that.
 		ref := cluster.RefOf(step.Namespace, name)
 		if _, err := r.Client.GetObject(ctx, ref); !apierrors.IsNotFound(err) {

@@ -75,7 +75,7 @@ func Make(ctx context.Context, c *agents.Client, scope Scope) (Plan, error) {
 	pods, plan := cluster.PodsByNode{}, Plan{}
 	err := c.EachLivePod(ctx, s.Namespace, metav1.ListOptions{LabelSelector: s.Selector}, func(pod *corev1.Pod) {
 		switch {
-		case pod.Spec.NodeName == "" || pod.DeletionTimestamp != nil || len(release.SourcesOf(&pod.Spec)) == 0:
+		case pod.Spec.NodeName == "" || pod.DeletionTimestamp != nil || !release.IsFollowed(pod):
 		case s.workload != "" && s.workload != workload.Of(pod):
 		case !s.Targets.Concern(pod):
 			s.of(pod).someLeft = true

@@ -29,6 +29,12 @@ type rollout struct {
 // Inspect finds how a workload's pods can be replaced. One that cannot be read goes by its name.
 func Inspect(ctx context.Context, c *cluster.Cluster, namespace, name string) remedy.Workload {
 	w := remedy.Named(namespace, name)
+	if t := cluster.TargetOf(name); t.Kind == cluster.Pod {
+		pod, err := c.Core.Pods(namespace).Get(ctx, t.Name, metav1.GetOptions{})
+		if err == nil && cluster.DirectoryUID(pod) != string(pod.UID) {
+			w.Note = remedy.StaticPod
+		}
+	}
 	if w.Manner != remedy.ByRollout {
 		return w
 	}

@@ -5,6 +5,8 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/mountsight/mountsight/pkg/api"
 )
 
 const byName = "hashed name"
@@ -29,6 +31,9 @@ func Checksums(annotations map[string]string) []string {
 // protection says what replaces the pods when an object changes, or is "".
 // Nothing shows what a sum was made of, so one counts unless it is named for the other kind.
 func protection(object string, checksums []string) string {
+	if strings.HasPrefix(object, api.FilePrefix) {
+		return "" // no manifest knows its bytes
+	}
 	if suffix := hashedName.FindString(object); strings.ContainsAny(suffix, "abcdefghkmt") {
 		return byName
 	}

@@ -73,6 +73,10 @@ type Workload struct {
 	Rolling, Abandoned bool
 }
 
+// StaticPod is the Note of a static pod.
+const StaticPod = "deleting a static pod with kubectl restarts nothing, so on one node at a time move its manifest " +
+	"out of the kubelet's directory (often /etc/kubernetes/manifests), and back once the pod has stopped"
+
 // Named is what a workload's name alone says of it.
 func Named(namespace, name string) Workload {
 	w := Workload{Namespace: namespace, Name: name}
