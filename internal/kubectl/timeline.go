@@ -136,7 +136,9 @@ func moments(rollout api.Rollout) []moment {
 		objects = append(objects, strings.TrimSuffix(o.Object+"@"+o.ResourceVersion, "@"))
 	}
 	add(rollout.RequestedAt, terminal.Plain, "changed in the API: "+text.List(objects))
-	steps = append(steps, moment{rollout.StartedAt, terminal.Cell{Words: "the kubelet began to write"}})
+	if len(rollout.Objects) == 0 || !strings.HasPrefix(rollout.Objects[0].Object, api.FilePrefix) {
+		steps = append(steps, moment{rollout.StartedAt, terminal.Cell{Words: "the kubelet began to write"}})
+	}
 	add(rollout.SwappedAt, terminal.Plain,
 		"on disk; changed keys: "+cmp.Or(text.List(rollout.ChangedKeys), "none known"))
 	if rollout.Error != "" {

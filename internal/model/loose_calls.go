@@ -128,8 +128,9 @@ func (p *Pod) awaitsScan(open fact.LooseOpened) (awaits bool) {
 		}
 		switch {
 		case key != nil:
-			awaits = awaits || version == nil && key.UnsettledSince.IsZero() && p.SeenAt.Before(open.At)
-		case place.skipped[name], place.tried[name] && !loose.IsCredential(name):
+			awaits = awaits || version == nil && key.UnsettledSince.IsZero() && p.SeenAt.Before(open.At) &&
+				!key.isRestless(open.At)
+		case place.skipped[name], place.tried[name] && !place.gone[name] && !loose.IsCredential(name):
 		case !p.isHanded(place, open) || !loose.Takes(&place.Site, name, loose.Signs{Opened: true}):
 		case len(place.tried) < limit:
 			awaits = true
@@ -190,11 +191,14 @@ func (k *LooseKey) fileOf(generation string) fact.File {
 	return fact.File{}
 }
 
+const unknownSize = -1
+
 // asLoose covers a program that imitates the kubelet's writer in an emptyDir. Such a file never changes.
 func (p *Pod) asLoose(open fact.Opened) (fact.LooseOpened, bool) {
 	for _, place := range p.Places {
-		if v := p.Volumes[place.Name]; v != nil && v.Place == place && v.root == open.Volume {
-			out := fact.LooseOpened{Caller: open.Caller, Counter: open.Counter, Stamp: fact.Stamp{Inode: open.Counter.Inode}}
+		if place.Type == layout.EmptyDir && place.root == open.Volume {
+			out := fact.LooseOpened{Caller: open.Caller, Counter: open.Counter}
+			out.Stamp = fact.Stamp{Inode: open.Counter.Inode, Size: unknownSize}
 			out.Origin = fact.Origin{Dev: place.Origin.Dev, Path: path.Join(place.Origin.Path, open.Key)}
 			if key := place.Keys[open.Key]; key != nil && key.File.Number == out.Stamp.Inode && len(key.versions) > 0 {
 				out.Stamp = key.versions[len(key.versions)-1].Stamp
@@ -234,7 +238,8 @@ func (p *Pod) askOfPlaces(query *fact.LooseQuery) {
 		}
 	}
 	for origin, place := range p.Places {
-		put(&query.Known, origin, slices.DeleteFunc(SortedKeys(place.Keys), func(key string) bool { return place.skipped[key] }))
+		known := append(SortedKeys(place.Keys), SortedKeys(place.gone)...)
+		put(&query.Known, origin, slices.DeleteFunc(known, func(key string) bool { return place.skipped[key] }))
 		for key := range place.skipped {
 			put(&query.Skipped, fact.Origin{Dev: origin.Dev, Path: path.Join(origin.Path, key)}, true)
 		}
@@ -246,6 +251,9 @@ func (p *Pod) askOfPlaces(query *fact.LooseQuery) {
 	}
 	for _, call := range p.waiting.calls {
 		open, is := call.(fact.LooseOpened)
+		if inGeneration, also := call.(fact.Opened); also {
+			open, is = p.asLoose(inGeneration)
+		}
 		if !is || len(query.Opened) >= 4*maxTried {
 			continue
 		}

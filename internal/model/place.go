@@ -23,6 +23,7 @@ const (
 	restless = 10
 	// maxStamps bounds the versions of one key whose opens can still be recognised.
 	maxStamps = 4
+	maxGone   = 16
 )
 
 // Place is a volume that can hold files which the kubelet does not write.
@@ -34,6 +35,9 @@ type Place struct {
 
 	// tried has the files for whose sake a scan was asked, and skipped the keys that have been given up.
 	tried, skipped map[string]bool
+	// gone has the keys whose files have been removed, and are looked for still.
+	gone map[string]bool
+	root fact.Inode
 }
 
 // LooseKey is a file that is followed.
@@ -82,7 +86,7 @@ func (p *Pod) applyPlaces(scan *fact.PodScan) {
 			found.Name = renameMounts(scan, found.Name, place.Name) // the API has gone, and its name with it
 		}
 		p.renameVolume(place, found.Name)
-		place.Site = found.Site
+		place.Site, place.root = found.Site, found.Root
 		put(&p.Places, found.Origin, place)
 		if found.Files != nil {
 			p.applyFiles(place, found, scan.At)
@@ -204,8 +208,8 @@ func (v *Volume) dropKeys(kept *fact.Content, found *fact.Place) {
 			delete(v.Place.Keys, name)
 			delete(kept.Files, name)
 			delete(v.Changes, name)
-			if v.Place.tried[name] {
-				v.Place.tried[name] = false // it may come back, and it still counts
+			if wasRead && key.missing && len(v.Place.gone) < maxGone {
+				put(&v.Place.gone, name, true)
 			}
 		}
 	}
@@ -222,6 +226,7 @@ func (v *Volume) takeKeys(kept *fact.Content, found *fact.Place) (next *fact.Con
 		}
 		if place.Keys[name] == nil {
 			put(&place.Keys, name, &LooseKey{})
+			delete(place.gone, name)
 		}
 		key := place.Keys[name]
 		key.File = fact.Inode{Dev: place.Origin.Dev, Number: file.Stamp.Inode}
@@ -265,10 +270,13 @@ func (v *Volume) heldOtherThan(key string, file fact.File) fact.File {
 func (v *Volume) noteRestless(name string, key *LooseKey, file fact.LooseFile) {
 	key.changes = append(key.changes[max(0, len(key.changes)-restless):], file.ChangedAt)
 	guessed := v.Type == layout.EmptyDir && !v.Place.Asked && file.Credential == nil && !loose.IsCredential(name)
-	if guessed && len(key.changes) > restless && file.ChangedAt.Sub(key.changes[0]) < time.Minute &&
-		len(v.Place.skipped) < loose.MaxKeys {
+	if guessed && key.isRestless(file.ChangedAt) && len(v.Place.skipped) < loose.MaxKeys {
 		put(&v.Place.skipped, name, true)
 	}
+}
+
+func (k *LooseKey) isRestless(now time.Time) bool {
+	return len(k.changes) > restless && now.Sub(k.changes[0]) < time.Minute
 }
 
 func (k *LooseKey) noteVersion(version stamped) {

@@ -76,6 +76,8 @@ func (p *Pod) noteReaction(v *Volume, open keyOpen) {
 	c := p.Containers[open.container]
 	if c == nil || v.Changes[open.key].Generation != open.generation {
 		return
+	} else if key := v.LooseKey(open.key); key != nil && key.Writer.Container == c.ID && !v.Place.Asked {
+		return
 	}
 	if open.unprompted[0] != 0 {
 		c.use(v).Unprompted = open.unprompted

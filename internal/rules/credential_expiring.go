@@ -98,6 +98,9 @@ func (s scope) expiring(used inUse) *finding.Finding {
 	case !renewed && s.kubeletMayYetRenew(life, now):
 		return nil
 	case !renewed:
+		if s.vaultMayYetRenew(key, life, now) {
+			f.Circumstance = harmless
+		}
 		f.Message += "; the disk has no newer one."
 		f.Remedy = "Find out why its issuer has not renewed it, or why the kubelet has not delivered the renewal " +
 			"(it does not for a terminating pod)."

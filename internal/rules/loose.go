@@ -2,7 +2,9 @@ package rules
 
 import (
 	"strings"
+	"time"
 
+	"github.com/mountsight/mountsight/internal/fact/credential"
 	"github.com/mountsight/mountsight/internal/fact/layout"
 	"github.com/mountsight/mountsight/internal/model"
 	"github.com/mountsight/mountsight/internal/rules/finding"
@@ -45,4 +47,27 @@ func reword(pod *model.Pod, f *finding.Finding) {
 	if layout.IsStaticPod(pod.UID) && f.Cause != api.NotRenewed && strings.Contains(strings.ToLower(f.Remedy), "restart") {
 		f.Remedy = strings.TrimPrefix(strings.TrimPrefix(f.Remedy, tellItToReload+".")+" "+restartStaticPod, " ")
 	}
+}
+
+// vaultRenewsBy is the latest that Vault's templates renew by default: they do at 85 to 95% of a life.
+const vaultRenewsBy = 0.96
+
+// vaultMayYetRenew keeps a healthy Vault agent from raising a warning before most of its renewals.
+func (s scope) vaultMayYetRenew(name string, life *credential.Life, now time.Time) bool {
+	key := s.Volume.LooseKey(name)
+	if key == nil || !now.Before(life.At(vaultRenewsBy)) {
+		return false
+	}
+	isVault := func(program string) bool { return program == "vault" || program == "bao" || program == "consul-template" }
+	if key.Writer.Container != "" || s.Pod.Ending() {
+		return isVault(key.Writer.Process.Name) || s.Pod.Ending()
+	}
+	for _, c := range s.Pod.Containers {
+		for _, p := range c.Tree.Processes {
+			if isVault(p.Name) {
+				return true
+			}
+		}
+	}
+	return false
 }

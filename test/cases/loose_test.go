@@ -11,6 +11,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/mountsight/mountsight/internal/fact/loose"
 	"github.com/mountsight/mountsight/pkg/api"
 	"github.com/mountsight/mountsight/test/agenttest"
 	"github.com/mountsight/mountsight/test/sim"
@@ -215,6 +216,34 @@ func TestFilesThatASidecarWrites(t *testing.T) {
 		s.delivered("app", api.OK)
 		s.hasKeys("config/now/k")
 	})
+	n.each(t, "the writer imitates the kubelet", func(s *scene) {
+		dir := s.pod.AddEmptyDir(s, "config")
+		writer := sim.Writer{Dir: dir.Dir}
+		agenttest.Must(s, writer.Write(k("one")))
+		s.pod.Start(s, sim.ContainerSpec{Name: "other", Command: sim.App("idle", "/"), Mounts: []sim.Mount{dir.At("/config")}})
+		app := s.reader("read-once", "k", dir.At("/config"))
+		s.delivered("app", api.OK)
+		agenttest.Must(s, writer.Write(k("two")))
+		s.opens(api.ReloadMissed, api.ReadOnce, api.Info)
+		app.Reload(s)
+		s.delivered("app", api.OK)
+	})
+	n.each(t, "a Vault agent renews late", func(s *scene) {
+		old, _ := certificate(s, 0.93)
+		r := s.renewer(s.pod.AddEmptyDir(s, "config"), "printf vault >/proc/self/comm; "+inPlace, "tls.crt", old)
+		s.reader("read-once", "tls.crt", r.dir.At("/config"))
+		s.opens(api.CredentialExpiring, api.NotRenewed, api.Info)
+	})
+	n.each(t, "a heartbeat", func(s *scene) {
+		r := s.renewer(s.pod.AddEmptyDir(s, "config"), inPlace, "alive", "0")
+		app := s.reader("read-once", "alive", r.dir.At("/config"))
+		s.hasKeys("config/alive")
+		for beat := 1; len(s.agent.Volumes(s, s.pod.Name)) > 0 && beat < 1000; beat++ {
+			r.write(fmt.Sprint(beat))
+			app.Reload(s)
+		}
+		s.hasKeys()
+	})
 	n.each(t, "one file is mounted, and another renamed over it", func(s *scene) {
 		r := s.renewer(s.pod.AddEmptyDir(s, "config"), byRename, "k", "one")
 		app := s.reader("read-once", "k", sim.Mount{HostPath: r.dir.Dir + "/k", Path: "/config/k"})
@@ -295,6 +324,32 @@ func TestFilesThatASidecarWrites(t *testing.T) {
 		s.delivered("other", api.OK)
 		check()
 	})
+}
+
+func TestAFloodOfFilesCostsOnlyItsOwnPod(t *testing.T) {
+	t.Parallel()
+	sim.NeedIsolation(t)
+	flood := startNode(t).scene(t)
+	dir := flood.pod.AddEmptyDir(t, "config")
+	sim.MountTmpfs(t, dir.Dir, "64m")
+	for name, each := range map[string]string{"writer": `echo $i >/config/$i.crt`, "reader": `read -r _ </config/$i.crt`} {
+		flood.pod.Start(t, sim.ContainerSpec{Name: name, Mounts: []sim.Mount{dir.At("/config")}, Command: sim.Shell(
+			`exec 2>&-; while :; do i=0; while [ $((i+=1)) -le 2000 ]; do ` + each + `; done; echo round; sleep 0.2; done`,
+		)}).WaitLine(t, "round")
+	}
+	s := flood.beside()
+	r := s.renewer(s.pod.AddEmptyDir(s, "config"), byRename, "k", "one")
+	app := s.reader("read-once", "k", r.dir.At("/config"))
+	s.delivered("app", api.OK)
+	r.write("two")
+	s.delivered("app", api.Pending)
+	app.Reload(s)
+	s.delivered("app", api.OK)
+	for _, v := range s.agent.Volumes(s, flood.pod.Name) {
+		if len(v.Keys) > loose.MaxKeys {
+			t.Errorf("the agent follows %d of the flood's files", len(v.Keys))
+		}
+	}
 }
 
 func TestFilesThatTheNodeWrites(t *testing.T) {

@@ -62,7 +62,7 @@ func Takes(site *fact.Site, key string, signs Signs) bool {
 		// A node's trusted roots are crowded.
 		return path.Ext(key) != ".key" && (signs.Named || !signs.Crowded && (signs.Opened || IsCredential(key)))
 	case IsCredential(key):
-		return whole || site.Shared || signs.Opened
+		return whole || signs.Opened || site.Shared && !scratchDir.MatchString(path.Dir(key))
 	case whole && site.Type == layout.CSI:
 		return true
 	case signs.Crowded, isScratch(key):

@@ -175,7 +175,7 @@ func (d *LooseDir) List() Listing {
 var ErrChanged = errors.New("it changed while being read")
 
 // Read digests the version of a small file that Find has found. isText is false if that has a NUL in it.
-func (d *LooseDir) Read(e *Entry) (file fact.LooseFile, isText bool, err error) {
+func (d *LooseDir) Read(key string, e *Entry) (file fact.LooseFile, isText bool, err error) {
 	handle, err := d.open(e.Real, unix.O_PATH)
 	if err != nil {
 		return file, false, ErrChanged
@@ -199,12 +199,12 @@ func (d *LooseDir) Read(e *Entry) (file fact.LooseFile, isText bool, err error) 
 		return file, false, ErrChanged
 	}
 	d.reader.content = &fact.Content{Files: map[string]fact.File{}}
-	if err := d.reader.readFile(f, "", info); err != nil || !unchanged() {
+	if err := d.reader.readFile(f, key, info); err != nil || !unchanged() {
 		return file, false, ErrChanged
 	}
 	var head [512]byte
 	defer clear(head[:])
 	n, _ := f.ReadAt(head[:], 0) // a short file ends sooner
-	file.File, file.Unparsed = d.reader.content.Files[""], d.reader.content.Unparsed[""]
+	file.File, file.Unparsed = d.reader.content.Files[key], d.reader.content.Unparsed[key]
 	return file, !bytes.Contains(head[:n], []byte{0}), nil
 }

@@ -33,12 +33,16 @@ const (
 type siteMemory struct {
 	root, dir string
 	files     map[string]looseVersion
+	// missing are keys that may come back.
+	missing []string
 }
 
 type looseVersion struct {
 	fact.LooseFile
 	// refused is set if its bytes show that it is not to be followed, and again if it must be looked at once more.
 	refused, again bool
+	// wasRead is set once any version has been taken.
+	wasRead bool
 }
 
 // siteLook is one look at one site.
@@ -107,13 +111,17 @@ func (l *podLook) readPlace(s *site, place *fact.Place) {
 		listing = look.top.List()
 	}
 	entries := look.choose(listing)
-	for _, key := range slices.Sorted(maps.Keys(entries)) {
-		if version := look.read(key, entries[key]); !version.refused {
+	look.readAll(entries)
+	for key, version := range look.now.files {
+		if !version.refused {
 			place.Files[key] = version.LooseFile
 		}
 	}
 	l.files += len(place.Files)
-	if len(look.now.files) > 0 {
+	look.now.missing = slices.DeleteFunc(slices.Clone(l.query.Loose.Known[s.Origin]), func(key string) bool {
+		return entries[key] != nil
+	})
+	if len(look.now.files)+len(look.now.missing) > 0 {
 		put(&l.loose, s.Origin, look.now)
 	}
 	if len(place.Files) > 0 {
@@ -141,7 +149,8 @@ func (s *siteLook) choose(listing disk.Listing) map[string]*disk.Entry {
 		}
 		other, isTwin := keyOf[e.Stat.Ino]
 		signs := loose.Signs{
-			Opened: slices.Contains(opened, e.Real), Named: slices.Contains(named, key), Listed: slices.Contains(listed, key),
+			Opened: slices.Contains(opened, e.Real) || slices.Contains(opened, key),
+			Named:  slices.Contains(named, key), Listed: slices.Contains(listed, key),
 			Old: s.timeOf(e.Stat.Ctim).Before(s.query.Loose.SeenSince), Crowded: s.only == "" && !listing.Listed[path.Dir(key)],
 		}
 		switch {
@@ -230,18 +239,33 @@ func (l *podLook) allows(c *running, file *unix.Stat_t, dirs []unix.Stat_t) bool
 
 func (s *siteLook) timeOf(t unix.Timespec) time.Time { return s.Clock.FromWall(time.Unix(t.Unix())) }
 
+// readAll reads the files together or not at all, since a certificate is parsed beside its private key.
+func (s *siteLook) readAll(entries map[string]*disk.Entry) {
+	same := func(key string) bool {
+		before := s.previous[key]
+		return before.Stamp == entries[key].Stamp() && !before.again && !before.Unsettled
+	}
+	keys := slices.Sorted(maps.Keys(entries))
+	changed := slices.ContainsFunc(keys, func(key string) bool { return !same(key) })
+	for _, key := range keys {
+		before := s.previous[key]
+		if s.now.files[key] = before; same(key) && (before.refused || !changed) {
+			continue
+		}
+		// A file that may no longer be read is still the one that was.
+		if version := s.read(key, entries[key]); !version.Unsettled || !same(key) {
+			s.now.files[key] = version
+		}
+	}
+}
+
 // read takes a version only once its writer seems to have finished.
 func (s *siteLook) read(key string, e *disk.Entry) (v looseVersion) {
-	before := s.previous[key]
-	defer func() { s.now.files[key] = v }()
-	isKnown := slices.Contains(s.query.Loose.Known[s.Origin], key)
-	if before.Stamp == e.Stamp() && !before.again && !before.Unsettled {
-		return before
-	}
+	before, isKnown := s.previous[key], slices.Contains(s.query.Loose.Known[s.Origin], key)
 	age := time.Since(time.Unix(e.Stat.Ctim.Unix())).Abs()
 	isText, err := true, disk.ErrChanged
 	if e.IsSmallFile() && s.mayRead(e) && !s.isOpenForWriting(e) {
-		v.LooseFile, isText, err = s.top.Read(e)
+		v.LooseFile, isText, err = s.top.Read(key, e)
 	}
 	broken := e.Stat.Size == 0 || v.Unparsed != "" && !v.Sealed || before.Credential != nil && v.Credential == nil
 	if err != nil || broken && age < halfWritten {
@@ -252,12 +276,14 @@ func (s *siteLook) read(key string, e *disk.Entry) (v looseVersion) {
 	v.again = age < stampGrain || v.Unsettled && age < recent
 	isCertificate := v.Sealed || v.Unparsed != "" || v.Credential != nil && v.Credential.Kind == credential.Certificate
 	switch {
-	case v.Unsettled, isKnown && before.Stamp == fact.Stamp{}, isKnown && before.Digest.Known(), isCertificate:
+	// What was followed once stays so, however it is spoilt.
+	case v.Unsettled, isCertificate, isKnown && (before.wasRead || before.Stamp == fact.Stamp{}):
 	case loose.OnlyCertificates(&s.Site):
-		v.refused = !isKnown || before.Credential == nil
+		v.refused = true
 	case s.Type == layout.EmptyDir && !s.Asked && !loose.IsCredential(key):
-		v.refused = !isKnown && e.Stat.Size == 0 || !isText
+		v.refused = e.Stat.Size == 0 || !isText
 	}
+	v.wasRead = !v.refused && (before.wasRead || !v.Unsettled)
 	return v
 }
 
@@ -320,23 +346,25 @@ func (in *Inspector) pollLoose() (touched []string) {
 }
 
 func (in *Inspector) hasChanged(site siteMemory) bool {
-	var top *disk.LooseDir
+	keys := slices.Clone(site.missing)
 	for key, version := range site.files {
-		if version.refused {
-			continue
-		}
-		if top == nil {
-			var err error
-			if top, err = disk.OpenLoose(site.root, site.dir, in.Key); err != nil {
-				return true
-			}
-			defer top.Close()
-		}
-		if e, err := top.Find(key); err != nil || version.again || e.Stamp() != version.Stamp {
-			return true
+		if !version.refused {
+			keys = append(keys, key)
 		}
 	}
-	return false
+	if len(keys) == 0 {
+		return false
+	}
+	top, err := disk.OpenLoose(site.root, site.dir, in.Key)
+	if err != nil {
+		return true
+	}
+	defer top.Close()
+	return slices.ContainsFunc(keys, func(key string) bool {
+		// What is not there has the zero stamp.
+		e, _ := top.Find(key)
+		return site.files[key].again || e.Stamp() != site.files[key].Stamp
+	})
 }
 
 // put adds an entry to a map that may be nil.

@@ -50,6 +50,7 @@ func Print(p *terminal.Printer, items []Item) {
 
 	var troubled []Item
 	restarts, named := []string(nil), map[[2]string]bool{}
+	var someObject, someFile bool
 	for _, item := range items {
 		id := [2]string{item.Namespace, item.Workload}
 		switch {
@@ -59,6 +60,9 @@ func Print(p *terminal.Printer, items []Item) {
 			troubled = append(troubled, item)
 		case !named[id]:
 			restarts = append(restarts, item.Workload)
+		}
+		if item.Current == api.Current && item.OnChange == api.NeedsRestart {
+			someObject, someFile = someObject || !item.isFile(), someFile || item.isFile()
 		}
 		named[id] = true
 	}
@@ -75,7 +79,12 @@ func Print(p *terminal.Printer, items []Item) {
 	if len(restarts) > 0 {
 		p.Heading(terminal.Cell{Words: "restart:", Colour: terminal.Yellow}, text.List(restarts))
 		p.Detail("These are current, and take a change only when their pods are replaced.")
-		p.Detail("Fix: Put a checksum of the object in the pod template's annotations, or make the program reload.")
+		if someObject {
+			p.Detail("Fix: Put a checksum of the object in the pod template's annotations, or make the program reload.")
+		}
+		if someFile {
+			p.Detail("Fix for a file/ object: Have whatever renews the file reload or restart the program.")
+		}
 	}
 }
 
@@ -156,7 +165,11 @@ func (item Item) details() []string {
 		details = append(details, "Next change: "+sentence(item.nextReason))
 	}
 	if item.OnChange == api.Broken && !item.onDisk {
-		details = append(details, "Fix: Make it watch the volume's directory and reload when ..data is replaced; "+
+		replaced := "..data"
+		if item.isFile() {
+			replaced = "the file"
+		}
+		details = append(details, "Fix: Make it watch the volume's directory and reload when "+replaced+" is replaced; "+
 			"until then, restart it after each change.")
 	}
 	if item.byHand != "" {

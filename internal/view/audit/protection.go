@@ -46,3 +46,5 @@ func protection(object string, checksums []string) string {
 	}
 	return ""
 }
+
+func (item Item) isFile() bool { return strings.HasPrefix(item.Object, api.FilePrefix) }
