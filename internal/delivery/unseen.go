@@ -7,6 +7,7 @@ import (
 
 	"github.com/mountsight/mountsight/internal/fact"
 	"github.com/mountsight/mountsight/internal/fact/clock"
+	"github.com/mountsight/mountsight/internal/fact/loose"
 	"github.com/mountsight/mountsight/internal/model/coverage"
 	"github.com/mountsight/mountsight/internal/model/process"
 	"github.com/mountsight/mountsight/pkg/api"
@@ -32,8 +33,8 @@ func (u *use) changedAt(key string) time.Time {
 // object change and leave this key alone, the question is about that change,
 // unless the key's own date shows that it is newer than the container.
 func (u *use) mayDifferUntil(key string, cause coverage.Cause) time.Time {
-	if loose := u.Volume.LooseKey(key); loose != nil {
-		return clock.Later(u.changedAt(key), loose.SteadySince)
+	if own := u.Volume.LooseKey(key); own != nil {
+		return clock.Later(u.changedAt(key), own.SteadySince)
 	}
 	v, edits := u.Volume, u.edits()
 	object := v.ObjectOf(key)
@@ -232,6 +233,10 @@ func (u *use) notOpened(key string, p *process.Process) (Lag, bool) {
 	// A new key cannot have been read before, and a sidecar that only signals has a watch too.
 	added, mayOnlyNotify := change.AddedAt.Equal(change.At), statsPoll(u.FileStats) || u.hasTold(key) || u.onlyWatches()
 	lag.Wanted = !added && (isServed(file) && (!thisKey || !mayOnlyNotify) || lag.Watcher != nil && !anyKey)
+	// An API server reloads what it serves at once, and each of its client certificates when it next connects.
+	if anyKey && v.Place != nil && loose.OnlyCertificates(&v.Place.Site) {
+		lag.Wanted = false
+	}
 	lag.MayNotNeed = !lag.Wanted && (added || anyKey)
 	return lag, !lag.Since.IsZero() || !lag.Was.From.IsZero()
 }

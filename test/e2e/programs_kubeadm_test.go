@@ -116,6 +116,8 @@ func TestProgramsKubeadm(t *testing.T) {
 	k.expect(0, "audit", "file/k8s-certs", "file/kubeconfig")
 	k.expect(0, "status", "No findings")
 
+	// A second agent has missed every first read.
+	late := observe(t, node, withAPI(t, node))
 	k.kubeadm("8760h", "certs renew all")
 	renewed, truth := onDisk(), maps.Clone(old)
 	truth["etcd"], truth["kube-apiserver"] = renewed["etcd"], renewed["kube-apiserver"]
@@ -131,6 +133,13 @@ func TestProgramsKubeadm(t *testing.T) {
 		}
 	}
 
+	for _, name := range []string{"kube-controller-manager", "kube-scheduler"} {
+		missed := match{Pod: name + "-" + lab.NodeName, Reason: api.ReloadMissed, Cause: api.NotOpened}
+		late.announce(missed)
+		late.WaitFinding(t, missed)
+	}
+	t.Logf("the second agent says:\n%v", late.Findings(t))
+
 	// A new API server makes the clients shake hands again, and they still present the old certificates.
 	k.restartStaticPod("kube-apiserver")
 	agree(truth)
@@ -138,6 +147,7 @@ func TestProgramsKubeadm(t *testing.T) {
 	k.restartStaticPod("kube-controller-manager")
 	agree(renewed)
 	k.awaitOutput("status", "No findings")
+	k.expect(0, "status pod/kube-apiserver-lab")
 }
 
 func (k *kubectlPlugin) writeOnNode(file, content string) {
@@ -235,12 +245,16 @@ func (k *kubectlPlugin) presents(name string, want *x509.Certificate) error {
 	if err != nil {
 		return err
 	}
-	// The question is which certificate it has. etcd looks for a new one only if it is asked for a name.
-	conn := tls.Client(raw, &tls.Config{InsecureSkipVerify: true, ServerName: lab.NodeName})
+	// etcd looks for a new certificate only if it is asked for a name, and then refuses a client that has none.
+	var got *x509.Certificate
+	conn := tls.Client(raw, &tls.Config{
+		InsecureSkipVerify: true, ServerName: lab.NodeName,
+		VerifyConnection: func(state tls.ConnectionState) error { got = state.PeerCertificates[0]; return nil },
+	})
 	defer conn.Close()
-	if err := conn.HandshakeContext(k.t.Context()); err != nil {
+	if err := conn.HandshakeContext(k.t.Context()); got == nil {
 		return err
-	} else if got := conn.ConnectionState().PeerCertificates[0]; !got.Equal(want) {
+	} else if !got.Equal(want) {
 		return fmt.Errorf("%s presents the certificate that ends %v, want %v", name, got.NotAfter, want.NotAfter)
 	}
 	return nil
