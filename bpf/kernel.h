@@ -101,7 +101,6 @@ typedef struct {
 struct super_block {
 	u32 s_dev;
 	unsigned long s_magic;
-	struct dentry *s_root;
 };
 struct timespec64 {
 	long long tv_sec;

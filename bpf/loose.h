@@ -9,15 +9,17 @@
 #define LOOSE_BYTES (1 << 20)
 
 #define EMPTY_DIRS "kubernetes.io~empty-dir"
+_Static_assert(sizeof(EMPTY_DIRS) - 1 == 23 && LOOSE_DEPTH < KEY_DEPTH, "is_plainly_elsewhere relies on this");
+
 #define STATIC_POD_BYTES (sizeof("pod") - 1 + 32)
 
 // User space sets this once it has put into the map of volumes one that a pod has asked for.
 u8 follows_more;
 
-// A container's own root, and nearly all of the host's mounts, are whole filesystems on a disk.
-static __always_inline bool may_be_loose(u64 magic, struct dentry *mount_root, struct dentry *filesystem_root)
+// may_be_loose leaves out an emptyDir on a disk, which only its ancestors show.
+static __always_inline bool may_be_loose(u64 magic, int mount_flags)
 {
-	return magic == TMPFS_MAGIC || mount_root != filesystem_root || follows_more;
+	return magic == TMPFS_MAGIC || mount_flags & MNT_READONLY || follows_more;
 }
 
 __noinline int is_in_empty_dir(u64 leaf)
@@ -68,13 +70,13 @@ __noinline int on_loose_open(u32 slot, u64 open_file)
 {
 	struct file *file = (void *)open_file;
 	struct vfsmount *mount = BPF_CORE_READ(file, f_path.mnt);
-	struct dentry *leaf, *root = BPF_CORE_READ(mount, mnt_root);
-	struct super_block *filesystem = BPF_CORE_READ(mount, mnt_sb);
-	u64 container, magic = BPF_CORE_READ(filesystem, s_magic);
+	struct dentry *leaf;
 	struct inode *inode;
+	u64 container, magic;
 	struct event *e;
 
-	if (!may_be_loose(magic, root, BPF_CORE_READ(filesystem, s_root)))
+	// Most opens are in the caller's own root, which is no volume.
+	if (mount == BPF_CORE_READ(current_task(), fs, root.mnt))
 		return 0;
 	leaf = BPF_CORE_READ(file, f_path.dentry);
 	inode = BPF_CORE_READ(leaf, d_inode);
@@ -83,7 +85,9 @@ __noinline int on_loose_open(u32 slot, u64 open_file)
 	container = container_cgroup((u64)current_task());
 	if (!container)
 		return 0;
-	if (magic != TMPFS_MAGIC && !is_in_empty_dir((u64)leaf) && !(follows_more && is_volume(root)) &&
+	magic = BPF_CORE_READ(mount, mnt_sb, s_magic);
+	if (magic != TMPFS_MAGIC && !is_in_empty_dir((u64)leaf) &&
+	    !(follows_more && is_volume(BPF_CORE_READ(mount, mnt_root))) &&
 	    !(BPF_CORE_READ(mount, mnt_flags) & MNT_READONLY && is_in_static_pod(slot, container)))
 		return 0;
 	e = new_event(slot, OP_LOOSE_OPEN, 0);

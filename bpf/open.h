@@ -61,9 +61,12 @@ static __always_inline bool is_plainly_elsewhere(u32 fd)
 	file = bpf_rdonly_cast(file, bpf_core_type_id_kernel(struct file));
 	dentry = file->f_path.dentry;
 	mount = file->f_path.mnt;
-	if (may_be_written(dentry->d_inode->i_ino) ||
-	    may_be_loose(mount->mnt_sb->s_magic, mount->mnt_root, mount->mnt_sb->s_root))
+	if (may_be_written(dentry->d_inode->i_ino))
 		return false;
+	if (may_be_loose(mount->mnt_sb->s_magic, mount->mnt_flags) && (dentry->d_inode->i_mode & S_IFMT) == S_IFREG &&
+	    (u64)mount != (u64)bpf_get_current_task_btf()->fs->root.mnt)
+		return false;
+	// The name of a pod's directory of emptyDirs is as long as a generation's.
 #pragma unroll
 	for (int i = 0; i < KEY_DEPTH; i++) {
 		dentry = dentry->d_parent;

@@ -165,7 +165,7 @@ func (c *Container) apply(call fact.ContainerCall) {
 
 func (p *Pod) hasUnscannedVolume() bool {
 	for _, v := range p.Volumes {
-		if v.root == (fact.Inode{}) && v.Place == nil {
+		if v.Root == (fact.Inode{}) && v.Place == nil {
 			return true
 		}
 	}

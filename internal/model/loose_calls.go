@@ -118,7 +118,7 @@ func (place *Place) keyFor(open fact.LooseOpened) (name string, key *LooseKey, v
 // awaitsScan says whether only a scan can tell what an open has found. It rations those scans.
 func (p *Pod) awaitsScan(open fact.LooseOpened) (awaits bool) {
 	if p.Containers[open.Container] == nil {
-		return true
+		return !strings.HasPrefix(open.Process.Name, "runc:[") // which reads the node's /run as it makes a container
 	}
 	for _, place := range p.placesOf(open.Origin) {
 		name, key, version := place.keyFor(open)

@@ -51,6 +51,8 @@ type LooseKey struct {
 	// UnsettledSince is set while it is half written or missing, and the volume still has the version before.
 	UnsettledSince time.Time
 	File           fact.Inode
+	// Stamp is that of the version which the volume has.
+	Stamp fact.Stamp
 
 	versions []stamped
 	changes  []time.Time
@@ -280,8 +282,20 @@ func (k *LooseKey) isRestless(now time.Time) bool {
 }
 
 func (k *LooseKey) noteVersion(version stamped) {
+	k.Stamp = version.Stamp
 	k.versions = slices.DeleteFunc(k.versions, func(old stamped) bool { return old.Stamp == version.Stamp })
 	k.versions = append(k.versions[max(0, len(k.versions)+1-maxStamps):], version)
+}
+
+// restorePlace lets the opens that were recorded while no agent ran be recognised.
+func (p *Pod) restorePlace(v *Volume) {
+	put(&p.Places, v.Place.Origin, v.Place)
+	v.Place.root = v.Root
+	for name, key := range v.Place.Keys {
+		if file, wasRead := v.File(name); wasRead {
+			key.noteVersion(stamped{key.Stamp, v.Latest, file})
+		}
+	}
 }
 
 // askForMissing asks for the scan that gives up a key whose file has gone.

@@ -58,7 +58,9 @@ func (s scope) vaultMayYetRenew(name string, life *credential.Life, now time.Tim
 	if key == nil || !now.Before(life.At(vaultRenewsBy)) {
 		return false
 	}
-	isVault := func(program string) bool { return program == "vault" || program == "bao" || program == "consul-template" }
+	isVault := func(program string) bool {
+		return program == "vault" || program == "bao" || program == "consul-template"
+	}
 	if key.Writer.Container != "" || s.Pod.Ending() {
 		return isVault(key.Writer.Process.Name) || s.Pod.Ending()
 	}

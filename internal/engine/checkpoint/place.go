@@ -22,11 +22,21 @@ type looseKey struct {
 	SteadySince    time.Time `json:"steadySince,omitzero"`
 	FirstWrittenAt time.Time `json:"firstWrittenAt,omitzero"`
 	BeforeAt       time.Time `json:"beforeAt,omitzero"`
+	Stamp          stamp     `json:"stamp,omitzero"`
+}
+
+type stamp struct {
+	Inode   uint64 `json:"inode"`
+	Changed int64  `json:"changed"`
+	Size    int64  `json:"size"`
 }
 
 func savePlace(p model.Place) place {
 	return place{uint32(p.Origin.Dev), p.Origin.Path, p.Asked, p.UnseenUntil, eachValue(p.Keys, func(k *model.LooseKey) looseKey {
-		return looseKey{saveWriter(k.Writer.Writer), k.Writer.Outsider, k.SteadySince, k.FirstWrittenAt, k.BeforeAt}
+		return looseKey{
+			saveWriter(k.Writer.Writer), k.Writer.Outsider, k.SteadySince, k.FirstWrittenAt, k.BeforeAt,
+			stamp(k.Stamp),
+		}
 	})}
 }
 
@@ -38,6 +48,7 @@ func (p place) load() model.Place {
 			return &model.LooseKey{
 				Writer:      model.LooseWriter{Writer: k.Writer.load(), Outsider: k.Outsider},
 				SteadySince: k.SteadySince, FirstWrittenAt: k.FirstWrittenAt, BeforeAt: k.BeforeAt,
+				Stamp: fact.Stamp(k.Stamp),
 			}
 		}),
 	}
