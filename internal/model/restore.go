@@ -80,6 +80,11 @@ func (n *Node) Restore(from Saved, since Continuity) {
 		}
 		pod.Namespace, pod.Name = saved.Namespace, saved.Name
 		for name, v := range saved.Volumes {
+			if v.Place != nil && since == Rebooted {
+				continue
+			} else if v.Place != nil {
+				pod.restorePlace(v)
+			}
 			switch since {
 			case Rebooted:
 				// The kubelet's cache is gone, and a tmpfs is written anew.

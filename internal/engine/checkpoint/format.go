@@ -147,6 +147,7 @@ type volume struct {
 	Sources       map[string]delivered `json:"sources,omitempty"`
 	FormerSources map[string]string    `json:"formerSources,omitempty"`
 	Backlog       *backlog             `json:"backlog,omitempty"`
+	Place         *place               `json:"place,omitempty"`
 	Root          inode                `json:"root,omitzero"`
 	SeenAt        time.Time            `json:"seenAt,omitzero"`
 	KnownSince    time.Time            `json:"knownSince,omitzero"`

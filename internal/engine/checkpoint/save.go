@@ -12,6 +12,7 @@ import (
 // streamBits are the streams in the order of their bits in a stored gap.
 var streamBits = []fact.Streams{
 	fact.KubeletCalls, fact.Opens, fact.Watches, fact.Copies, fact.Writes, fact.Processes, fact.Lookups,
+	fact.LooseOpens,
 }
 
 func eachValue[K comparable, A, B any](from map[K]A, convert func(A) B) (to map[K]B) {
@@ -102,6 +103,7 @@ func saveVolume(v *model.Volume) volume {
 		Latest:        v.Latest,
 		SwappedAt:     v.SwappedAt,
 		FormerSources: v.FormerSources,
+		Place:         ifSet(v.Place, savePlace),
 		Root:          saveInode(v.Root), SeenAt: v.SeenAt, KnownSince: v.KnownSince, LastSync: v.LastSync,
 		Failed: ifSet(v.Failure, func(f model.Failure) failedWrite {
 			return failedWrite{

@@ -75,6 +75,10 @@ func (l *Ledger) Saved(now time.Time) *Ledger {
 
 // Resume takes over the ledger of an earlier run in this boot. Unless every event since will follow, there is a gap.
 func (l *Ledger) Resume(saved *Ledger, savedAt time.Time, unbroken bool) {
+	// An older release saw no open of a loose file.
+	if !slices.ContainsFunc(saved.Node, func(old Gap) bool { return old.Streams&fact.LooseOpens != 0 }) {
+		saved.Node = add(saved.Node, Gap{To: l.Until, Streams: fact.LooseOpens, Cause: NotRunning})
+	}
 	if saved.Containers != nil {
 		l.Containers = saved.Containers
 	}

@@ -2,6 +2,7 @@ package process
 
 import (
 	"iter"
+	"maps"
 	"slices"
 	"time"
 
@@ -181,6 +182,19 @@ func (f *Flow) Holdings() iter.Seq2[Slot, *Holding] {
 			}
 			if !t.packs.revise(yield) {
 				return
+			}
+		}
+	}
+}
+
+// RenameVolume moves every holding of a volume to its new name.
+func (f *Flow) RenameVolume(from, to string) {
+	for t := range f.tables() {
+		for slot, h := range maps.Collect(t.all) {
+			if slot.Volume == from {
+				delete(t.loose, slot)
+				t.packs.remove(slot)
+				t.put(Slot{to, slot.Key, slot.Kind}, h)
 			}
 		}
 	}

@@ -19,7 +19,7 @@ import (
 const maxTries = 8
 
 // carriedOver are the globals that new programs take from the last ones.
-var carriedOver = []string{bpfVarPodsInode, bpfVarPodsDev, bpfVarLayoutChanges, bpfVarStatsWanted}
+var carriedOver = []string{bpfVarPodsInode, bpfVarPodsDev, bpfVarLayoutChanges, bpfVarStatsWanted, bpfVarFollowsMore}
 
 // Handover is what lets a tracer go on where the last agent's stopped.
 type Handover struct {
