@@ -18,6 +18,8 @@ const (
 	dutyCycle = 10
 	// minRulesGap lets a burst of events be judged together.
 	minRulesGap = 20 * time.Millisecond
+	// maxRulesGap is for a starved agent, whose runs take long and use little.
+	maxRulesGap = 2 * time.Second
 	// A job that takes longer than longestJob is taken to hang.
 	longestJob = 2 * time.Minute
 	// apiPatience is how long a single pass waits for the API.
@@ -109,7 +111,7 @@ func (l *loop) run(ctx context.Context) error {
 		}
 		rulesAt := clock.Later(l.rulesAt, l.rulesNotBefore)
 		if !now.Before(rulesAt) {
-			l.runRules()
+			l.runRules(1)
 			rulesAt = clock.Later(l.rulesAt, l.rulesNotBefore)
 		}
 		if l.saver != nil && l.NotReady() == "" && (l.saveWanted || l.saver.pressed()) {
@@ -138,7 +140,7 @@ func (l *loop) snapshot(request report.Request) *report.Snapshot {
 		return nil
 	}
 	if request.Rest == nil {
-		l.runRules()
+		l.runRules(0)
 	}
 	snapshot := l.engine.Snapshot(request)
 	for _, d := range snapshot.Deliveries {
@@ -226,7 +228,7 @@ func (l *loop) finishJob(r result) error {
 		l.Log.Error(l.problem + "; trying again until that changes")
 	}
 	if starting && l.plan.listedAll() {
-		l.runRules()
+		l.runRules(len(l.node.Pods))
 		l.notReady.Store(new(""))
 		l.saveWanted = true
 		l.Log.Info("ready", "pods", len(l.node.Pods), "api", l.kube != nil)
@@ -234,11 +236,12 @@ func (l *loop) finishJob(r result) error {
 	return nil
 }
 
-func (l *loop) runRules() {
+// runRules judges at most so many heavy pods, since nothing else happens meanwhile.
+func (l *loop) runRules(mostHeavy int) {
 	began := time.Now()
 	n := l.node
 	n.Skew = l.clock.Skew()
-	changes := l.engine.Update()
+	changes := l.engine.UpdateWithin(mostHeavy)
 	l.announce(changes)
 	l.announceBlindSpots()
 	for uid, at := range changes.Looks {
@@ -248,7 +251,10 @@ func (l *loop) runRules() {
 	if !changes.Next.IsZero() {
 		l.rulesAt = clock.Earlier(l.rulesAt, changes.Next)
 	}
-	l.rulesNotBefore = n.Now.Add(max(minRulesGap, dutyCycle*time.Since(began)))
+	// Requests must not keep putting off the heavy pods' turn.
+	if mostHeavy > 0 || !changes.Next.Equal(n.Now) {
+		l.rulesNotBefore = n.Now.Add(min(max(minRulesGap, dutyCycle*time.Since(began)), maxRulesGap))
+	}
 }
 
 // passDone says whether a single pass has heard from every source, and has
@@ -262,7 +268,7 @@ func (l *loop) passDone() bool {
 	if l.settledAt.IsZero() {
 		l.settledAt = n.Now
 	}
-	l.runRules()
+	l.runRules(len(l.node.Pods))
 	return len(l.engine.Findings.Suspected) == 0 ||
 		n.Now.Sub(l.settledAt) > n.Graces.Settle+7*l.tick && !l.plan.overdue(n.Now)
 }

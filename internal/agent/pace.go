@@ -18,8 +18,9 @@ const (
 // pace is how fast the scans that repair the model go round.
 type pace struct {
 	tick, census time.Duration
-	// pods are looked at in each tick.
-	pods int
+	// pods are looked at in each tick, unless they have been within fresh.
+	pods  int
+	fresh time.Duration
 }
 
 // shortestTick is a small node's tick: short enough for the shortest grace.
@@ -29,7 +30,11 @@ func shortestTick(g model.Graces) time.Duration {
 
 func paceOf(n *model.Node, shortest time.Duration) pace {
 	if len(n.Pods) <= smallNode || n.Once {
-		return pace{tick: shortest, census: 3 * shortest, pods: 2}
+		small := pace{tick: shortest, census: 3 * shortest, pods: 2}
+		if n.Traced {
+			small.fresh = shortest * smallNode / 2
+		}
+		return small
 	}
 	tick, cycle := shortest*5/2, untracedCycle
 	if n.Traced {

@@ -25,9 +25,8 @@ const (
 	// re-arm without BPF, a log directory, a container's command.
 	followUp = 400 * time.Millisecond
 
-	// A pod that costs more than lightPod waits for those that cost less, and is looked at alone.
-	lightPod = 128 << 10
-	// longestWait keeps the light ones from starving it, and bounds its rest between two looks.
+	// A heavy pod waits for the light ones, and is looked at alone.
+	// longestWait keeps them from starving it, and bounds its rest between two looks.
 	longestWait = 10 * time.Second
 
 	maxPodsPerJob = 32
@@ -85,7 +84,10 @@ func (p *plan) routine(n *model.Node, pace pace, open []finding.Finding) {
 		return
 	}
 	maps.DeleteFunc(p.notBefore, func(_ string, at time.Time) bool { return at.Before(n.Now) })
-	p.routinePods = p.stalest(slices.Collect(maps.Values(n.Pods)), pace.pods)
+	pods := slices.Collect(maps.Values(n.Pods))
+	p.routinePods = p.stalest(slices.DeleteFunc(pods, func(pod *model.Pod) bool {
+		return n.Now.Sub(pod.SeenAt) < pace.fresh
+	}), pace.pods)
 	// What is paging someone should clear soon after it is mended.
 	troubled := map[*model.Pod]bool{}
 	for _, f := range open {
@@ -138,7 +140,7 @@ func (p *plan) next(n *model.Node) (inspect.Job, bool) {
 	switch {
 	case job.Hurry:
 		job.CensusAge = time.Minute // a census for each batch would make start-up quadratic
-	case len(due) > 0:
+	case len(due) > 0 && !n.Traced: // otherwise events have named the new processes
 		job.CensusAge = freshCensus
 	default:
 		job.CensusAge = p.pace.census - p.pace.tick/2
@@ -165,7 +167,7 @@ func (p *plan) due(n *model.Node) []string {
 	for uid, at := range p.looks {
 		if pod := n.Pods[uid]; at.After(n.Now) {
 			continue
-		} else if pod != nil && pod.Cost() > lightPod {
+		} else if pod != nil && pod.IsHeavy() {
 			heavy = append(heavy, uid)
 		} else {
 			light = append(light, uid)
@@ -199,7 +201,7 @@ func (p *plan) finish(n *model.Node, r result) bool {
 			}
 		case *fact.PodScan:
 			rest := min(dutyCycle*f.Took, time.Second)
-			if pod := n.Pods[f.UID]; pod != nil && pod.Cost() > lightPod {
+			if pod := n.Pods[f.UID]; pod != nil && pod.IsHeavy() {
 				rest = min(5*dutyCycle*f.Took, longestWait)
 			}
 			p.notBefore[f.UID] = n.Now.Add(rest)

@@ -23,6 +23,7 @@ type Engine struct {
 	rules.Node
 	Findings finding.Tracker
 	history  *history.Log
+	stored   map[string]*report.Snapshot
 	// kept are the findings that shed pods had.
 	kept      []finding.Finding
 	resumedAt time.Time
@@ -33,6 +34,7 @@ func New(config model.Config, now time.Time) *Engine {
 	n := model.New(config, now)
 	return &Engine{
 		history: history.New(n),
+		stored:  map[string]*report.Snapshot{},
 		Node: rules.Node{
 			Model:   n,
 			Quotas:  quota.New(n),
@@ -49,20 +51,32 @@ func (e *Engine) Apply(f fact.Fact) {
 	e.Quotas.Apply(f)
 	e.Orphans.Apply(f)
 	e.Plugins.Apply(f)
-	e.Memo.Apply(f)
+	e.Memo.Apply(e.Model, f)
 }
 
 // Update runs the rules.
-func (e *Engine) Update() finding.Changes {
+func (e *Engine) Update() finding.Changes { return e.UpdateWithin(len(e.Model.Pods)) }
+
+// UpdateWithin judges at most so many heavy pods anew. The other heavy ones keep their findings for now.
+func (e *Engine) UpdateWithin(mostHeavy int) finding.Changes {
 	e.Model.Expire()
+	judged, more := e.Memo.Refresh(e.Model, mostHeavy)
 	changes := e.Findings.Update(e.Model, append(rules.Suspicions(e.Node), e.keptFindings()...))
+	if more {
+		changes.Next = e.Model.Now
+	}
+	e.store(judged)
 	e.history.Update(changes)
 	return changes
 }
 
 // Snapshot is the answer as of the last Update.
-func (e *Engine) Snapshot(request report.Request) *report.Snapshot {
-	s := report.Take(e.Model, e.judge, e.Findings.Open, request)
+func (e *Engine) Snapshot(request report.Request) (s *report.Snapshot) {
+	if request.Scrape {
+		s = e.scrape(request)
+	} else {
+		s = report.Take(e.Model, e.judge, e.Findings.Open, request)
+	}
 	if s.Sizes != nil {
 		s.Sizes["quota_failures"] = e.Quotas.Failures()
 	}

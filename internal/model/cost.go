@@ -34,6 +34,9 @@ func (p *Pod) Cost() int {
 	return bytes
 }
 
+// IsHeavy marks a pod with thousands of keys or processes, whose scans and judgements wait for the other pods'.
+func (p *Pod) IsHeavy() bool { return p.Cost() > 128<<10 }
+
 // cost covers what shedding frees. It divides a shared table among those that have it, if sharers counts them.
 func (p *Pod) cost(sharers map[*fact.SharedFiles]int) (bytes int) {
 	content := func(c *fact.Content) {

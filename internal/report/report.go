@@ -31,6 +31,8 @@ type Request struct {
 	// Digests stand in for objects that the agent does not watch.
 	Digests      []api.Digests
 	Certificates bool
+	// Scrape lets a heavy pod's volumes and certificates be as of its last judgement.
+	Scrape bool
 	// History asks for the records of Workload, or with "" for all.
 	History  bool
 	Workload string

@@ -56,7 +56,7 @@ func diskFindings(node Node, quota []finding.Finding) (findings []finding.Findin
 	troubled := map[*model.Pod]bool{}
 	for _, pod := range n.Pods {
 		for _, v := range pod.Volumes {
-			on := volume{Node: node, pod: pod, v: v, diskVerdict: node.Memo.pods[pod.UID].disks[v.Name]}
+			on := volume{Node: node, pod: pod, v: v, diskVerdict: node.Memo.disk(pod.UID, v.Name)}
 			if !v.Type.BuiltIn() || pod.SeenAt.IsZero() || taken[on.place()] {
 				continue
 			}

@@ -2,6 +2,7 @@ package rules
 
 import (
 	"maps"
+	"slices"
 	"time"
 
 	"github.com/mountsight/mountsight/internal/fact"
@@ -9,56 +10,137 @@ import (
 	"github.com/mountsight/mountsight/internal/rules/finding"
 )
 
-// memoLife is how late a condition can be that only the passing of time brings about.
-const memoLife = time.Second
+// The passing of time alone can bring a condition about. It is noticed within shortestLife in a pod that has
+// any, and in a sound one within half the time since its last fact.
+const (
+	shortestLife = time.Second
+	longestLife  = 30 * time.Second
+)
 
 // Memo keeps the suspicions about each pod's containers until a fact concerns that pod.
 // Every request runs the rules, and without it a change to one pod would cost a pass over all.
-type Memo struct{ pods map[string]memo }
+type Memo struct{ pods map[string]*memo }
 
 type memo struct {
-	at       time.Time
-	findings []finding.Finding
+	// at is when the pod was judged, and changedAt its last fact before then.
+	at, changedAt time.Time
+	changed       bool
+	findings      []finding.Finding
 	// disks has the volumes that are not as the API has them.
 	disks map[string]diskVerdict
 }
 
 // NewMemo returns an empty one.
-func NewMemo() *Memo { return &Memo{pods: map[string]memo{}} }
+func NewMemo() *Memo { return &Memo{pods: map[string]*memo{}} }
 
-// Apply forgets what a fact can have changed.
-func (m *Memo) Apply(f fact.Fact) {
-	pod := ""
+// Apply notes which pods a fact can have changed.
+func (m *Memo) Apply(n *model.Node, f fact.Fact) {
 	switch f := f.(type) {
 	case fact.CaughtUp, fact.NodeScan, fact.Touched, fact.Kubelet, fact.ProjectFiles, fact.Plugins:
-		return
 	case *fact.PodScan:
-		pod = f.UID
+		m.touch(f.UID)
 	case fact.PathCall:
-		pod = f.Path.Pod
+		m.touch(f.Path.Pod)
 	case fact.ContainerCall:
-		pod = f.By().Pod
+		m.touch(f.By().Pod)
+	default:
+		for uid, pod := range n.Pods {
+			if concerns(f, pod) {
+				m.touch(uid)
+			}
+		}
 	}
-	delete(m.pods, pod)
-	if pod == "" {
-		clear(m.pods)
+}
+
+func concerns(f fact.Fact, pod *model.Pod) bool {
+	uses := func(ref fact.Ref) bool { return ref.Name == "" || ref.Namespace == pod.Namespace }
+	isPod := func(spec *fact.PodSpec) bool { return spec.Dir == pod.UID }
+	switch f := f.(type) {
+	case *fact.Object:
+		return uses(f.Ref)
+	case fact.Outdated:
+		return uses(f.Ref)
+	case fact.WatchState:
+		return uses(f.Ref)
+	case fact.PodSpecs:
+		return f.Listed || slices.ContainsFunc(f.Present, isPod) || slices.ContainsFunc(f.Deleted, isPod)
+	case fact.OutsideSignal:
+		return pod.Containers[f.Container] != nil
+	case fact.Lost:
+		return f.Streams != 0 && (f.Container == "" || pod.Flow.Trees[f.Container] != nil)
+	default:
+		return true
+	}
+}
+
+// touch takes "" for a container whose cgroup names no pod.
+func (m *Memo) touch(uid string) {
+	if old := m.pods[uid]; old != nil {
+		old.changed = true
+	} else if uid == "" {
+		for _, old := range m.pods {
+			old.changed = true
+		}
 	}
 }
 
 // Forget is for a pod that has changed without a fact.
 func (m *Memo) Forget(pod string) { delete(m.pods, pod) }
 
-// suspicions brings every pod up to date.
-func (m *Memo) suspicions(n *model.Node) (findings []finding.Finding) {
-	maps.DeleteFunc(m.pods, func(_ string, old memo) bool { return n.Now.Sub(old.at) >= memoLife })
+func (m *memo) isCurrent(now time.Time) bool {
+	life := shortestLife
+	if len(m.findings)+len(m.disks) == 0 {
+		life = min(max(m.at.Sub(m.changedAt)/2, shortestLife), longestLife)
+	}
+	return !m.changed && now.Sub(m.at) < life
+}
+
+// Refresh judges the pods that need it, but of the heavy ones only so many, longest waiting first.
+// It returns the heavy ones that it judged, and whether others wait.
+func (m *Memo) Refresh(n *model.Node, mostHeavy int) (judged []*model.Pod, more bool) {
+	isJudged := func(pod *model.Pod) bool { return pod != nil && !pod.SeenAt.IsZero() && !pod.IsShed() }
+	maps.DeleteFunc(m.pods, func(uid string, _ *memo) bool { return !isJudged(n.Pods[uid]) })
+	var heavy []*model.Pod
 	for uid, pod := range n.Pods {
-		if pod.SeenAt.IsZero() || pod.IsShed() {
+		if !isJudged(pod) {
 			continue
+		} else if m.pods[uid] == nil {
+			m.pods[uid] = &memo{changed: true}
 		}
-		if _, known := m.pods[uid]; !known {
-			m.pods[uid] = judgePod(n, pod)
+		switch {
+		case m.pods[uid].isCurrent(n.Now):
+		case pod.IsHeavy():
+			heavy = append(heavy, pod)
+		default:
+			m.judge(n, pod)
 		}
-		findings = append(findings, m.pods[uid].findings...)
+	}
+	slices.SortFunc(heavy, func(a, b *model.Pod) int { return m.pods[a.UID].at.Compare(m.pods[b.UID].at) })
+	judged = heavy[:min(mostHeavy, len(heavy))]
+	for _, pod := range judged {
+		m.judge(n, pod)
+	}
+	return judged, len(judged) < len(heavy)
+}
+
+func (m *Memo) judge(n *model.Node, pod *model.Pod) {
+	old, next := m.pods[pod.UID], judgePod(n, pod)
+	if next.changedAt = old.changedAt; old.changed {
+		next.changedAt = n.Now
+	}
+	*old = next
+}
+
+func (m *Memo) suspicions() (findings []finding.Finding) {
+	for _, known := range m.pods {
+		findings = append(findings, known.findings...)
 	}
 	return findings
+}
+
+func (m *Memo) disk(pod, volume string) (verdict diskVerdict) {
+	if known := m.pods[pod]; known != nil {
+		verdict = known.disks[volume]
+	}
+	return verdict
 }

@@ -38,10 +38,10 @@ var (
 	}
 )
 
-// Suspicions runs every rule.
+// Suspicions runs every rule. Those about a pod's containers answer as of the last Memo.Refresh.
 func Suspicions(node Node) []finding.Finding {
 	n := node.Model
-	inPods, findings := node.Memo.suspicions(n), node.Quotas.Suspicions()
+	inPods, findings := node.Memo.suspicions(), node.Quotas.Suspicions()
 	onDisk, kubeletDown := diskFindings(node, findings)
 	findings = slices.Concat(
 		findings,

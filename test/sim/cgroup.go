@@ -8,6 +8,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -102,20 +103,44 @@ func (c *Container) CgroupDir() string { return filepath.Join(hierarchies()[0], 
 // MemoryLimit makes a cgroup with a real limit, and returns a command prefix that runs a program in it.
 func MemoryLimit(t agenttest.T, bytes int) (prefix []string) {
 	t.Helper()
-	parent, file := "/sys/fs/cgroup", "memory.max"
+	return newGroup(t, "memory", setting{"memory.limit_in_bytes", bytes}, setting{"memory.max", bytes}).Prefix()
+}
+
+// CPURequest makes a cgroup with the weight that the kubelet gives a request of so many thousandths of a core.
+func CPURequest(t agenttest.T, milli int) Group {
+	t.Helper()
+	shares := milli * 1024 / 1000
+	return newGroup(t, "cpu", setting{"cpu.shares", shares}, setting{"cpu.weight", 1 + (shares-2)*9999/262142})
+}
+
+// Group is the directory of a cgroup that limits or weighs its processes.
+type Group string
+
+type setting struct {
+	file  string
+	value int
+}
+
+func newGroup(t agenttest.T, controller string, v1, v2 setting) Group {
+	t.Helper()
+	parent, set := "/sys/fs/cgroup", v2
 	cgroups, err := os.ReadFile("/proc/self/cgroup")
 	agenttest.Must(t, err)
-	if _, own, isV1 := strings.Cut(string(cgroups), ":memory:"); isV1 {
-		own, _, _ = strings.Cut(own, "\n")
-		parent, file = "/sys/fs/cgroup/memory"+own, "memory.limit_in_bytes"
+	if own := regexp.MustCompile(`[:,]` + controller + `(?:,.*)?:(.*)`).FindSubmatch(cgroups); own != nil {
+		parent, set = "/sys/fs/cgroup/"+controller+string(own[1]), v1
 	}
 	dir, err := os.MkdirTemp(parent, sandbox+"-")
 	if err == nil {
 		t.Cleanup(func() { agenttest.Eventually(t, func() error { return os.Remove(dir) }) })
-		err = os.WriteFile(filepath.Join(dir, file), []byte(strconv.Itoa(bytes)), 0)
+		err = os.WriteFile(filepath.Join(dir, set.file), []byte(strconv.Itoa(set.value)), 0)
 	}
 	if err != nil {
-		agenttest.Unavailable(t, "needs a memory cgroup: %v", err)
+		agenttest.Unavailable(t, "needs a %s cgroup: %v", controller, err)
 	}
-	return []string{"sh", "-ec", `echo $$ >"$0/cgroup.procs"; exec "$@"`, dir}
+	return Group(dir)
+}
+
+// Prefix is a command that runs a program in the group.
+func (g Group) Prefix() []string {
+	return []string{"sh", "-ec", `echo $$ >"$0/cgroup.procs"; exec "$@"`, string(g)}
 }

@@ -270,7 +270,7 @@ func (l *podLook) container(id string, found *running) (fact.ContainerScan, bool
 		c.Unread = err.Error()
 		return c, true
 	}
-	c.Name = l.containerName(&c, table)
+	c.Name = l.containerName(&c, first, table)
 	if !c.Sandbox {
 		c.Mounts = l.mountsOf(&c, table)
 		c.Storage, c.Nested = storageOf(table, c.Mounts), nestedIn(table, c.Mounts)
@@ -318,7 +318,7 @@ func (l *podLook) seesHost(table *mounts.Table) bool {
 	return table.Origin(l.pods.Dir) == l.pods.Mounts.Origin(l.pods.Dir)
 }
 
-func (l *podLook) containerName(c *fact.ContainerScan, table *mounts.Table) string {
+func (l *podLook) containerName(c *fact.ContainerScan, first proc.Process, table *mounts.Table) string {
 	// The kubelet binds containers/NAME/x into each container, for its last words.
 	for _, m := range table.All {
 		if _, rest, ok := strings.Cut(m.Root, "/"+l.query.UID+"/containers/"); ok {
@@ -328,7 +328,7 @@ func (l *podLook) containerName(c *fact.ContainerScan, table *mounts.Table) stri
 	}
 	// The pause container has neither, and listing the log links for it every time is costly.
 	name, asked := l.before.names[c.ID]
-	if !asked || name == "" && l.Clock.Now().Sub(c.StartedAt) < time.Minute {
+	if first.Name != "pause" && (!asked || name == "" && l.Clock.Now().Sub(c.StartedAt) < time.Minute) {
 		name = l.logs.Container(c.ID)
 	}
 	l.names[c.ID] = name
