@@ -37,8 +37,9 @@ func paceOf(n *model.Node, shortest time.Duration) pace {
 		return small
 	}
 	tick, cycle := shortest*5/2, untracedCycle
+	census := 6 * tick
 	if n.Traced {
-		cycle = tracedCycle
+		cycle, census = tracedCycle, 24*tick // events name each new process
 	}
-	return pace{tick: tick, census: 6 * tick, pods: int((time.Duration(len(n.Pods))*tick + cycle - 1) / cycle)}
+	return pace{tick: tick, census: census, pods: int((time.Duration(len(n.Pods))*tick + cycle - 1) / cycle)}
 }

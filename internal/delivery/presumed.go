@@ -39,9 +39,12 @@ func (u *use) presume(key string, cause api.Cause, p *process.Process) Lag {
 
 // holdsReplaced says whether a process has a replaced version of a key open.
 func (u *use) holdsReplaced(key string) bool {
-	return slices.ContainsFunc(u.byAge(), func(p *process.Process) bool {
-		return p.Held[u.slot(key, process.Content)].Digest.Known()
-	})
+	for _, p := range u.Container.Tree.Processes {
+		if len(p.Held) > 0 && p.Held[u.slot(key, process.Content)].Digest.Known() {
+			return true
+		}
+	}
+	return false
 }
 
 // heldLags finds the processes that have other bytes open than the key has, and were not seen to open any.

@@ -132,8 +132,8 @@ func (j *judge) keysOf(v *model.Volume, uses []*use) (names []string) {
 	if v.Content != nil {
 		for name, file := range v.Content.Files {
 			_, changed := v.Changes[name]
-			heldOpen := slices.ContainsFunc(uses, func(u *use) bool { return u.holdsReplaced(name) })
-			if !j.Trouble || changed || file.Credential != nil || file.Sealed || heldOpen {
+			heldOpen := func(u *use) bool { return u.holdsReplaced(name) }
+			if !j.Trouble || changed || file.Credential != nil || file.Sealed || slices.ContainsFunc(uses, heldOpen) {
 				names = append(names, name)
 			}
 		}

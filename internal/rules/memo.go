@@ -14,7 +14,7 @@ import (
 // any, and in a sound one within half the time since its last fact.
 const (
 	shortestLife = time.Second
-	longestLife  = 30 * time.Second
+	longestLife  = 2 * time.Minute
 )
 
 // Memo keeps the suspicions about each pod's containers until a fact concerns that pod.
@@ -40,7 +40,10 @@ func (m *Memo) Apply(n *model.Node, f fact.Fact) {
 	case *fact.PodScan:
 		m.touch(f.UID)
 	case fact.PathCall:
-		m.touch(f.Path.Pod)
+		// A sync says nothing of a pod's containers, unless they were taken to be stopping.
+		if pod := n.Pods[f.Path.Pod]; pod != nil && (f.Step != fact.Readlink || !pod.StopAt.IsZero()) {
+			m.touch(pod.UID)
+		}
 	case fact.ContainerCall:
 		m.touch(f.By().Pod)
 	default:
