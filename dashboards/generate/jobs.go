@@ -10,7 +10,7 @@ import (
 // behind are the reasons that mean a container has old content now.
 const behind = "VolumeStale|WriteFailed|MountDetached|SubPathStale|EnvStale|ReloadMissed|CopyStale"
 
-// threeJobs leads each dashboard: what audit, wait and certs say.
+// threeJobs is on each dashboard: what audit, wait and certs say.
 func threeJobs(scope string) []section {
 	table := func(title, description, value, unit, expr, labels string) []panel {
 		return []panel{
@@ -20,10 +20,11 @@ func threeJobs(scope string) []section {
 	}
 	return []section{
 		{"Stale workloads", table("Workloads that have old content",
-			"Info is by design or accepted. Secrets in env show only in kubectl mountsight audit.", "pods", units.Short,
+			"Info is by design or accepted. An object file/NAME is a volume that the kubelet does not write. "+
+				"Secrets in env show only in kubectl mountsight audit.", "pods", units.Short,
 			`topk(500, count by (%[1]s) (group by (%[1]s, pod) `+
 				`(mountsight_finding_since_timestamp_seconds{%[2]s, reason=~"`+behind+`"})))`,
-			"namespace, pod_owner, object, reason, severity")},
+			"namespace, pod_owner, object, reason, cause, severity")},
 		{
 			"Deliveries under way",
 			table("Changes that are on their way",

@@ -1,6 +1,10 @@
 package main
 
-import "github.com/grafana/grafana-foundation-sdk/go/units"
+import (
+	"slices"
+
+	"github.com/grafana/grafana-foundation-sdk/go/units"
+)
 
 func overview() board {
 	return board{
@@ -8,7 +12,7 @@ func overview() board {
 		title:       "mountsight / Cluster",
 		description: "Do ConfigMap and Secret changes reach the running processes?",
 		variables:   []variable{{"job", "mountsight_build_info"}},
-		sections: append(threeJobs(`job=~"$job"`), []section{
+		sections: slices.Concat([]section{faults()}, threeJobs(`job=~"$job"`), []section{
 			{
 				"Broken now",
 				[]panel{
@@ -66,8 +70,15 @@ func overview() board {
 						`topk(5, process_resident_memory_bytes{job=~"$job"})`),
 					graph(third, "CPU", "Share of one core, for the five busiest agents.", units.PercentUnit,
 						"{{node}}", `topk(5, rate(process_cpu_seconds_total{job=~"$job"}[$__rate_interval]))`),
+					graph(half, "Agents that would miss events in a restart",
+						"No keeper holds their BPF programs. That is every agent if keeper.enabled is off.",
+						units.Short, "agents", `sum(1 - mountsight_tracer_kept{job=~"$job"})`),
+					graph(half, "Checkpoint age",
+						"The five oldest, by each node's clock. An idle agent saves every four minutes.",
+						units.Seconds, "{{node}}",
+						`topk(5, time() - (mountsight_checkpoint_timestamp_seconds{job=~"$job"} > 0))`),
 				},
 			},
-		}...),
+		}),
 	}
 }

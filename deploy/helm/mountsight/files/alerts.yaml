@@ -34,13 +34,14 @@ groups:
             ) > 1
           )
 
-      # What follows from each, with the cause's reason in hidden_by. A fault in a pod's own spec follows from none.
+      # What follows from each, with the cause's reason in hidden_by. A fault in a pod's own spec follows from none,
+      # and a file that the kubelet does not write is renewed without it.
       - record: pod:mountsight_finding_hidden:timestamp_seconds
         expr: |
           label_replace(
             (
               pod:mountsight_finding_since:timestamp_seconds{reason=~"SyncStalled|VolumeStale|SwapIncomplete|WriteFailed", cause!~"Nested|MissingKey|ImmutableRecreated"}
-              or pod:mountsight_finding_since:timestamp_seconds{cause="NotRenewed"}
+              or pod:mountsight_finding_since:timestamp_seconds{cause="NotRenewed", object!~"file/.+"}
             ) and on (cluster, instance) node:mountsight_cause:group{reason="SyncStalled"},
             "hidden_by", "SyncStalled", "", ""
           )
@@ -492,3 +493,18 @@ groups:
           summary: An agent cannot watch the Kubernetes API.
           description: The agent on node {{ or $labels.node $labels.instance }} cannot tell whether volumes are up to date.
           runbook_url: https://github.com/mountsight/mountsight/blob/main/docs/runbooks.md#apidisconnected
+
+      # An idle agent saves every four minutes. This asks whether the time moves, and not how old
+      # it is: the node's clock may be wrong, and a new agent starts with 0 or an old checkpoint.
+      - alert: MountsightCheckpointOld
+        expr: |
+          mountsight_checkpoint_timestamp_seconds
+          and changes(mountsight_checkpoint_timestamp_seconds[15m]) == 0
+          unless on (cluster, instance) mountsight_blind{what="pods"}
+        for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: An agent has stopped saving its checkpoint.
+          description: The agent on node {{ or $labels.node $labels.instance }} would forget recent reads and lost watches in a restart.
+          runbook_url: https://github.com/mountsight/mountsight/blob/main/docs/runbooks.md#checkpointold
