@@ -1,7 +1,7 @@
 //go:build linux
 
-// Command demo runs the real agent on a simulated node, breaks three things and
-// shows what the agent says.
+// Command demo runs the real agent and plugin on a simulated node. It finds what is
+// stale, shows why, and fixes it.
 package main
 
 import (

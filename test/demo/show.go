@@ -4,6 +4,8 @@ package main
 
 import (
 	"fmt"
+	"os"
+	"os/exec"
 	"regexp"
 	"strings"
 	"time"
@@ -11,33 +13,30 @@ import (
 	tracepb "go.opentelemetry.io/proto/otlp/trace/v1"
 
 	"github.com/mountsight/mountsight/internal/view/text"
-	"github.com/mountsight/mountsight/pkg/api"
 	"github.com/mountsight/mountsight/test/agenttest"
 )
 
 const width = 100
 
-func heading(title string) { fmt.Printf("\n%s\n", title) }
-
-// say prints wrapped text, with its later lines aligned after the label.
-func say(label, words string) {
-	fmt.Println(label + strings.Join(text.Wrap(words, width-len(label)), "\n"+strings.Repeat(" ", len(label))))
+func heading(title string) {
+	fmt.Println()
+	say(title)
 }
 
-func showHops(v api.Volume) {
-	show := func(name api.HopName, hop api.Hop) {
-		say(fmt.Sprintf("   %-10s %-8s ", name, hop.State), hop.Reason)
+func say(words string) { fmt.Println(strings.Join(text.Wrap(words, width), "\n")) }
+
+// kubectl runs the plugin, and ends the demo if it exits with another code.
+func (d *demo) kubectl(args string, want int) {
+	fmt.Printf("\n$ kubectl mountsight %s\n", args)
+	cmd := exec.Command(d.plugin, strings.Fields(args)...)
+	cmd.Env = append(os.Environ(), "KUBECONFIG="+d.api.kubeconfig)
+	cmd.Stdout, cmd.Stderr = os.Stdout, os.Stdout
+	if err := cmd.Run(); cmd.ProcessState.ExitCode() != want {
+		d.Fatalf("kubectl mountsight %s should exit %d, and its error is: %v", args, want, err)
 	}
-	show(api.HopDisk, v.Hops.Disk)
-	show(api.HopContainer, v.Hops.Container)
-	show(api.HopRead, v.Hops.Read)
-}
-
-func (d *demo) showFinding(m agenttest.Match) {
-	f := d.agent.WaitFinding(d, m)
-	fmt.Printf("   %s/%s (%s)\n", f.Reason, f.Cause, f.Severity)
-	say("   What: ", f.Message)
-	say("   Fix:  ", f.Remedy)
+	if want != 0 {
+		fmt.Printf("(exit %d)\n", want)
+	}
 }
 
 var shownMetrics = regexp.MustCompile(
