@@ -61,6 +61,10 @@ func (b board) build() (dashboard.Dashboard, error) {
 	for i := range built.Links {
 		built.Links[i].Placement = nil // the builder's default hides a link in a menu
 	}
+	for i := range built.Templating.List {
+		v := &built.Templating.List[i]
+		v.Auto, v.AutoMin, v.AutoCount = nil, nil, nil // the builder's defaults, which only an interval has
+	}
 	for i, p := range built.Panels {
 		if id := uint32(i + 1); p.Panel != nil {
 			p.Panel.Id = &id

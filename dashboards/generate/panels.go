@@ -31,7 +31,7 @@ func query(expr string) *prometheus.DataqueryBuilder {
 // counter is a number that should be 0, and takes the colour when it is not.
 func counter(title, description, colour, expr string) panel {
 	return stat.NewPanelBuilder().Title(title).Description(description).Datasource(datasource).
-		Span(sixth).Height(4).Unit(units.Short).Decimals(0).
+		Span(sixth).Height(4).Unit(units.Short).Decimals(0).Orientation(common.VizOrientationAuto).
 		ReduceOptions(common.NewReduceDataOptionsBuilder().Calcs([]string{"lastNotNull"})).
 		Thresholds(dashboard.NewThresholdsConfigBuilder().Mode(dashboard.ThresholdsModeAbsolute).
 			Steps([]dashboard.Threshold{{Color: "green"}, {Color: colour, Value: new(1.0)}})).
@@ -45,6 +45,8 @@ func graph(width uint32, title, description, unit, legend, expr string) *timeser
 func emptyGraph(width uint32, title, description, unit string) *timeseries.PanelBuilder {
 	return timeseries.NewPanelBuilder().Title(title).Description(description).Datasource(datasource).
 		Span(width).Height(8).Unit(unit).Min(0).FillOpacity(10).
+		Tooltip(common.NewVizTooltipOptionsBuilder().Mode(common.TooltipDisplayModeMulti).
+			Sort(common.SortOrderDescending)).
 		Legend(common.NewVizLegendOptionsBuilder().ShowLegend(true).
 			DisplayMode(common.LegendDisplayModeList).Placement(common.LegendPlacementBottom))
 }

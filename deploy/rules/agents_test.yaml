@@ -140,3 +140,38 @@ tests:
               description: >-
                 The agent on node n1 cannot see reads, errnos or the kubelet's heartbeat. Cause: Memlock. Fix: set raiseMemlock.
               runbook_url: https://github.com/mountsight/mountsight/blob/main/docs/runbooks.md#tracerdegraded
+
+  - name: MountsightCheckpointOld fires
+    interval: 1m
+    input_series:
+      - {series: 'mountsight_checkpoint_timestamp_seconds{instance="stopped"}', values: 100x3 340x3 580x50}
+      - {series: 'mountsight_checkpoint_timestamp_seconds{instance="never"}', values: 0x58}
+    alert_rule_test:
+      - alertname: MountsightCheckpointOld
+        eval_time: 40m
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: stopped}
+            exp_annotations:
+              summary: An agent has stopped saving its checkpoint.
+              description: The agent on node stopped would forget recent reads and lost watches in a restart.
+              runbook_url: https://github.com/mountsight/mountsight/blob/main/docs/runbooks.md#checkpointold
+          - exp_labels: {severity: warning, instance: never}
+            exp_annotations:
+              summary: An agent has stopped saving its checkpoint.
+              description: The agent on node never would forget recent reads and lost watches in a restart.
+              runbook_url: https://github.com/mountsight/mountsight/blob/main/docs/runbooks.md#checkpointold
+  - name: MountsightCheckpointOld stays quiet
+    interval: 1m
+    input_series:
+      - series: 'mountsight_checkpoint_timestamp_seconds{instance="idle, with a clock that is a day behind"}'
+        values: -86400x3 -86160x3 -85920x3 -85680x3 -85440x3 -85200x3 -84960x3 -84720x3 -84480x3 -84240x3 -84000x3
+      - {series: 'mountsight_checkpoint_timestamp_seconds{instance="slow to start"}', values: 0x9 600+60x35}
+      - {series: 'mountsight_checkpoint_timestamp_seconds{instance="disk full for 20m"}', values: 0+60x4 300x19 1500+60x20}
+      - {series: 'mountsight_checkpoint_timestamp_seconds{instance="removed"}', values: 9x3 stale}
+      - {series: 'mountsight_checkpoint_timestamp_seconds{instance="back after 25m"}', values: 9x3 stale _x24 9x2 1900+60x12}
+      - {series: 'mountsight_checkpoint_timestamp_seconds{instance="blind"}', values: 0x45}
+      - {series: 'mountsight_blind{instance="blind", what="pods"}', values: 1x45}
+    promql_expr_test:
+      - expr: max_over_time(ALERTS{alertname="MountsightCheckpointOld", alertstate="firing"}[45m])
+        eval_time: 43m
+        exp_samples: []
