@@ -86,6 +86,8 @@ func (d *demo) findStale(healthy, deaf, frozen *workload) api.Rollout {
 	// The first change ends its watch, so it is the second that it misses.
 	d.change(deaf, between)
 	deaf.container.WaitRead(d, between[key])
+	// By then a scan has seen this version. One that is replaced sooner would leave its reader unknown.
+	d.agent.WaitFinding(d, agenttest.Match{Reason: api.WatchLost})
 	for _, w := range []*workload{healthy, deaf, frozen} {
 		d.change(w, after)
 	}

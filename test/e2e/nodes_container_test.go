@@ -34,7 +34,8 @@ func TestNodesInContainers(t *testing.T) {
 			s.Apply(configMap("healthy", data{"key": value}), configMap("deaf", data{"key": value}))
 			plugin.expect(0, "wait configmap/healthy --timeout=2m", "reached read in 1 pod")
 			requireContains(t, s.Logs(healthy.Name, "app"), strconv.Quote(value))
-			plugin.expect(1, "wait configmap/deaf --timeout=2m", "ReloadMissed/Notified")
+			// Its cause depends on whether the pod or the agent started first.
+			plugin.expect(1, "wait configmap/deaf --timeout=2m", "failed at read (ReloadMissed)")
 			plugin.expect(0, "status pod/healthy", "wrote configmap/healthy", "set a new watch", "read key")
 		}
 		change("second")
