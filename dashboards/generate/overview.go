@@ -14,7 +14,7 @@ func overview() board {
 		variables:   []variable{{"job", "mountsight_build_info"}},
 		sections: slices.Concat([]section{faults()}, threeJobs(`job=~"$job"`), []section{
 			{
-				"Broken now",
+				"All findings",
 				[]panel{
 					counter("Critical", "Findings of severity critical.", "red",
 						`sum(mountsight_findings{job=~"$job", severity="critical"})`),
@@ -43,7 +43,7 @@ func overview() board {
 				"Rollouts",
 				append(
 					latencies(`, job=~"$job"`),
-					graph(full, "Volume updates", "Atomic swaps by the kubelet. Token renewals count as projected.",
+					graph(full, "Volume updates", "Token renewals count as projected, and a sidecar's files as emptydir.",
 						units.OpsPerSecond, "{{volume_type}}",
 						`sum by (volume_type) (rate(mountsight_swaps_total{job=~"$job"}[$__rate_interval]))`),
 				),

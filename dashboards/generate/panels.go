@@ -39,7 +39,12 @@ func counter(title, description, colour, expr string) panel {
 }
 
 func graph(width uint32, title, description, unit, legend, expr string) *timeseries.PanelBuilder {
-	return emptyGraph(width, title, description, unit).WithTarget(query(expr).Range().LegendFormat(legend))
+	p := emptyGraph(width, title, description, unit).WithTarget(query(expr).Range().LegendFormat(legend))
+	if unit == units.Short {
+		// These are counts. Unstacked, equal ones would hide each other.
+		p.Decimals(0).Stacking(common.NewStackingConfigBuilder().Mode(common.StackingModeNormal))
+	}
+	return p
 }
 
 func emptyGraph(width uint32, title, description, unit string) *timeseries.PanelBuilder {
@@ -90,7 +95,7 @@ func listing(title, description, valueName, unit, expr string, labels ...string)
 	columns := organize{
 		map[string]bool{"Time": true},
 		map[string]int{"Value": len(labels)},
-		map[string]string{"Value": valueName},
+		map[string]string{"Value": valueName, "pod_owner": "workload"},
 	}
 	for i, label := range labels {
 		columns.Order[label] = i
