@@ -79,6 +79,11 @@ func TestProgramsKubeadm(t *testing.T) {
 		k.kubeadm("240h", "init phase "+phase)
 	}
 	k.startControlPlane()
+	t.Cleanup(func() {
+		if t.Failed() {
+			t.Log(node.Run(t, "sh", "-c", "kubectl get pods -A; tail -n 5 /var/log/pods/kube-system_*/*/*.log | cut -c-400"))
+		}
+	})
 	files := map[string]string{
 		"etcd": "pki/etcd/server.crt", "kube-apiserver": "pki/apiserver.crt",
 		"kube-controller-manager": "controller-manager.conf", "kube-scheduler": "scheduler.conf",
@@ -184,7 +189,8 @@ func (k *kubectlPlugin) startControlPlane() {
 			c.LivenessProbe, c.ReadinessProbe, c.StartupProbe = nil, nil, nil
 			pod.Annotations[api.FollowAnnotation] = "etcd-certs" // kubeadm mounts it read-write
 		} else {
-			c.Image = k.Node.AddImage(k.t, name, k.kubernetesProgram(name))
+			// These programs need the dynamic loader, which ldd names only for another.
+			c.Image = k.Node.AddImage(k.t, name, k.kubernetesProgram(name), agenttest.NeedProgram(k.t, "env"))
 		}
 		c.Resources, pod.Spec.TerminationGracePeriodSeconds = corev1.ResourceRequirements{}, new(int64(2))
 		for _, v := range pod.Spec.Volumes {

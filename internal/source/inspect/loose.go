@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"maps"
+	"os"
 	"path"
 	"slices"
 	"strings"
@@ -65,6 +66,10 @@ func (l *podLook) readPlaces(scan *fact.PodScan, containers []*running) {
 		place := fact.Place{Site: s.Site}
 		if len(s.mounts) > 0 && l.refusal() == nil && l.mayHaveKeys(s) {
 			l.readPlace(s, &place)
+		} else if s.Type == layout.EmptyDir {
+			if info, err := os.Lstat(s.Dir); err == nil {
+				place.Root = fact.Inode{Dev: s.Origin.Dev, Number: disk.InodeOf(info)}
+			}
 		}
 		if len(place.Files) > 0 {
 			l.addMounts(s, &place)
