@@ -35,6 +35,8 @@ type LooseQuery struct {
 	Known map[Origin][]string
 	// Opened are files that a container has opened and did not write. Skipped have shown that they are no configuration.
 	Opened, Skipped map[Origin]bool
+	// InGeneration are files that were opened in what looks like the work of an atomic writer.
+	InGeneration map[Inode]bool
 	// SeenSince is since when no container has written a file unseen.
 	SeenSince time.Time
 }

@@ -251,8 +251,8 @@ func (p *Pod) askOfPlaces(query *fact.LooseQuery) {
 	}
 	for _, call := range p.waiting.calls {
 		open, is := call.(fact.LooseOpened)
-		if inGeneration, also := call.(fact.Opened); also {
-			open, is = p.asLoose(inGeneration)
+		if key, also := call.(fact.Opened); also && len(query.InGeneration) < 4*maxTried {
+			put(&query.InGeneration, fact.Inode{Dev: key.Volume.Dev, Number: key.Counter.Inode}, true)
 		}
 		if !is || len(query.Opened) >= 4*maxTried {
 			continue

@@ -19,8 +19,8 @@ import (
 const (
 	// keepMissing lets a writer remove a file before it writes the next.
 	keepMissing = 10 * time.Second
-	// A file that changes more than restless times in a minute reports on something, and configures nothing.
-	restless = 10
+	// A file that changes more than restless times within restlessSpan reports on something, and configures nothing.
+	restless, restlessSpan = 10, 2 * time.Minute
 	// maxStamps bounds the versions of one key whose opens can still be recognised.
 	maxStamps = 4
 	maxGone   = 16
@@ -278,7 +278,7 @@ func (v *Volume) noteRestless(name string, key *LooseKey, file fact.LooseFile) {
 }
 
 func (k *LooseKey) isRestless(now time.Time) bool {
-	return len(k.changes) > restless && now.Sub(k.changes[0]) < time.Minute
+	return len(k.changes) > restless && now.Sub(k.changes[0]) < restlessSpan
 }
 
 func (k *LooseKey) noteVersion(version stamped) {

@@ -3,6 +3,7 @@
 package cases
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -179,7 +180,7 @@ func TestFilesThatASidecarWrites(t *testing.T) {
 		app := s.reader("watch-once", "k", r.dir.At("/config"))
 		s.agent.WaitDelivery(s, s.pod.Name, "config", "app", func(d api.Delivery) error {
 			if d.OnChange != api.Watches {
-				return fmt.Errorf("want it to be seen watching")
+				return errors.New("want it to be seen watching")
 			}
 			return nil
 		})
@@ -238,11 +239,16 @@ func TestFilesThatASidecarWrites(t *testing.T) {
 		r := s.renewer(s.pod.AddEmptyDir(s, "config"), inPlace, "alive", "0")
 		app := s.reader("read-once", "alive", r.dir.At("/config"))
 		s.hasKeys("config/alive")
-		for beat := 1; len(s.agent.Volumes(s, s.pod.Name)) > 0 && beat < 1000; beat++ {
+		beat := 0
+		agenttest.Eventually(s, func() error {
+			if len(s.agent.Volumes(s, s.pod.Name)) == 0 {
+				return nil
+			}
+			beat++
 			r.write(fmt.Sprint(beat))
 			app.Reload(s)
-		}
-		s.hasKeys()
+			return errors.New("the agent still follows it")
+		})
 	})
 	n.each(t, "one file is mounted, and another renamed over it", func(s *scene) {
 		r := s.renewer(s.pod.AddEmptyDir(s, "config"), byRename, "k", "one")

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"maps"
-	"os"
 	"path"
 	"slices"
 	"strings"
@@ -66,10 +65,6 @@ func (l *podLook) readPlaces(scan *fact.PodScan, containers []*running) {
 		place := fact.Place{Site: s.Site}
 		if len(s.mounts) > 0 && l.refusal() == nil && l.mayHaveKeys(s) {
 			l.readPlace(s, &place)
-		} else if s.Type == layout.EmptyDir {
-			if info, err := os.Lstat(s.Dir); err == nil {
-				place.Root = fact.Inode{Dev: s.Origin.Dev, Number: disk.InodeOf(info)}
-			}
 		}
 		if len(place.Files) > 0 {
 			l.addMounts(s, &place)
@@ -154,7 +149,7 @@ func (s *siteLook) choose(listing disk.Listing) map[string]*disk.Entry {
 		}
 		other, isTwin := keyOf[e.Stat.Ino]
 		signs := loose.Signs{
-			Opened: slices.Contains(opened, e.Real) || slices.Contains(opened, key),
+			Opened: slices.Contains(opened, e.Real) || s.query.Loose.InGeneration[fact.Inode{Dev: s.Origin.Dev, Number: e.Stat.Ino}],
 			Named:  slices.Contains(named, key), Listed: slices.Contains(listed, key),
 			Old: s.timeOf(e.Stat.Ctim).Before(s.query.Loose.SeenSince), Crowded: s.only == "" && !listing.Listed[path.Dir(key)],
 		}
