@@ -176,8 +176,9 @@ func (p *Pod) applyScan(scan *fact.PodScan) {
 			v.applyScan(&scan.Volumes[i], scan.At)
 		}
 	}
-	p.applyPlaces(scan)
 	p.noteSecrets(scan)
+	p.applyPlaces(scan)
+	p.noteLooseSecrets(scan)
 	p.withholdNames(scan)
 	p.applyContainers(scan)
 	maps.DeleteFunc(p.Volumes, func(name string, v *Volume) bool {

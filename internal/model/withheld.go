@@ -25,20 +25,24 @@ func (p *Pod) noteSecrets(scan *fact.PodScan) {
 			p.secrets.Add(file.Mark)
 		}
 	}
-	for _, place := range scan.Places {
-		// Any other file may hold what is only a program's name.
-		for key, file := range place.Files {
-			if place.Type == layout.CSI || place.Asked || loose.HoldsSecret(&place.Site, key) {
-				p.secrets.Add(file.Mark)
-			}
-		}
-	}
 	for i := range scan.Containers {
 		found := &scan.Containers[i]
 		spec := p.specOf(found.ID, found.Name)
 		for name, value := range found.Variables {
 			if spec != nil && maybeFromSecret(spec, name, found.Variables) {
 				p.secrets.Add(value.Mark)
+			}
+		}
+	}
+}
+
+// noteLooseSecrets follows the taking of new keys, or a file would be withheld whose value is its own name.
+func (p *Pod) noteLooseSecrets(scan *fact.PodScan) {
+	for _, place := range scan.Places {
+		// Any other file may hold what is only a program's name.
+		for key, file := range place.Files {
+			if place.Type == layout.CSI || place.Asked || loose.HoldsSecret(&place.Site, key) {
+				p.secrets.Add(file.Mark)
 			}
 		}
 	}

@@ -312,6 +312,13 @@ func TestFilesThatASidecarWrites(t *testing.T) {
 		s.hasKeys("config/setting")
 		check()
 	})
+	n.each(t, "a file is named after a Secret's value", func(s *scene) {
+		v, dir := s.pod.AddVolume(s, sim.Secret, "own", k("hunter2")), s.pod.AddEmptyDir(s, "config")
+		writeFile(s, dir.Dir+"/hunter2.crt", "x")
+		r := s.renewer(dir, inPlace, "tls.crt", "x")
+		s.reader("read-once", "hunter2.crt", r.dir.At("/config"), v.At("/own"))
+		s.hasKeys("config/tls.crt", "own/k")
+	})
 	n.each(t, "a file that the pod may not read", func(s *scene) {
 		dir := s.pod.AddEmptyDir(s, "config")
 		for _, name := range []string{"open.crt", "root.crt", "closed/in.crt"} {
