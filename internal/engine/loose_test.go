@@ -25,9 +25,9 @@ var staticProcess = fact.ProcessID{PID: 7, Start: 1}
 func newStaticPod() *staticPod {
 	s := &staticPod{World: enginetest.New(enginetest.WithAPI)}
 	s.site = fact.Site{Name: "etc-pki", Type: layout.Other, Origin: fact.Origin{Dev: 1, Path: "/etc/pki"}}
-	s.Node.Follow(staticUID)
 	s.write("one")
 	s.Wait(time.Second)
+	s.Node.Follow(staticUID)
 	s.started = s.Now()
 	s.scan()
 	return s
