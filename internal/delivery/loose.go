@@ -87,7 +87,8 @@ func (j *judge) isCopy(v *model.Volume, name string) bool {
 // writes says whether the container is the writer of a key, or with "" of any. In a volume that
 // the pod has asked for, one container may be both, and only the program that writes is left out.
 func (u *use) writes(name string) bool {
-	return u.Volume.Place != nil && !u.Volume.Place.Asked && u.hasWriter(name, func(model.LooseWriter) bool { return true })
+	return u.Volume.Place != nil && !u.Volume.Place.Asked &&
+		u.hasWriter(name, func(model.LooseWriter) bool { return true })
 }
 
 func (u *use) isWriter(p *process.Process) bool {

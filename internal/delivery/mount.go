@@ -13,7 +13,8 @@ import (
 
 // shows says whether a mount is meant to show a key of a volume.
 func shows(m fact.Mount, v *model.Volume, key string) bool {
-	return m.Volume == v.Name && layout.Within(key, m.Part) && (m.SubPath == layout.DataLink || layout.Within(key, m.SubPath))
+	return m.Volume == v.Name && layout.Within(key, m.Part) &&
+		(m.SubPath == layout.DataLink || layout.Within(key, m.SubPath))
 }
 
 // frozen says whether a mount fails to show a key as the volume has it.

@@ -55,7 +55,10 @@ func (u *use) byAge() []*process.Process {
 		u.processes = slices.SortedFunc(maps.Values(t.Processes), func(a, b *process.Process) int {
 			return cmp.Or(cmp.Compare(a.Start, b.Start), a.PID-b.PID)
 		})
-		u.processes = slices.DeleteFunc(u.processes, func(p *process.Process) bool { return t.IsOutsider(p) || u.isWriter(p) })
+		u.processes = slices.DeleteFunc(
+			u.processes,
+			func(p *process.Process) bool { return t.IsOutsider(p) || u.isWriter(p) },
+		)
 	}
 	return u.processes
 }

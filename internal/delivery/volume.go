@@ -157,7 +157,10 @@ func (j *judge) keysOf(v *model.Volume, uses []*use) (names []string) {
 			}
 		}
 	}
-	names = slices.DeleteFunc(names, func(name string) bool { return !j.asksAboutFile(v, name) || !j.standsAlone(v, name) })
+	names = slices.DeleteFunc(
+		names,
+		func(name string) bool { return !j.asksAboutFile(v, name) || !j.standsAlone(v, name) },
+	)
 	if len(names) == 0 && !j.Trouble && len(j.Keys) == 0 {
 		return []string{""}
 	}

@@ -28,7 +28,7 @@ func newStaticPod() *staticPod {
 	s.write("one")
 	s.Wait(time.Second)
 	s.Node.Follow(staticUID)
-	s.started = s.Now()
+	s.started = s.Now().Add(-500 * time.Millisecond)
 	s.scan()
 	return s
 }
@@ -47,14 +47,24 @@ func (s *staticPod) open() {
 
 func (s *staticPod) scan() {
 	s.Node.Query(staticUID)
-	process := fact.ProcessScan{Process: api.Process{PID: staticProcess.PID, Name: "server"}, Start: 1, StartedAt: s.started}
+	process := fact.ProcessScan{
+		Process:   api.Process{PID: staticProcess.PID, Name: "server"},
+		Start:     1,
+		StartedAt: s.started,
+	}
 	s.Deliver(&fact.PodScan{
 		UID: staticUID, At: s.Now(),
 		Places: []fact.Place{{Site: s.site, Files: map[string]fact.LooseFile{"a.crt": s.file}}},
-		Containers: []fact.ContainerScan{{
-			ID: "id", Name: "server", First: staticProcess, StartedAt: s.started, Processes: []fact.ProcessScan{process},
-			Mounts: []fact.Mount{{Volume: s.site.Name, Path: "/etc/pki", Loose: true}},
-		}},
+		Containers: []fact.ContainerScan{
+			{
+				ID:        "id",
+				Name:      "server",
+				First:     staticProcess,
+				StartedAt: s.started,
+				Processes: []fact.ProcessScan{process},
+				Mounts:    []fact.Mount{{Volume: s.site.Name, Path: "/etc/pki", Loose: true}},
+			},
+		},
 	})
 	s.Deliver(fact.CaughtUp{At: s.Now()})
 }

@@ -49,7 +49,8 @@ func (c *Container) declaredNested(volumes []fact.Mount) (nested []fact.Nested) 
 	}
 	for _, outer := range volumes {
 		// Only an update can have removed a mount point.
-		if v := c.pod.Volumes[outer.Volume]; v == nil || outer.Loose || outer.SubPath != "" || !v.SwappedAt.After(c.StartedAt) {
+		if v := c.pod.Volumes[outer.Volume]; v == nil || outer.Loose || outer.SubPath != "" ||
+			!v.SwappedAt.After(c.StartedAt) {
 			continue
 		}
 		for _, hint := range spec.Mounts {

@@ -278,7 +278,8 @@ func (p *Pod) applyPathCall(call fact.PathCall) {
 	if call.Errno == 0 && call.Step != fact.Readlink && visible {
 		p.env.WantLook(p.UID)
 	}
-	if !path.Type.BuiltIn() && (path.Type == "" || p.Volumes[path.Volume] == nil || p.Volumes[path.Volume].Place != nil) {
+	if !path.Type.BuiltIn() &&
+		(path.Type == "" || p.Volumes[path.Volume] == nil || p.Volumes[path.Volume].Place != nil) {
 		return
 	}
 	if v := p.volume(path.Volume, path.Type); v != nil {

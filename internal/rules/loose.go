@@ -44,7 +44,8 @@ func reword(pod *model.Pod, f *finding.Finding) {
 		f.Remedy = "Restart the container; a reload would read the same old file. To get updates, mount the directory."
 	}
 	f.Message += " The file is written by " + writer + "."
-	if layout.IsStaticPod(pod.UID) && f.Cause != api.NotRenewed && strings.Contains(strings.ToLower(f.Remedy), "restart") {
+	if layout.IsStaticPod(pod.UID) && f.Cause != api.NotRenewed &&
+		strings.Contains(strings.ToLower(f.Remedy), "restart") {
 		f.Remedy = strings.TrimPrefix(strings.TrimPrefix(f.Remedy, tellItToReload+".")+" "+restartStaticPod, " ")
 	}
 }

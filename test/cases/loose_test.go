@@ -221,7 +221,10 @@ func TestFilesThatASidecarWrites(t *testing.T) {
 		dir := s.pod.AddEmptyDir(s, "config")
 		writer := sim.Writer{Dir: dir.Dir}
 		agenttest.Must(s, writer.Write(k("one")))
-		s.pod.Start(s, sim.ContainerSpec{Name: "other", Command: sim.App("idle", "/"), Mounts: []sim.Mount{dir.At("/config")}})
+		s.pod.Start(
+			s,
+			sim.ContainerSpec{Name: "other", Command: sim.App("idle", "/"), Mounts: []sim.Mount{dir.At("/config")}},
+		)
 		app := s.reader("read-once", "k", dir.At("/config"))
 		s.delivered("app", api.OK)
 		agenttest.Must(s, writer.Write(k("two")))
@@ -261,7 +264,17 @@ func TestFilesThatASidecarWrites(t *testing.T) {
 		s.delivered("app", api.OK)
 	})
 	n.each(t, "the writer has its own configuration from a ConfigMap", func(s *scene) {
-		own, dir, source := s.pod.AddVolume(s, sim.ConfigMap, "own", k("x")), s.pod.AddEmptyDir(s, "config"), sim.TempDir(s)
+		own, dir, source := s.pod.AddVolume(
+			s,
+			sim.ConfigMap,
+			"own",
+			k("x"),
+		), s.pod.AddEmptyDir(
+			s,
+			"config",
+		), sim.TempDir(
+			s,
+		)
 		writeFile(s, source+"/next", "one")
 		r := &renewer{s: s, source: source, writes: 1, Container: s.pod.Start(s, sim.ContainerSpec{
 			Name: "renewer", Command: onHangup("read -r _ </own/k; " + fmt.Sprintf(byRename, "k")),
@@ -330,7 +343,10 @@ func TestFilesThatASidecarWrites(t *testing.T) {
 		check := unopened(s, dir.Dir+"/root.crt", dir.Dir+"/closed/in.crt")
 		for _, name := range []string{"app", "other"} {
 			s.pod.Start(s, sim.ContainerSpec{
-				Name: name, UID: 1234, Command: sim.App("read-once", "/config/open.crt"), Mounts: []sim.Mount{dir.At("/config")},
+				Name:    name,
+				UID:     1234,
+				Command: sim.App("read-once", "/config/open.crt"),
+				Mounts:  []sim.Mount{dir.At("/config")},
 			})
 		}
 		s.hasKeys("config/open.crt")
@@ -410,7 +426,11 @@ func TestFilesThatTheNodeWrites(t *testing.T) {
 		second, _ := certificate(s, 0.2)
 		writeFile(s, file, first)
 		app := s.pod.Start(s, sim.ContainerSpec{
-			Command: sim.App("read-once", "/config"), Mounts: []sim.Mount{{HostPath: file, Path: "/config", ReadOnly: true}},
+			Command: sim.App(
+				"read-once",
+				"/config",
+			),
+			Mounts: []sim.Mount{{HostPath: file, Path: "/config", ReadOnly: true}},
 		})
 		s.delivered("app", api.OK)
 		writeFile(s, file, second)

@@ -81,7 +81,14 @@ func TestProgramsKubeadm(t *testing.T) {
 	k.startControlPlane()
 	t.Cleanup(func() {
 		if t.Failed() {
-			t.Log(node.Run(t, "sh", "-c", "kubectl get pods -A; tail -n 5 /var/log/pods/kube-system_*/*/*.log | cut -c-400"))
+			t.Log(
+				node.Run(
+					t,
+					"sh",
+					"-c",
+					"kubectl get pods -A; tail -n 5 /var/log/pods/kube-system_*/*/*.log | cut -c-400",
+				),
+			)
 		}
 	})
 	files := map[string]string{

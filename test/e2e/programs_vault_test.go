@@ -114,17 +114,40 @@ func TestProgramsVault(t *testing.T) {
 	k.expect(0, "fix --yes", "reload")
 	agrees("deaf", false, deaf)
 
-	node.Run(t, "kubectl", "-n", k.Name, "exec", pod.Name, "-c", "agent", "--", "dash", "-c", "kill -STOP $(cat /tmp/pid)")
-	k.awaitOutput("status pod/"+pod.Name, "CredentialExpiring/NotRenewed", "why vault in container agent has not renewed")
+	node.Run(
+		t,
+		"kubectl",
+		"-n",
+		k.Name,
+		"exec",
+		pod.Name,
+		"-c",
+		"agent",
+		"--",
+		"dash",
+		"-c",
+		"kill -STOP $(cat /tmp/pid)",
+	)
+	k.awaitOutput(
+		"status pod/"+pod.Name,
+		"CredentialExpiring/NotRenewed",
+		"why vault in container agent has not renewed",
+	)
 }
 
 func vaultPod(t *testing.T, ports map[string]int) *corev1.Pod {
 	pod := configMapPod(programName, nil)
-	pod.Annotations = map[string]string{api.ReloadAnnotation: `{"deaf": ["dash", "-c", "kill -HUP $(cat /vault/deaf.pid)"]}`}
+	pod.Annotations = map[string]string{
+		api.ReloadAnnotation: `{"deaf": ["dash", "-c", "kill -HUP $(cat /vault/deaf.pid)"]}`,
+	}
 	spec := &pod.Spec
 	spec.ShareProcessNamespace = new(true)
 	spec.SecurityContext = &corev1.PodSecurityContext{RunAsUser: new(int64(65534))}
-	addVolume(pod, "vault", corev1.VolumeSource{EmptyDir: &corev1.EmptyDirVolumeSource{Medium: corev1.StorageMediumMemory}})
+	addVolume(
+		pod,
+		"vault",
+		corev1.VolumeSource{EmptyDir: &corev1.EmptyDirVolumeSource{Medium: corev1.StorageMediumMemory}},
+	)
 	mounts := realProgram{}.mounts(t)
 	mounts["/opt/vault"] = *vaultProgram
 	mountFromMachine(pod, mounts)

@@ -32,12 +32,18 @@ type stamp struct {
 }
 
 func savePlace(p model.Place) place {
-	return place{uint32(p.Origin.Dev), p.Origin.Path, p.Asked, p.UnseenUntil, eachValue(p.Keys, func(k *model.LooseKey) looseKey {
-		return looseKey{
-			saveWriter(k.Writer.Writer), k.Writer.Outsider, k.SteadySince, k.FirstWrittenAt, k.BeforeAt,
-			stamp(k.Stamp),
-		}
-	})}
+	return place{
+		uint32(p.Origin.Dev),
+		p.Origin.Path,
+		p.Asked,
+		p.UnseenUntil,
+		eachValue(p.Keys, func(k *model.LooseKey) looseKey {
+			return looseKey{
+				saveWriter(k.Writer.Writer), k.Writer.Outsider, k.SteadySince, k.FirstWrittenAt, k.BeforeAt,
+				stamp(k.Stamp),
+			}
+		}),
+	}
 }
 
 func (p place) load() model.Place {

@@ -35,10 +35,14 @@ type Signs struct {
 }
 
 var (
-	credentialFile = regexp.MustCompile(`(?i)(\.(crt|cer|cert|der|pem|key|p12|pfx|jks|jwt)|kubeconfig|(^|[/._-])token)$`)
-	secretsVolume  = regexp.MustCompile(`(?i)secret|cred|cert|tls|token|vault`)
-	scratchDir     = regexp.MustCompile(`(?i)(^|[/._-])(logs?|caches?|te?mp|scratch|spool)($|[/._-])`)
-	scratchFile    = regexp.MustCompile(`(?i)([/._-](log|pid|lock|te?mp|swp|cache|db|sqlite3?|wal|journal)|~)([.-][\d.-]+)?$`)
+	credentialFile = regexp.MustCompile(
+		`(?i)(\.(crt|cer|cert|der|pem|key|p12|pfx|jks|jwt)|kubeconfig|(^|[/._-])token)$`,
+	)
+	secretsVolume = regexp.MustCompile(`(?i)secret|cred|cert|tls|token|vault`)
+	scratchDir    = regexp.MustCompile(`(?i)(^|[/._-])(logs?|caches?|te?mp|scratch|spool)($|[/._-])`)
+	scratchFile   = regexp.MustCompile(
+		`(?i)([/._-](log|pid|lock|te?mp|swp|cache|db|sqlite3?|wal|journal)|~)([.-][\d.-]+)?$`,
+	)
 )
 
 // IsCredential guesses by a file's name.

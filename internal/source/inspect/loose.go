@@ -149,9 +149,13 @@ func (s *siteLook) choose(listing disk.Listing) map[string]*disk.Entry {
 		}
 		other, isTwin := keyOf[e.Stat.Ino]
 		signs := loose.Signs{
-			Opened: slices.Contains(opened, e.Real) || s.query.Loose.InGeneration[fact.Inode{Dev: s.Origin.Dev, Number: e.Stat.Ino}],
-			Named:  slices.Contains(named, key), Listed: slices.Contains(listed, key),
-			Old: s.timeOf(e.Stat.Ctim).Before(s.query.Loose.SeenSince), Crowded: s.only == "" && !listing.Listed[path.Dir(key)],
+			Opened: slices.Contains(opened, e.Real) ||
+				s.query.Loose.InGeneration[fact.Inode{Dev: s.Origin.Dev, Number: e.Stat.Ino}],
+			Named:  slices.Contains(named, key),
+			Listed: slices.Contains(listed, key),
+			Old: s.timeOf(e.Stat.Ctim).
+				Before(s.query.Loose.SeenSince),
+			Crowded: s.only == "" && !listing.Listed[path.Dir(key)],
 		}
 		switch {
 		case isKnown:
@@ -310,7 +314,11 @@ func (s *siteLook) isOpenForWriting(e *disk.Entry) bool {
 // noteTargets says what a watch or a stat call could be on.
 func (s *siteLook) noteTargets(place *fact.Place, listing disk.Listing, entries map[string]*disk.Entry) {
 	note := func(inode uint64, target fact.Target, key string) {
-		put(&s.looseTargets, fact.Inode{Dev: s.Origin.Dev, Number: inode}, fact.Watch{Target: target, Volume: s.Name, Key: key})
+		put(
+			&s.looseTargets,
+			fact.Inode{Dev: s.Origin.Dev, Number: inode},
+			fact.Watch{Target: target, Volume: s.Name, Key: key},
+		)
 	}
 	var stats []fact.StatTarget
 	if s.only == "" {

@@ -109,7 +109,13 @@ func (l *podLook) noteOtherSite(c *running, storage fact.Storage) {
 	// The API may not have a static pod yet, and least of all while that is the API server.
 	found := fact.Site{Type: layout.Other, Origin: storage.Origin, Dir: dir}
 	found.Name = cmp.Or(name, strings.ReplaceAll(strings.Trim(m.Point, "/"), "/", "-"))
-	if l.addSite(found, root); slices.ContainsFunc(l.sites[:len(l.sites)-1], func(s *site) bool { return s.Name == name }) {
+	if l.addSite(
+		found,
+		root,
+	); slices.ContainsFunc(
+		l.sites[:len(l.sites)-1],
+		func(s *site) bool { return s.Name == name },
+	) {
 		l.sites[len(l.sites)-1].Name += "-" + path.Base(dir) // a further subPath of one volume
 	}
 }

@@ -169,8 +169,11 @@ func (item Item) details() []string {
 		if item.isFile() {
 			replaced = "the file"
 		}
-		details = append(details, "Fix: Make it watch the volume's directory and reload when "+replaced+" is replaced; "+
-			"until then, restart it after each change.")
+		details = append(
+			details,
+			"Fix: Make it watch the volume's directory and reload when "+replaced+" is replaced; "+
+				"until then, restart it after each change.",
+		)
 	}
 	if item.byHand != "" {
 		details = append(details, "By hand: "+sentence(item.byHand))
