@@ -120,14 +120,14 @@ func (d *LooseDir) Find(name string) (e Entry, err error) {
 }
 
 // names lists a directory. It is false for one that is crowded.
-func (d *LooseDir) names(real string) (entries []os.DirEntry, ok bool) {
-	fd, err := d.open(real, unix.O_RDONLY|unix.O_DIRECTORY)
+func (d *LooseDir) names(dir string) (entries []os.DirEntry, ok bool) {
+	fd, err := d.open(dir, unix.O_RDONLY|unix.O_DIRECTORY)
 	if err != nil {
 		return nil, false
 	}
-	dir := os.NewFile(uintptr(fd), real)
-	defer dir.Close()
-	entries, err = dir.ReadDir(loose.MaxKeys + 1)
+	f := os.NewFile(uintptr(fd), dir)
+	defer f.Close()
+	entries, err = f.ReadDir(loose.MaxKeys + 1)
 	return entries, (err == nil || errors.Is(err, io.EOF)) && len(entries) <= loose.MaxKeys
 }
 
