@@ -3,6 +3,7 @@
 package cases
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -179,7 +180,7 @@ func TestFilesThatASidecarWrites(t *testing.T) {
 		app := s.reader("watch-once", "k", r.dir.At("/config"))
 		s.agent.WaitDelivery(s, s.pod.Name, "config", "app", func(d api.Delivery) error {
 			if d.OnChange != api.Watches {
-				return fmt.Errorf("want it to be seen watching")
+				return errors.New("want it to be seen watching")
 			}
 			return nil
 		})
@@ -220,7 +221,10 @@ func TestFilesThatASidecarWrites(t *testing.T) {
 		dir := s.pod.AddEmptyDir(s, "config")
 		writer := sim.Writer{Dir: dir.Dir}
 		agenttest.Must(s, writer.Write(k("one")))
-		s.pod.Start(s, sim.ContainerSpec{Name: "other", Command: sim.App("idle", "/"), Mounts: []sim.Mount{dir.At("/config")}})
+		s.pod.Start(
+			s,
+			sim.ContainerSpec{Name: "other", Command: sim.App("idle", "/"), Mounts: []sim.Mount{dir.At("/config")}},
+		)
 		app := s.reader("read-once", "k", dir.At("/config"))
 		s.delivered("app", api.OK)
 		agenttest.Must(s, writer.Write(k("two")))
@@ -238,11 +242,16 @@ func TestFilesThatASidecarWrites(t *testing.T) {
 		r := s.renewer(s.pod.AddEmptyDir(s, "config"), inPlace, "alive", "0")
 		app := s.reader("read-once", "alive", r.dir.At("/config"))
 		s.hasKeys("config/alive")
-		for beat := 1; len(s.agent.Volumes(s, s.pod.Name)) > 0 && beat < 1000; beat++ {
+		beat := 0
+		agenttest.Eventually(s, func() error {
+			if len(s.agent.Volumes(s, s.pod.Name)) == 0 {
+				return nil
+			}
+			beat++
 			r.write(fmt.Sprint(beat))
 			app.Reload(s)
-		}
-		s.hasKeys()
+			return errors.New("the agent still follows it")
+		})
 	})
 	n.each(t, "one file is mounted, and another renamed over it", func(s *scene) {
 		r := s.renewer(s.pod.AddEmptyDir(s, "config"), byRename, "k", "one")
@@ -255,7 +264,17 @@ func TestFilesThatASidecarWrites(t *testing.T) {
 		s.delivered("app", api.OK)
 	})
 	n.each(t, "the writer has its own configuration from a ConfigMap", func(s *scene) {
-		own, dir, source := s.pod.AddVolume(s, sim.ConfigMap, "own", k("x")), s.pod.AddEmptyDir(s, "config"), sim.TempDir(s)
+		own, dir, source := s.pod.AddVolume(
+			s,
+			sim.ConfigMap,
+			"own",
+			k("x"),
+		), s.pod.AddEmptyDir(
+			s,
+			"config",
+		), sim.TempDir(
+			s,
+		)
 		writeFile(s, source+"/next", "one")
 		r := &renewer{s: s, source: source, writes: 1, Container: s.pod.Start(s, sim.ContainerSpec{
 			Name: "renewer", Command: onHangup("read -r _ </own/k; " + fmt.Sprintf(byRename, "k")),
@@ -306,6 +325,13 @@ func TestFilesThatASidecarWrites(t *testing.T) {
 		s.hasKeys("config/setting")
 		check()
 	})
+	n.each(t, "a file is named after a Secret's value", func(s *scene) {
+		v, dir := s.pod.AddVolume(s, sim.Secret, "own", k("hunter2")), s.pod.AddEmptyDir(s, "config")
+		writeFile(s, dir.Dir+"/hunter2.crt", "x")
+		r := s.renewer(dir, inPlace, "tls.crt", "x")
+		s.reader("read-once", "hunter2.crt", r.dir.At("/config"), v.At("/own"))
+		s.hasKeys("config/tls.crt", "own/k")
+	})
 	n.each(t, "a file that the pod may not read", func(s *scene) {
 		dir := s.pod.AddEmptyDir(s, "config")
 		for _, name := range []string{"open.crt", "root.crt", "closed/in.crt"} {
@@ -317,7 +343,10 @@ func TestFilesThatASidecarWrites(t *testing.T) {
 		check := unopened(s, dir.Dir+"/root.crt", dir.Dir+"/closed/in.crt")
 		for _, name := range []string{"app", "other"} {
 			s.pod.Start(s, sim.ContainerSpec{
-				Name: name, UID: 1234, Command: sim.App("read-once", "/config/open.crt"), Mounts: []sim.Mount{dir.At("/config")},
+				Name:    name,
+				UID:     1234,
+				Command: sim.App("read-once", "/config/open.crt"),
+				Mounts:  []sim.Mount{dir.At("/config")},
 			})
 		}
 		s.hasKeys("config/open.crt")
@@ -397,7 +426,11 @@ func TestFilesThatTheNodeWrites(t *testing.T) {
 		second, _ := certificate(s, 0.2)
 		writeFile(s, file, first)
 		app := s.pod.Start(s, sim.ContainerSpec{
-			Command: sim.App("read-once", "/config"), Mounts: []sim.Mount{{HostPath: file, Path: "/config", ReadOnly: true}},
+			Command: sim.App(
+				"read-once",
+				"/config",
+			),
+			Mounts: []sim.Mount{{HostPath: file, Path: "/config", ReadOnly: true}},
 		})
 		s.delivered("app", api.OK)
 		writeFile(s, file, second)
