@@ -51,20 +51,24 @@ extern void *bpf_rdonly_cast(const void *object, u32 type) __ksym __weak;
 // check needs a helper call for each field.
 static __always_inline bool is_plainly_elsewhere(u32 fd)
 {
+	struct task_struct *task;
+	struct hlist_head *entry;
 	struct vfsmount *mount;
 	struct dentry *dentry;
 	struct file *file;
 
 	if (!bpf_rdonly_cast)
 		return false;
-	file = pointer_at(bpf_get_current_task_btf()->files->fdt->fd + fd);
-	file = bpf_rdonly_cast(file, bpf_core_type_id_kernel(struct file));
+	task = bpf_get_current_task_btf();
+	// Only a struct can be cast to, and this one is a single pointer.
+	entry = bpf_rdonly_cast(task->files->fdt->fd + fd, bpf_core_type_id_kernel(struct hlist_head));
+	file = bpf_rdonly_cast(entry->first, bpf_core_type_id_kernel(struct file));
 	dentry = file->f_path.dentry;
 	mount = file->f_path.mnt;
 	if (may_be_written(dentry->d_inode->i_ino))
 		return false;
 	if (may_be_loose(mount->mnt_sb->s_magic, mount->mnt_flags) && (dentry->d_inode->i_mode & S_IFMT) == S_IFREG &&
-	    (u64)mount != (u64)bpf_get_current_task_btf()->fs->root.mnt)
+	    (u64)mount != (u64)task->fs->root.mnt)
 		return false;
 	// The name of a pod's directory of emptyDirs is as long as a generation's.
 #pragma unroll

@@ -263,6 +263,13 @@ static __always_inline u32 *mark_of(u32 thread)
 	return &marks[thread % (sizeof(marks) / sizeof(*marks))];
 }
 
+static __always_inline void mark(void)
+{
+	u32 thread = thread_id();
+
+	*mark_of(thread) = thread;
+}
+
 #define SPARE(name) \
 	SEC("fexit/" WRAPPER #name) \
 	int exit_##name##_spare(u64 *context) \
@@ -285,7 +292,7 @@ SPARE(openat2)
 	int exit_##name(u64 *context) \
 	{ \
 		if (CALL_##name <= CALL_openat2) \
-			*mark_of(thread_id()) = thread_id(); \
+			mark(); \
 		return handle(CALL_##name, CALL_##name, (void *)context[0], (int)context[1]); \
 	}
 

@@ -65,13 +65,12 @@ func TestKeptFloodCostsOnlyItsContainer(t *testing.T) {
 	n, state, _ := keptNode(t)
 	healthy, flooding := n.scene(t), n.scene(t)
 	v, reloader := healthy.run("watch-dir")
-	flooded := flooding.volume(sim.ConfigMap, k("one\n"))
+	flooded := flooding.volume(sim.Secret, sim.ManyFiles(4000, "one", ""))
 	n.agent.Stop(t)
 
-	script := "i=0; while [ $i -lt 3000 ]; do (read v </config/k); i=$((i+1)); done; exec " + readsOnce("/config/k")
-	flooding.start("app", flooded, sim.Shell(script)...).WaitRead(t, "one\n")
+	flooding.start("app", flooded, sim.App("read-all", "/config/k")...).WaitLine(t, "ready")
 	v.Update(t, k("two"))
-	flooded.Update(t, k("two\n"))
+	flooded.Update(t, sim.ManyFiles(4000, "two", ""))
 	reloader.WaitRead(t, "two")
 
 	// The second agent must learn of the loss too, though the first has taken it from the kernel.
