@@ -1,5 +1,5 @@
 # Tests on a real kubelet. They need root; see docs/testing.md.
-.PHONY: e2e e2e-programs e2e-nodes e2e-churn e2e-quota lab-install
+.PHONY: e2e e2e-programs e2e-nodes e2e-churn e2e-rotate e2e-quota lab-install
 
 # E2E_SKIP names further tests to leave out.
 # E2E_FLAGS go to go test, as in: make e2e E2E_FLAGS='-run TestAPIOutage'
@@ -10,12 +10,17 @@ lab-install:
 	test/lab/minicluster install 1.25.3
 
 e2e: lab-install
-	$(E2E) -timeout 40m -skip 'TestNodes|TestChurn|TestProgramsOlder|TestKubeletRefusesQuota$(E2E_SKIP:%=|%)' $(E2E_FLAGS)
+	$(E2E) -timeout 40m -skip 'TestNodes|TestChurn|TestRotate|TestProgramsOlder|TestKubeletRefusesQuota$(E2E_SKIP:%=|%)' $(E2E_FLAGS)
 
 # make e2e runs only the quick rows of this test. See docs/programs.md.
 e2e-programs: lab-install deploy-tools
 	test/lab/minicluster install-programs
 	$(E2E) -timeout 40m -run TestPrograms -programs.all $(E2E_FLAGS)
+
+# These follow docs/rotating.md.
+e2e-rotate: lab-install deploy-tools
+	test/lab/minicluster install-programs
+	$(E2E) -timeout 30m -run '^TestRotate' $(E2E_FLAGS)
 
 # NODES chooses environments by name, as in: make e2e-nodes NODES='usual|gvisor'. See docs/testing.md.
 NODES ?= .

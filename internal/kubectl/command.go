@@ -1,5 +1,5 @@
 // Package kubectl has the plugin's commands: their flags, and what they print.
-// The work is done below it, and imports run one way: fix, gate, status, agents, release, cluster.
+// The work is done below it, and imports run one way: fix, holders, gate, status, agents, release, cluster.
 package kubectl
 
 import (
@@ -56,7 +56,7 @@ func Run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 	root.PersistentFlags().StringVar(&flags.agentNamespace, "agent-namespace", "",
 		"Namespace of the mountsight agents (default: look in all)")
 	root.AddCommand(newAuditCommand(flags), newWaitCommand(flags), newFixCommand(flags), newCertsCommand(flags),
-		newStatusCommand(flags))
+		newHoldersCommand(flags), newStatusCommand(flags))
 	cobra.CheckErr(root.RegisterFlagCompletionFunc("namespace", flags.completeNamespace))
 	root.SetArgs(args)
 	out := &terminal.Output{To: stdout}

@@ -21,7 +21,7 @@ const completionTimeout = 3 * time.Second
 // completeTarget offers the kinds, and then the names of the chosen kind.
 func (f *globalFlags) completeTarget(kinds []cluster.Kind) cobra.CompletionFunc {
 	return func(command *cobra.Command, args []string, typed string) ([]string, cobra.ShellCompDirective) {
-		if len(args) > 0 && command.Name() == "status" {
+		if len(args) > 0 && (command.Name() == "status" || command.Name() == "holders") {
 			return nil, cobra.ShellCompDirectiveNoFileComp
 		}
 		var offers []string

@@ -2,12 +2,14 @@ package kubectl
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"slices"
 	"time"
 
 	"github.com/spf13/cobra"
 
+	"github.com/mountsight/mountsight/internal/kubectl/agents"
 	"github.com/mountsight/mountsight/internal/kubectl/cluster"
 	"github.com/mountsight/mountsight/internal/kubectl/fix"
 	"github.com/mountsight/mountsight/internal/kubectl/gate"
@@ -39,6 +41,7 @@ type fixFlags struct {
 	listFlags
 	yes     bool
 	timeout time.Duration
+	value   valueFlags
 }
 
 func newFixCommand(global *globalFlags) *cobra.Command {
@@ -52,6 +55,8 @@ func newFixCommand(global *globalFlags) *cobra.Command {
   restart  replace its pods, by a rollout or one eviction at a time
   manual   nothing can be done safely; the reason says why
 
+With --key it is for what "holders" lists, the users of copies too.
+
 Nothing changes without --yes. With it, each step is confirmed before the next.
 
 Exit codes with --yes: 0 nothing is left, 1 something is, 2 error, 3 cannot tell.`,
@@ -62,36 +67,33 @@ Exit codes with --yes: 0 nothing is left, 1 something is, 2 error, 3 cannot tell
 		},
 	}
 	flags.register(command)
+	flags.value.register(command, `Mend what "holders" lists for this key; can be repeated`)
 	command.Flags().BoolVar(&flags.yes, "yes", false, "Carry the plan out, with your own rights")
 	command.Flags().DurationVar(&flags.timeout, "timeout", 10*time.Minute, "With --yes, how long each step may take")
 	return command
 }
 
 func (f fixFlags) run(command *cobra.Command, global *globalFlags, args []string) error {
-	targets, err := cluster.ParseTargets(args, fix.Kinds...)
-	if err != nil {
-		return err
-	} else if f.timeout <= 0 {
+	if f.timeout <= 0 {
 		return fmt.Errorf("--timeout must be positive, got %s", f.timeout)
 	}
 	c, err := global.connectPlain()
 	if err != nil {
 		return err
 	}
-	ctx, scope := command.Context(), fix.Scope{
-		Namespace: f.namespace(c.Cluster),
-		Selector:  f.selector,
-		Targets:   targets,
+	makePlan, err := f.planner(command, c, args)
+	if err != nil {
+		return err
 	}
-	plan, err := fix.Make(ctx, c, scope)
+	plan, err := makePlan()
 	if err != nil {
 		return err
 	}
 	runner := fix.Runner{Client: c, Timeout: f.timeout, Progress: command.ErrOrStderr()}
 	var verdict error
 	if f.yes && len(plan.Workloads) > 0 {
-		verdict = runner.Run(ctx, scope, plan)
-		if plan, err = fix.Make(ctx, c, scope); err != nil {
+		verdict = runner.Run(command.Context(), plan)
+		if plan, err = makePlan(); err != nil {
 			return cmp.Or(verdict, err)
 		}
 	}
@@ -111,6 +113,24 @@ func (f fixFlags) run(command *cobra.Command, global *globalFlags, args []string
 		return gate.Silent(verdict)
 	default:
 		return exitFor(len(result.Items)-len(runner.Done)+len(result.Waiting), len(result.Unknown))
+	}
+}
+
+// planner checks the command line, and returns what makes its plan afresh.
+func (f fixFlags) planner(command *cobra.Command, c *agents.Client, args []string) (func() (fix.Plan, error), error) {
+	ctx := command.Context()
+	switch {
+	case len(f.value.keys) == 0 && (len(f.value.oldValueFiles) > 0 || len(f.value.unrelated) > 0):
+		return nil, errors.New("--old-value-file and --unrelated need --key")
+	case len(f.value.keys) == 0:
+		targets, err := cluster.ParseTargets(args, fix.Kinds...)
+		scope := fix.Scope{Namespace: f.namespace(c.Cluster), Selector: f.selector, Targets: targets}
+		return func() (fix.Plan, error) { return fix.Make(ctx, c, scope) }, err
+	case f.selector != "":
+		return nil, errors.New("--key is for every holder, so it takes no --selector")
+	default:
+		query, err := f.value.query(args, f.allNamespaces, command.InOrStdin())
+		return func() (fix.Plan, error) { return fix.ForHolders(ctx, c, query) }, err
 	}
 }
 
@@ -144,18 +164,27 @@ func resultOf(done []remedy.Step, plan fix.Plan) fixResult {
 	return r
 }
 
-func stepName(s remedy.Step) string { return s.Workload + " in " + s.Namespace }
+func stepName(s remedy.Step) string { return placed(s.Workload, s.Namespace) }
+
+func placed(name, namespace string) string { return name + " in " + namespace }
+
+func forPods(pods []string) string {
+	if len(pods) == 0 {
+		return ""
+	}
+	return ", for " + text.List(pods)
+}
 
 func (p printer) plan(r fixResult, pods int, acted bool) {
 	p.coverage(r.Coverage)
 	counts, left := map[remedy.Action]int{}, 0
 	for _, item := range r.Items {
-		words := stepName(item.Step) + ", for " + text.List(item.Pods)
+		words := stepName(item.Step) + forPods(item.Pods)
 		if item.Done {
 			p.Labelled(terminal.Cell{Words: "done:", Colour: terminal.Green}, string(item.Action)+" of "+words)
 			continue
 		}
-		counts[item.Action], left = counts[item.Action]+len(item.Pods), left+1
+		counts[item.Action], left = counts[item.Action]+max(1, len(item.Pods)), left+1
 		p.Heading(terminal.Cell{Words: string(item.Action) + ":", Colour: terminal.Yellow}, words)
 		p.Detail(item.Reason + ".")
 		p.Run(item.Command)

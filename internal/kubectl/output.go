@@ -8,6 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/mountsight/mountsight/internal/kubectl/gate"
+	"github.com/mountsight/mountsight/internal/kubectl/holders"
 	"github.com/mountsight/mountsight/internal/kubectl/status"
 )
 
@@ -33,7 +34,7 @@ func (o *output) Set(value string) error {
 	return nil
 }
 
-func writeJSON[Result status.Report | gate.Result | auditResult | certsResult | fixResult](
+func writeJSON[Result status.Report | gate.Result | auditResult | certsResult | fixResult | holders.Report](
 	out io.Writer, result Result,
 ) error {
 	encoder := json.NewEncoder(out)

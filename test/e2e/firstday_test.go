@@ -193,6 +193,7 @@ func secretsOnTheDefaults(k *kubectlPlugin) func() {
 		k.kubectl("rollout", "restart", "deployment/worker")
 		outputs = append(outputs, k.expect(0, "wait secret/variables --timeout=90s", "reached read in 1 pod"))
 
+		outputs = append(outputs, k.holdersOfCanaries(values)...)
 		for _, command := range []string{
 			"audit", "certs", "status secret/missed", "status pod/deaf", "status deployment/worker",
 			"wait secret/missed --timeout=0",
@@ -204,6 +205,26 @@ func secretsOnTheDefaults(k *kubectlPlugin) func() {
 		}
 		k.requireNoValue(values, outputs)
 	}
+}
+
+// holdersOfCanaries has what holders and fix print when they find both values, and when one is given by mistake.
+func (k *kubectlPlugin) holdersOfCanaries(values []string) (outputs []string) {
+	k.kubectl("create", "role", "search", "--verb=list",
+		"--resource=secrets,configmaps,deployments,statefulsets,daemonsets,jobs,cronjobs")
+	k.kubectl("create", "rolebinding", "search", "--role=search", "--serviceaccount=kube-system:"+pipeline)
+	k.Apply(secret("forgotten", data{"url": "postgres://app:" + values[0] + "@db"}))
+	old := k.t.TempDir() + "/old"
+	k.write(old, values[0]+"\n")
+	query := " secret/missed --key=key --old-value-file="
+	k.awaitOutput("holders"+query+old, "secret/forgotten")
+	for _, format := range []string{" -o table", " -o json"} {
+		outputs = append(outputs,
+			k.expect(1, "holders"+query+old+format, "pod/deaf", "pod/accepting", "secret/forgotten"),
+			k.expect(1, "holders"+query+old+format+" -A --timeout=1s", "you may not list"),
+			k.expect(0, "fix"+query+old+format, "secret/forgotten"))
+	}
+	_, mistake := k.run("holders" + query + values[0])
+	return append(outputs, mistake)
 }
 
 // requireNoValue looks in the outputs, and in every route and the log of the agent.

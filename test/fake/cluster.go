@@ -83,7 +83,7 @@ func NewCluster(t *testing.T, run Plugin) *Cluster {
 			c.BeforeGet()
 			reply(w, c.ConfigMap)
 		},
-		"/api/v1/namespaces/shop/configmaps":  c.listConfigMapNames,
+		"/api/v1/namespaces/shop/configmaps":  c.listConfigMaps,
 		"/api/v1/namespaces/shop/pods/{pod}":  c.getPod,
 		"/api/v1/namespaces/{namespace}/pods": c.listPods,
 		"/api/v1/pods":                        c.listPods,
@@ -215,6 +215,8 @@ func (c *Cluster) listPods(w http.ResponseWriter, r *http.Request) {
 func (c *Cluster) getOther(w http.ResponseWriter, r *http.Request) {
 	if object := c.Others[r.URL.Path]; object != nil {
 		reply(w, object)
+	} else if parts := collection.FindStringSubmatch(r.URL.Path); parts != nil {
+		c.listOthers(w, r, parts[1], parts[2], parts[3])
 	} else {
 		http.NotFound(w, r)
 	}
@@ -228,7 +230,11 @@ func (c *Cluster) listNodes(w http.ResponseWriter, _ *http.Request) {
 	reply(w, list)
 }
 
-func (c *Cluster) listConfigMapNames(w http.ResponseWriter, _ *http.Request) {
+func (c *Cluster) listConfigMaps(w http.ResponseWriter, r *http.Request) {
+	if !strings.Contains(r.Header.Get("Accept"), "PartialObjectMetadata") {
+		c.getOther(w, r)
+		return
+	}
 	reply(w, metav1.PartialObjectMetadataList{
 		TypeMeta: metav1.TypeMeta{APIVersion: "meta.k8s.io/v1", Kind: "PartialObjectMetadataList"},
 		Items: []metav1.PartialObjectMetadata{

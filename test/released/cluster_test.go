@@ -38,6 +38,8 @@ func startCluster(t *testing.T) string {
 	for _, configMap := range c.ConfigMaps {
 		routes.Handle("GET /api/v1/namespaces/shop/configmaps/"+configMap.Name, serveJSON(configMap))
 	}
+	routes.Handle("GET /api/v1/namespaces/shop/configmaps", serveJSON(corev1.ConfigMapList{Items: c.ConfigMaps}))
+	routes.Handle("GET /api/v1/namespaces/shop/secrets", serveJSON(json.RawMessage(`{"metadata":{},"items":[]}`)))
 	for _, pod := range c.Pods {
 		routes.Handle("GET /api/v1/namespaces/"+pod.Namespace+"/pods/"+pod.Name, serveJSON(pod))
 	}
@@ -55,7 +57,7 @@ func startCluster(t *testing.T) string {
 }
 
 type body interface {
-	corev1.NodeList | corev1.ConfigMap | corev1.Pod | corev1.PodList | json.RawMessage
+	corev1.NodeList | corev1.ConfigMap | corev1.ConfigMapList | corev1.Pod | corev1.PodList | json.RawMessage
 }
 
 func serveJSON[Body body](body Body) http.HandlerFunc {

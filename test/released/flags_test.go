@@ -51,7 +51,7 @@ var helpFlag = regexp.MustCompile(`(?m)^ +(?:-(\w), )?--([\w.-]+)(?: (\w+))?  +.
 
 func TestPluginFlags(t *testing.T) {
 	var facts []string
-	for _, command := range []string{"audit", "certs", "fix", "status", "wait"} {
+	for _, command := range []string{"audit", "certs", "fix", "holders", "status", "wait"} {
 		var help strings.Builder
 		if code := kubectl.Run(t.Context(), []string{command, "--help"}, &help, &help); code != 0 {
 			t.Fatalf("%s --help exits %d:\n%s", command, code, &help)

@@ -35,10 +35,10 @@ func TestPluginFields(t *testing.T) {
 	var facts []string
 	for _, commandLine := range []string{
 		"audit", "certs", "fix", "status -A", "status configmap/deaf", "status pod/deaf",
-		"wait configmap/healthy --key app.yaml",
+		"wait configmap/healthy --key app.yaml", "holders configmap/deaf",
 	} {
 		result := runPlugin(t, kubeconfig, commandLine+" -o json")
-		if result.Code != 0 {
+		if result.Code > 1 {
 			t.Fatalf("%s -o json: %+v", commandLine, result)
 		}
 		var report json.RawMessage

@@ -8,6 +8,7 @@ import (
 	"maps"
 	"slices"
 
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/mountsight/mountsight/internal/view/workload"
@@ -31,54 +32,93 @@ func (o Object) SameContent(other Object) bool {
 	return o.Digests.UID == other.Digests.UID && maps.EqualFunc(o.Digests.SHA256, other.Digests.SHA256, bytes.Equal)
 }
 
-// GetObject reads a ConfigMap or Secret.
-func (c *Cluster) GetObject(ctx context.Context, r Ref) (Object, error) {
-	meta, data, binary, err := c.getData(ctx, r)
-	if err != nil {
-		return Object{}, fmt.Errorf("get %s in namespace %s: %w", r.Target, r.Namespace, err)
+// Content is a ConfigMap or Secret with its values.
+type Content struct {
+	Ref
+	Values map[string][]byte
+	meta   metav1.ObjectMeta
+	// binary names the keys of a ConfigMap's binaryData.
+	binary []string
+}
+
+func ofSecret(s *corev1.Secret) Content {
+	return Content{Ref{s.Namespace, Target{Secret, s.Name}}, s.Data, s.ObjectMeta, nil}
+}
+
+func ofConfigMap(m *corev1.ConfigMap) Content {
+	values := map[string][]byte{}
+	maps.Copy(values, m.BinaryData)
+	for key, value := range m.Data {
+		values[key] = []byte(value)
 	}
+	binary := slices.Sorted(maps.Keys(m.BinaryData))
+	return Content{Ref{m.Namespace, Target{ConfigMap, m.Name}}, values, m.ObjectMeta, binary}
+}
+
+// Object leaves the values behind.
+func (c Content) Object() Object {
 	digests := api.Digests{
-		Namespace:     r.Namespace,
-		WrittenAt:     workload.WrittenAt(meta),
-		DataWrittenAt: workload.DataWrittenAt(meta),
-		Binary:        binary,
+		Namespace:     c.Namespace,
+		WrittenAt:     workload.WrittenAt(c.meta),
+		DataWrittenAt: workload.DataWrittenAt(c.meta),
+		Binary:        c.binary,
 		SHA256:        map[string][]byte{},
 		ObjectVersion: api.ObjectVersion{
-			Object:          r.String(),
-			UID:             string(meta.UID),
-			ResourceVersion: meta.ResourceVersion,
+			Object:          c.String(),
+			UID:             string(c.meta.UID),
+			ResourceVersion: c.meta.ResourceVersion,
 		},
 	}
-	for key, value := range data {
+	for key, value := range c.Values {
 		hash := sha256.Sum256(value)
 		digests.SHA256[key] = hash[:]
 	}
-	return Object{r, digests}, nil
+	return Object{c.Ref, digests}
 }
 
-// GetData is GetObject with the values themselves.
-func (c *Cluster) GetData(ctx context.Context, r Ref) (metav1.ObjectMeta, map[string][]byte, error) {
-	meta, data, _, err := c.getData(ctx, r)
-	return meta, data, err
-}
-
-// getData also names the keys of a ConfigMap's binaryData.
-func (c *Cluster) getData(ctx context.Context, r Ref) (metav1.ObjectMeta, map[string][]byte, []string, error) {
-	if r.Kind == Secret {
-		secret, err := c.Core.Secrets(r.Namespace).Get(ctx, r.Name, metav1.GetOptions{})
-		if err != nil {
-			return metav1.ObjectMeta{}, nil, nil, err
-		}
-		return secret.ObjectMeta, secret.Data, nil, nil
-	}
-	configMap, err := c.Core.ConfigMaps(r.Namespace).Get(ctx, r.Name, metav1.GetOptions{})
+// GetObject reads a ConfigMap or Secret.
+func (c *Cluster) GetObject(ctx context.Context, r Ref) (Object, error) {
+	content, err := c.GetContent(ctx, r)
 	if err != nil {
-		return metav1.ObjectMeta{}, nil, nil, err
+		return Object{}, err
 	}
-	data := map[string][]byte{}
-	maps.Copy(data, configMap.BinaryData)
-	for key, value := range configMap.Data {
-		data[key] = []byte(value)
+	return content.Object(), nil
+}
+
+// GetContent is GetObject with the values themselves.
+func (c *Cluster) GetContent(ctx context.Context, r Ref) (content Content, err error) {
+	if r.Kind == Secret {
+		var secret *corev1.Secret
+		if secret, err = c.Core.Secrets(r.Namespace).Get(ctx, r.Name, metav1.GetOptions{}); err == nil {
+			content = ofSecret(secret)
+		}
+	} else {
+		var configMap *corev1.ConfigMap
+		if configMap, err = c.Core.ConfigMaps(r.Namespace).Get(ctx, r.Name, metav1.GetOptions{}); err == nil {
+			content = ofConfigMap(configMap)
+		}
 	}
-	return configMap.ObjectMeta, data, slices.Sorted(maps.Keys(configMap.BinaryData)), nil
+	if err != nil {
+		return Content{}, fmt.Errorf("get %s in namespace %s: %w", r.Target, r.Namespace, err)
+	}
+	content.Ref = r
+	return content, nil
+}
+
+// EachContent visits the Secrets or the ConfigMaps of a namespace, which is "" for all.
+func (c *Cluster) EachContent(
+	ctx context.Context, k Kind, namespace string, options metav1.ListOptions, visit func(Content),
+) error {
+	if k == Secret {
+		return Each(ctx, c.Core.RESTClient(), namespace, "secrets", options,
+			func(s *corev1.Secret) { visit(ofSecret(s)) })
+	}
+	return Each(ctx, c.Core.RESTClient(), namespace, "configmaps", options,
+		func(m *corev1.ConfigMap) { visit(ofConfigMap(m)) })
+}
+
+// GetData has just the metadata and the values.
+func (c *Cluster) GetData(ctx context.Context, r Ref) (metav1.ObjectMeta, map[string][]byte, error) {
+	content, err := c.GetContent(ctx, r)
+	return content.meta, content.Values, err
 }

@@ -49,9 +49,10 @@ func (r *Runner) say(words string) {
 }
 
 // Run mends one workload at a time, and stops at the first failure.
-func (r *Runner) Run(ctx context.Context, scope Scope, plan Plan) error {
+func (r *Runner) Run(ctx context.Context, plan Plan) error {
+	scope := plan.scope
 	for _, w := range plan.Workloads {
-		if !slices.ContainsFunc(w.Steps, canRun) {
+		if w.Name == "" || !slices.ContainsFunc(w.Steps, canRun) {
 			continue
 		}
 		scope.Namespace, scope.workload = w.Namespace, w.Name

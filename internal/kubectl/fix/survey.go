@@ -27,6 +27,26 @@ type Scope struct {
 	Targets             Targets
 	// workload narrows it further.
 	workload string
+	// held, if set, are the only uses that count. They count even if their pods accept being behind.
+	held map[use]bool
+}
+
+// use is one object in one workload.
+type use struct{ namespace, workload, object string }
+
+func (s Scope) concerns(pod *corev1.Pod) bool {
+	if s.held == nil {
+		return s.Targets.Concern(pod)
+	}
+	return slices.ContainsFunc(release.SourcesOf(&pod.Spec),
+		func(source release.Source) bool { return s.covers(pod, source.String()) })
+}
+
+func (s Scope) covers(pod *corev1.Pod, object string) bool {
+	if s.held == nil {
+		return s.Targets.Cover(pod, object)
+	}
+	return s.held[use{pod.Namespace, workload.Of(pod), object}]
 }
 
 // Plan has the steps of each workload that is not known to be current.
@@ -35,9 +55,10 @@ type Plan struct {
 	// Pods counts those that were looked at.
 	Pods int
 	status.Coverage
+	scope Scope
 }
 
-// Workload is one workload's part of a plan.
+// Workload is one workload's part of a plan. One without a name has only steps that are left to others.
 type Workload struct {
 	remedy.Workload
 	Steps []remedy.Step
@@ -72,12 +93,12 @@ func (s *survey) of(pod *corev1.Pod) *replicas {
 // Make asks the agents, and plans. It changes nothing.
 func Make(ctx context.Context, c *agents.Client, scope Scope) (Plan, error) {
 	s := &survey{scope, map[[2]string]*replicas{}, map[string]string{}, map[string]agents.Answer{}}
-	pods, plan := cluster.PodsByNode{}, Plan{}
+	pods, plan := cluster.PodsByNode{}, Plan{scope: scope}
 	err := c.EachLivePod(ctx, s.Namespace, metav1.ListOptions{LabelSelector: s.Selector}, func(pod *corev1.Pod) {
 		switch {
 		case pod.Spec.NodeName == "" || pod.DeletionTimestamp != nil || len(release.SourcesOf(&pod.Spec)) == 0:
 		case s.workload != "" && s.workload != workload.Of(pod):
-		case !s.Targets.Concern(pod):
+		case !s.concerns(pod):
 			s.of(pod).someLeft = true
 		default:
 			s.reloads[string(pod.UID)], plan.Pods = pod.Annotations[api.ReloadAnnotation], plan.Pods+1
@@ -120,8 +141,10 @@ func (s *survey) add(node string, pods []*corev1.Pod, a agents.Answer) {
 				continue
 			}
 			// Another object's broken volume still bears on a restart.
-			if !s.Targets.Cover(pod, d.Object) {
+			if !s.covers(pod, d.Object) {
 				d.Object = ""
+			} else if s.held != nil {
+				d.Hops.Disk.Accepted, d.Hops.Container.Accepted, d.Hops.Read.Accepted = false, false, false
 			}
 			d.Readers, d.Copies = nil, nil
 			p.Deliveries, r.behind, r.spec = append(p.Deliveries, d), true, &pod.Spec

@@ -113,6 +113,11 @@ func fixPods(namespace string, pods []string) string {
 	return kubectl(words...)
 }
 
+// FixUsers brings an object to the pods of one namespace that are behind on a key of it.
+func FixUsers(namespace, object, key string) string {
+	return kubectl("mountsight", "fix", "-n", namespace, object, "--key", key, "--yes")
+}
+
 // ForFinding is the first thing to run about a finding that these pods have alike: a restart
 // where that brings the change in, and otherwise a closer look. It calls workload only for a restart.
 func ForFinding(f api.Finding, node string, pods []string, workload func() Workload) string {
