@@ -62,7 +62,9 @@ func TestRotatePassword(t *testing.T) {
 	r.awaitHolders(query, append(stored, "deployment/once behind", "deployment/reloading behind")...)
 	r.expect(1, "holders"+query, "not safe")
 	r.storeEverywhere(second)
+	r.expect(0, "wait secret/db --for=disk --sync")
 	r.kubectl("patch", "secret", "db", "-p", `{"stringData":{"note":"a later edit must not hide the rotation"}}`)
+	r.expect(0, "wait secret/db --for=disk --sync")
 	behind := []string{
 		"deployment/invoices behind", "deployment/once behind", "deployment/reloading behind", "deployment/report behind",
 	}
@@ -87,6 +89,12 @@ func TestRotatePassword(t *testing.T) {
 	r.awaitRequests("refused", holding...)
 	r.awaitRequests("ok", "rereading")
 	r.requireRefused(holding...)
+	requireContains(t, node.Run(t, "cat", requestLog+"/errors"), `password authentication failed for user "second"`)
+
+	t.Log("a pod that is slow to end is listed until it has")
+	r.billing.kubectl("rollout", "restart", "deployment/invoices")
+	r.awaitHolders(query, append(behind[1:], "deployment/invoices leaving")...)
+	r.awaitHolders(query, behind[1:]...)
 }
 
 // grant gives the rights that the page lists.
@@ -156,12 +164,13 @@ func (r passwordRotation) query(old login) string {
 func (r passwordRotation) startClients() {
 	const (
 		// Both keys are read from one version.
-		load      = `load() { until cd -P /config/..data && user=$(cat user) && password=$(cat password); do :; done; }; `
-		note      = ` && outcome=ok || outcome=refused; echo "$PGAPPNAME $outcome" >>/log/requests; `
+		load = `load() { until cd -P /config/..data && user=$(cat user) && password=$(cat password); do :; done; ` +
+			`cd /; }; `
+		note      = ` 2>>/log/errors && outcome=ok || outcome=refused; echo "$PGAPPNAME $outcome" >>/log/requests; `
 		withLogin = `PGPASSWORD=$password psql -w -U "$user" -Atc 'select 1' postgres` + note
 		withURL   = `psql -w -Atc 'select 1' "$url"` + note
 	)
-	r.Node.Run(r.t, "sh", "-c", "mkdir $0; install -m 666 /dev/null $0/requests", requestLog)
+	r.Node.Run(r.t, "sh", "-c", "mkdir -m 777 $0; install -m 666 /dev/null $0/requests", requestLog)
 	forever := func(request string) string { return "trap exit TERM; while :; do " + request + "sleep 0.5; done" }
 	client := func(name, script string) *corev1.Pod {
 		pod := r.postgresPod(name, script)
@@ -186,7 +195,9 @@ func (r passwordRotation) startClients() {
 	once.Annotations = data{api.IgnoreAnnotation: string(api.ReloadMissed)}
 	r.rollOut(deploymentOf(mounting("rereading", forever("load; "+withLogin)), 1), deploymentOf(reloading, 1),
 		deploymentOf(once, 1))
-	r.billing.rollOut(deploymentOf(withEnv("invoices", "db", forever(withLogin)), 1))
+	slowToEnd := withEnv("invoices", "db", strings.Replace(forever(withLogin), "trap exit", "trap :", 1))
+	slowToEnd.Spec.TerminationGracePeriodSeconds = new(int64(20))
+	r.billing.rollOut(deploymentOf(slowToEnd, 1))
 	r.reports.rollOut(deploymentOf(withEnv("report", "dsn", forever(withURL)), 1),
 		deploymentOf(withEnv("parked", "batch", forever(withURL)), 0))
 	nightly := &batchv1.CronJob{ObjectMeta: named("nightly")}
@@ -228,7 +239,7 @@ func (r passwordRotation) requireRefused(want ...string) {
 	r.t.Log("requests:", counts)
 	for line := range counts {
 		if name, failed := strings.CutSuffix(line, " refused"); failed && !slices.Contains(want, name) {
-			r.t.Fatalf("a request of %s failed:\n%s", name, r.Logs("postgres", "app"))
+			r.t.Fatalf("a request of %s failed:\n%s", name, r.Node.Run(r.t, "cat", requestLog+"/errors"))
 		}
 	}
 }
@@ -236,7 +247,7 @@ func (r passwordRotation) requireRefused(want ...string) {
 // awaitHolders waits for exactly these, each as "WORKLOAD CAUSE", and for nothing to be unknown.
 func (r passwordRotation) awaitHolders(query string, want ...string) {
 	r.t.Helper()
-	slices.Sort(want)
+	want = slices.Sorted(slices.Values(want))
 	agenttest.Within(r.t, lab.Patience, func() error {
 		var out, progress strings.Builder
 		code := r.exit(r.command(&out, &progress, "kubectl", strings.Fields("mountsight holders -o json"+query)...))
