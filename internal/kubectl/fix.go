@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -166,7 +167,7 @@ func resultOf(done []remedy.Step, plan fix.Plan) fixResult {
 
 func stepName(s remedy.Step) string { return placed(s.Workload, s.Namespace) }
 
-func placed(name, namespace string) string { return name + " in " + namespace }
+func placed(name, namespace string) string { return strings.TrimSuffix(name+" in "+namespace, " in ") }
 
 func forPods(pods []string) string {
 	if len(pods) == 0 {

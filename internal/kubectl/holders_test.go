@@ -68,7 +68,11 @@ func mounting(secret string) corev1.PodSpec {
 func (r rotation) user(namespace, name, secret string, read api.Hop) (*corev1.Pod, *api.Delivery) {
 	pod, d := r.AddWebPod(name, "new", read)
 	pod.Namespace, pod.OwnerReferences, pod.Spec.Volumes = namespace, nil, mounting(secret).Volumes
-	d.Namespace, d.ObjectVersion = namespace, api.ObjectVersion{Object: "secret/" + secret, UID: "uid", ResourceVersion: "7"}
+	d.Namespace, d.ObjectVersion = namespace, api.ObjectVersion{
+		Object:          "secret/" + secret,
+		UID:             "uid",
+		ResourceVersion: "7",
+	}
 	return pod, d
 }
 
@@ -84,7 +88,10 @@ func (r rotation) expect(command string, code int, want ...string) {
 	}
 	var got []string
 	for _, i := range append(result.Items, result.Unknown...) {
-		got = append(got, strings.Join(strings.Fields(fmt.Sprintln(i.Namespace, i.Workload, i.Object, i.Key, i.Cause)), " "))
+		got = append(
+			got,
+			strings.Join(strings.Fields(fmt.Sprintln(i.Namespace, i.Workload, i.Object, i.Key, i.Cause)), " "),
+		)
 	}
 	if r.t.Log(&out); codes != [2]int{code, code} || !slices.Equal(got, want) {
 		r.t.Errorf("%s: exit %v with %q, want %d with %q", command, codes, got, code, want)
@@ -171,6 +178,11 @@ func TestHoldersAmongCopies(t *testing.T) {
 	r.expect(holdersOfDB+r.old, 1, late, "c pod/namesake secret/db password stored",
 		"d cronjob/nightly secret/batch auth stored", "e deployment/parked deployment/parked PW stored", notes)
 	r.expect("holders secret/db --key password"+r.old, 1, notes)
+	r.expect(
+		"holders secret/db --key password"+r.oldValue(base64.StdEncoding.EncodeToString([]byte(oldPassword))),
+		1,
+		notes,
+	)
 	r.Run("holders secret/db --key password", 0, "Not looked at: clients outside the cluster; programs that read "+
 		"the API; other namespaces (pass -A); the old value under other names (pass --old-value-file).")
 	r.Run("fix secret/db --key password -A"+r.old, 0, "pod/late in b", "manual: cronjob/nightly in d")
@@ -213,16 +225,17 @@ func TestHoldersCannotTellWhatItMayNotList(t *testing.T) {
 func TestHoldersRefusesBadInput(t *testing.T) {
 	r := newRotation(t)
 	for args, want := range map[string]string{
-		" " + oldPassword:                  "want one secret/NAME or configmap/NAME",
-		" --old-value-file " + oldPassword: "no such file",
-		" --old-value " + oldPassword:      "unknown flag",
-		" --old-value-file=":               "want one file",
-		r.old + r.old:                      "want one file",
-		r.oldValue("\n"):                   "it is empty",
-		r.oldValue("abc\n"):                "too short to search for",
-		r.oldValue("\xff\xfea\x00"):        "UTF-16",
-		" --key absent":                    `no key "absent"`,
-		" --timeout=-1s":                   "must not be negative",
+		" " + oldPassword:                   "want one secret/NAME or configmap/NAME",
+		" --old-value-file " + oldPassword:  "no such file",
+		" --old-value " + oldPassword:       "unknown flag",
+		" --old-value-file=":                "want one file",
+		r.old + r.old:                       "want one file",
+		r.oldValue("\n"):                    "it is empty",
+		r.oldValue("# old\n" + oldPassword): "several lines",
+		r.oldValue("abc\n"):                 "too short to search for",
+		r.oldValue("\xff\xfea\x00"):         "UTF-16",
+		" --key absent":                     `no key "absent"`,
+		" --timeout=-1s":                    "must not be negative",
 	} {
 		r.expect(holdersOfDB+args, 2)
 		r.Run(holdersOfDB+args, 2, want)

@@ -27,7 +27,12 @@ var postgresProgram = realProgram{id: "postgres", name: "PostgreSQL", debian: "p
 type login struct{ user, password string }
 
 func (l login) url() string {
-	address := url.URL{Scheme: "postgres", User: url.UserPassword(l.user, l.password), Host: "127.0.0.1", Path: "postgres"}
+	address := url.URL{
+		Scheme: "postgres",
+		User:   url.UserPassword(l.user, l.password),
+		Host:   "127.0.0.1",
+		Path:   "postgres",
+	}
 	return address.String()
 }
 
@@ -66,7 +71,10 @@ func TestRotatePassword(t *testing.T) {
 	r.kubectl("patch", "secret", "db", "-p", `{"stringData":{"note":"a later edit must not hide the rotation"}}`)
 	r.expect(0, "wait secret/db --for=disk --sync")
 	behind := []string{
-		"deployment/invoices behind", "deployment/once behind", "deployment/reloading behind", "deployment/report behind",
+		"deployment/invoices behind",
+		"deployment/once behind",
+		"deployment/reloading behind",
+		"deployment/report behind",
 	}
 	r.awaitHolders(query, behind...)
 	r.expect(1, "holders"+query, "not safe: 4 holders")
@@ -115,7 +123,11 @@ func (r passwordRotation) postgresPod(name, script string) *corev1.Pod {
 	pod := programRow{program: postgresProgram, command: script}.pod(r.scene)
 	pod.Name, pod.Spec.HostNetwork = name, true
 	c := &pod.Spec.Containers[0]
-	c.Env = append(c.Env, corev1.EnvVar{Name: "PGAPPNAME", Value: name}, corev1.EnvVar{Name: "PGHOST", Value: "127.0.0.1"})
+	c.Env = append(
+		c.Env,
+		corev1.EnvVar{Name: "PGAPPNAME", Value: name},
+		corev1.EnvVar{Name: "PGHOST", Value: "127.0.0.1"},
+	)
 	return pod
 }
 

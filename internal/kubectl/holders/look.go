@@ -144,8 +144,11 @@ func (l *look) addNotSeen() {
 		l.NotSeen = append(l.NotSeen, "what you may not list in "+text.List(denied))
 	}
 	for _, namespace := range denied {
-		l.Unknown = append(l.Unknown, Item{
-			Namespace: namespace, Object: "objects", Reason: "you may not list " + text.List(l.denied[namespace]),
-		})
+		item := Item{Namespace: namespace, Object: "objects"}
+		if namespace == otherNamespaces {
+			item = Item{Object: "objects in " + otherNamespaces}
+		}
+		item.Reason = "you may not list " + text.List(l.denied[namespace])
+		l.Unknown = append(l.Unknown, item)
 	}
 }

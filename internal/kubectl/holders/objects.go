@@ -31,7 +31,7 @@ func (l *look) searchObjects(ctx context.Context) error {
 				why += "; name the key that changed with --key"
 			}
 			l.doubt(l.source.Ref, key, why)
-		} else if l.old != nil && len(v.bytes) > len(l.old.bytes) && l.isPartOf(v) {
+		} else if len(l.values) == 1 && slices.ContainsFunc(l.old, v.extends) {
 			l.aroundOld = append(l.aroundOld, v)
 		}
 	}
@@ -51,10 +51,15 @@ func (l *look) searchObjects(ctx context.Context) error {
 	return nil
 }
 
-// isPartOf tells a new password that only extends the old one from a URL or a file that still has it.
-func (l *look) isPartOf(v value) bool {
-	before, after, found := bytes.Cut(v.bytes, l.old.bytes)
-	return found && len(l.values) == 1 && !bytes.ContainsAny(slices.Concat(before, after), " \t\r\n:=\"'")
+// extends tells a new password that only adds to the old one from a URL or a file that still has it.
+func (v value) extends(old value) bool {
+	before, after, found := bytes.Cut(v.bytes, old.bytes)
+	added := slices.Concat(before, after)
+	return found && len(added) > 0 && !bytes.ContainsAny(added, " \t\r\n:=\"'")
+}
+
+func (l *look) hasOld(readings [][]byte) bool {
+	return slices.ContainsFunc(l.old, func(old value) bool { return old.in(readings, l.aroundOld...) })
 }
 
 func (l *look) search(c cluster.Content) {
@@ -84,7 +89,7 @@ func (l *look) search(c cluster.Content) {
 func (l *look) searchKey(r cluster.Ref, key string, raw []byte) (hasOld, hasPresent bool) {
 	see := func(text []byte) {
 		readings := readingsOf(text, base64Layers)
-		hasOld = hasOld || l.old != nil && l.old.in(readings, l.aroundOld...)
+		hasOld = hasOld || l.hasOld(readings)
 		for _, v := range l.values {
 			hasPresent = hasPresent || !v.tooShort() && v.in(readings)
 		}
@@ -128,7 +133,7 @@ func (l *look) addUnused() {
 			if !m.used[key] {
 				l.Items = append(l.Items, Item{
 					Namespace: r.Namespace, Object: r.String(), Key: key, Cause: Stored,
-					Reason: why + "; no pod or template takes it",
+					Reason: why + "; no pod or template takes it as a file or a variable",
 				})
 			}
 		}

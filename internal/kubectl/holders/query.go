@@ -5,11 +5,13 @@ package holders
 import (
 	"bytes"
 	"context"
+	"encoding/base64"
 	"errors"
 	"fmt"
 	"io"
 	"maps"
 	"slices"
+	"unicode/utf8"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -37,7 +39,8 @@ type Query struct {
 	AllNamespaces bool
 	// Unrelated are namespaces where an object of the same name, or one that has gone, is another matter.
 	Unrelated []string
-	old       *value
+	// old is the old value, and then what it stands for if it is base64.
+	old []value
 }
 
 // ReadOldValue takes the value from a file as an editor or a shell leaves it.
@@ -57,7 +60,13 @@ func (q *Query) ReadOldValue(file io.Reader) error {
 		return errors.New("the value is " + tooShort)
 	}
 	// A space that came along with a pasted value would hide every copy.
-	q.old = new(newValue(bytes.TrimSpace(old.bytes)))
+	q.old = []value{newValue(bytes.TrimSpace(old.bytes))}
+	// So would one that was saved as kubectl prints it.
+	if plain, err := base64.StdEncoding.AppendDecode(nil, q.old[0].bytes); err == nil && utf8.Valid(plain) {
+		if decoded := newValue(plain); !decoded.tooShort() {
+			q.old = append(q.old, decoded)
+		}
+	}
 	return nil
 }
 
@@ -115,6 +124,11 @@ func (q Query) present(source cluster.Content) (map[string]value, error) {
 			return nil, fmt.Errorf("--key: there is no key %q in %s", key, q.Target)
 		}
 		values[key] = newValue(raw)
+	}
+	// A comment, or a second password, would hide every copy too.
+	if q.old != nil && q.old[len(q.old)-1].hasLines() &&
+		!slices.ContainsFunc(slices.Collect(maps.Values(values)), value.hasLines) {
+		return nil, errors.New("--old-value-file: it has several lines, and the present value has one")
 	}
 	return values, nil
 }

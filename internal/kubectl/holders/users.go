@@ -90,7 +90,7 @@ func (l *look) oldLiterals(spec *corev1.PodSpec) (places []string) {
 		return nil
 	}
 	see := func(place, text string) {
-		if len(text) >= shortest && l.old.in(readingsOf([]byte(text), 1), l.aroundOld...) {
+		if len(text) >= shortest && l.hasOld(readingsOf([]byte(text), 1)) {
 			places = append(places, place)
 		}
 	}

@@ -58,6 +58,8 @@ func withoutLastNewline(raw []byte) []byte { return bytes.TrimRight(raw, "\r\n")
 
 func (v value) tooShort() bool { return len(bytes.TrimSpace(v.bytes)) < shortest }
 
+func (v value) hasLines() bool { return bytes.Contains(v.bytes, newline) }
+
 // in says whether one of the readings has the value, other than as a part of one of the longer ones.
 func (v value) in(readings [][]byte, longer ...value) bool {
 	return slices.ContainsFunc(readings, func(text []byte) bool {
