@@ -283,6 +283,7 @@ func TestFilesThatASidecarWrites(t *testing.T) {
 		r.WaitLine(s, "done 1")
 		s.reader("read-once", "k", dir.At("/config"))
 		s.consumerOf("own", "app")
+		s.delivered("app", api.OK)
 		r.write("two")
 		s.opens(api.ReloadMissed, api.ReadOnce, api.Info)
 	})
