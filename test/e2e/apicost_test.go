@@ -74,7 +74,13 @@ func TestAPICost(t *testing.T) {
 		node.Grant(t, way.name, canRead("", "pods", "namespaces"), canRead("storage.k8s.io", "csinodes"), way.rule)
 		var current atomic.Int64
 		step := func(what string, versions int, do func()) {
-			want, before, began := current.Load()+int64(versions), serverMetric(t, node, "process_cpu_seconds_total"), time.Now()
+			want, before, began := current.Load()+int64(
+				versions,
+			), serverMetric(
+				t,
+				node,
+				"process_cpu_seconds_total",
+			), time.Now()
 			do()
 			for current.Load() < want && time.Since(began) < lab.Patience {
 				time.Sleep(20 * time.Millisecond)
@@ -88,7 +94,11 @@ func TestAPICost(t *testing.T) {
 		ctx, stop := context.WithCancel(t.Context())
 		var running sync.WaitGroup
 		before := serverMiB(t, node)
-		step("start", agents*objects, func() { runClients(ctx, t, node.KubeconfigFor(t, way.name), agents, &running, &current) })
+		step(
+			"start",
+			agents*objects,
+			func() { runClients(ctx, t, node.KubeconfigFor(t, way.name), agents, &running, &current) },
+		)
 		step("idle", 0, func() { time.Sleep(20 * time.Second) })
 		t.Logf("%s: %.0f MiB more", way.name, serverMiB(t, node)-before)
 		step("29 edits", agents*(objects-1), func() { edit(names[1:]...) })
@@ -103,7 +113,14 @@ func TestAPICost(t *testing.T) {
 	}
 }
 
-func runClients(ctx context.Context, t *testing.T, kubeconfig string, count int, running *sync.WaitGroup, current *atomic.Int64) {
+func runClients(
+	ctx context.Context,
+	t *testing.T,
+	kubeconfig string,
+	count int,
+	running *sync.WaitGroup,
+	current *atomic.Int64,
+) {
 	config, err := kube.LoadConfig(kubeconfig, lab.NodeName)
 	agenttest.Must(t, err)
 	for range count {
@@ -128,7 +145,12 @@ func runClients(ctx context.Context, t *testing.T, kubeconfig string, count int,
 // serverMiB is the API server's live heap and stacks.
 func serverMiB(t *testing.T, node *lab.Node) float64 {
 	for range 2 { // the second collection empties the pools
-		_, err := node.Client.CoreV1().RESTClient().Get().AbsPath("/debug/pprof/heap").Param("gc", "1").DoRaw(t.Context())
+		_, err := node.Client.CoreV1().
+			RESTClient().
+			Get().
+			AbsPath("/debug/pprof/heap").
+			Param("gc", "1").
+			DoRaw(t.Context())
 		agenttest.Must(t, err)
 	}
 	return (serverMetric(t, node, "go_gc_heap_live_bytes") + serverMetric(t, node, "go_memstats_stack_inuse_bytes")) / (1 << 20)

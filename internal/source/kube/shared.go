@@ -34,7 +34,7 @@ const configMaps = fact.ConfigMap + "s"
 // It never lists the namespace, so the number of objects there costs nothing.
 type sharedWatch struct {
 	*Client
-	ctx       context.Context //nolint:containedctx // it is the watch's life, and stop ends it
+	ctx       context.Context
 	stop      context.CancelFunc
 	namespace string
 	// giveUp ends the watch, and asks for watches by name.
@@ -221,7 +221,13 @@ func (s *sharedWatch) next() (next *member, needs string) {
 
 func (s *sharedWatch) fetchAll() {
 	// These are the pauses of client-go's watches.
-	first := wait.Backoff{Duration: 800 * time.Millisecond, Factor: 2, Jitter: 1, Steps: math.MaxInt, Cap: 30 * time.Second}
+	first := wait.Backoff{
+		Duration: 800 * time.Millisecond,
+		Factor:   2,
+		Jitter:   1,
+		Steps:    math.MaxInt,
+		Cap:      30 * time.Second,
+	}
 	for backoff := first; s.ctx.Err() == nil; {
 		var retry <-chan time.Time
 		wake := s.wake
@@ -250,7 +256,9 @@ func (s *sharedWatch) fetch(m *member, needs string) error {
 		f := feed{client: s.core, resource: configMaps, namespace: s.namespace, selector: named(m.ref.Name)}
 		return s.request(f, options).MaxRetries(0).Timeout(listTimeout).Do(s.ctx).Into(&list)
 	}
-	err := ask(metav1.ListOptions{ResourceVersion: needs, ResourceVersionMatch: metav1.ResourceVersionMatchNotOlderThan})
+	err := ask(
+		metav1.ListOptions{ResourceVersion: needs, ResourceVersionMatch: metav1.ResourceVersionMatchNotOlderThan},
+	)
 	if apierrors.HasStatusCause(err, metav1.CauseTypeResourceVersionTooLarge) {
 		err = ask(metav1.ListOptions{}) // this API server's cache is behind another's
 	}

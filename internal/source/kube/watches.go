@@ -156,8 +156,14 @@ func (w *watches) refuse() {
 				o.drop() // so that the refusal is its last word
 			}
 			w.report(fact.WatchState{
-				Resource: fact.Objects, Ref: ref, Refused: true,
-				Problem: fmt.Sprintf("the agent's memory allows %d %s, and this namespace has its share of them", room, what),
+				Resource: fact.Objects,
+				Ref:      ref,
+				Refused:  true,
+				Problem: fmt.Sprintf(
+					"the agent's memory allows %d %s, and this namespace has its share of them",
+					room,
+					what,
+				),
 			})
 		}
 	}
