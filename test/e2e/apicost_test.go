@@ -97,7 +97,7 @@ func TestAPICost(t *testing.T) {
 		step(
 			"start",
 			agents*objects,
-			func() { runClients(ctx, t, node.KubeconfigFor(t, way.name), agents, &running, &current) },
+			func() { runClients(ctx, t, node, way.name, agents, &running, &current) },
 		)
 		step("idle", 0, func() { time.Sleep(20 * time.Second) })
 		t.Logf("%s: %.0f MiB more", way.name, serverMiB(t, node)-before)
@@ -116,13 +116,15 @@ func TestAPICost(t *testing.T) {
 func runClients(
 	ctx context.Context,
 	t *testing.T,
-	kubeconfig string,
+	node *lab.Node,
+	account string,
 	count int,
 	running *sync.WaitGroup,
 	current *atomic.Int64,
 ) {
-	config, err := kube.LoadConfig(kubeconfig, lab.NodeName)
+	config, err := kube.LoadConfig(node.KubeconfigFor(t, account), lab.NodeName)
 	agenttest.Must(t, err)
+	config.Dial = node.Dial // the lab has a network of its own
 	for range count {
 		client, err := kube.New(kube.Config{
 			REST: config, Node: lab.NodeName, Watching: fact.Watching{ConfigMaps: true}, Key: digest.NewKey(),
