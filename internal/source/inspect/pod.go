@@ -207,6 +207,9 @@ func (l *podLook) processes(id string, pids []int) []proc.Process {
 	var processes []proc.Process
 	for _, pid := range pids {
 		process, err := l.Proc.Stat(pid)
+		if err != nil {
+			l.census.Place(pid) // the next census may be minutes away
+		}
 		// Until it has run the container's command, runc has the host's mounts.
 		if err != nil || strings.HasPrefix(process.Name, "runc:[") {
 			continue

@@ -23,19 +23,33 @@ type Census struct {
 	fs         FS
 	cgroupBase string
 	mu         sync.Mutex
-	round      int
+	round      int32
 	processes  map[int]entry
-	pods       map[string]map[int]string // container IDs by PID
+	pods       map[string][]*members
 	touched    map[string]bool
 	// last spares the parsing, as neighbouring PIDs tend to share a container.
 	last struct{ cgroups, pod, container string }
 }
 
 type entry struct {
-	pod  string
-	seen int
+	// in is nil for a process of the host.
+	in   *members
+	seen int32
 	// settled is set once no second look is owed.
 	settled bool
+}
+
+// members are one container's processes, lowest PID first.
+type members struct {
+	pod, container string
+	pids           []int
+}
+
+func (e entry) place() (pod, container string) {
+	if e.in == nil {
+		return "", ""
+	}
+	return e.in.pod, e.in.container
 }
 
 // NewCensus returns an empty census.
@@ -44,7 +58,7 @@ func NewCensus(fs FS) *Census {
 		fs:         fs,
 		cgroupBase: fs.cgroupBase(),
 		processes:  map[int]entry{},
-		pods:       map[string]map[int]string{},
+		pods:       map[string][]*members{},
 		touched:    map[string]bool{},
 	}
 }
@@ -59,7 +73,7 @@ func (c *Census) Refresh() error {
 	var due []int
 	for _, pid := range pids {
 		known, ok := c.processes[pid]
-		if !ok || !known.settled && known.pod == "" || (pid+c.round)%recheckShare == 0 {
+		if !ok || !known.settled && known.in == nil || (pid+int(c.round))%recheckShare == 0 {
 			due = append(due, pid)
 		}
 		known.seen, known.settled = c.round, ok
@@ -96,39 +110,41 @@ func (c *Census) Place(pid int) (pod, container string) {
 	return last.pod, last.container
 }
 
+// move touches a pod when a container begins or ends. Its other processes come and go all the time.
 func (c *Census) move(pid int, pod, container string) {
 	known := c.processes[pid]
-	if known.pod == pod && c.pods[pod][pid] == container {
+	if oldPod, oldContainer := known.place(); oldPod == pod && oldContainer == container {
 		return
 	}
-	if known.pod != "" {
-		old := c.pods[known.pod][pid]
-		delete(c.pods[known.pod], pid)
-		c.touchIfAbsent(known.pod, old)
-		if len(c.pods[known.pod]) == 0 {
-			delete(c.pods, known.pod)
+	if old := known.in; old != nil {
+		at, _ := slices.BinarySearch(old.pids, pid)
+		if old.pids = slices.Delete(old.pids, at, at+1); len(old.pids) == 0 {
+			c.remove(old)
 		}
 	}
-	if pod != "" {
-		c.touchIfAbsent(pod, container)
-		if c.pods[pod] == nil {
-			c.pods[pod] = map[int]string{}
-		}
-		c.pods[pod][pid] = container
+	if known.in = nil; pod != "" {
+		known.in = c.membersOf(pod, container)
+		at, _ := slices.BinarySearch(known.in.pids, pid)
+		known.in.pids = slices.Insert(known.in.pids, at, pid)
 	}
-	known.pod = pod
 	c.processes[pid] = known
 }
 
-// touchIfAbsent notes a container that begins or ends. Its other processes come
-// and go all the time.
-func (c *Census) touchIfAbsent(pod, container string) {
-	for _, id := range c.pods[pod] {
-		if id == container {
-			return
-		}
+func (c *Census) membersOf(pod, container string) *members {
+	if at := slices.IndexFunc(c.pods[pod], func(m *members) bool { return m.container == container }); at >= 0 {
+		return c.pods[pod][at]
 	}
-	c.touched[pod] = true
+	begun := &members{pod: pod, container: container}
+	c.pods[pod], c.touched[pod] = append(c.pods[pod], begun), true
+	return begun
+}
+
+func (c *Census) remove(ended *members) {
+	pod := ended.pod
+	c.pods[pod], c.touched[pod] = slices.DeleteFunc(c.pods[pod], func(m *members) bool { return m == ended }), true
+	if len(c.pods[pod]) == 0 {
+		delete(c.pods, pod)
+	}
 }
 
 // TakeTouched returns the pods in which a container began or ended since the last call.
@@ -143,8 +159,8 @@ func (c *Census) Containers(pod string) map[string][]int {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	containers := map[string][]int{}
-	for _, pid := range slices.Sorted(maps.Keys(c.pods[pod])) {
-		containers[c.pods[pod][pid]] = append(containers[c.pods[pod][pid]], pid)
+	for _, m := range c.pods[pod] {
+		containers[m.container] = slices.Clone(m.pids)
 	}
 	return containers
 }
@@ -156,5 +172,6 @@ func (c *Census) Pods() []string { return slices.Collect(maps.Keys(c.pods)) }
 func (c *Census) PodOf(pid int) string {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	return c.processes[pid].pod
+	pod, _ := c.processes[pid].place()
+	return pod
 }
