@@ -47,7 +47,7 @@ func drilldown() board {
 				"Rollouts on the node, in all namespaces",
 				append(
 					latencies(`, node=~"$node"`),
-					graph(third, "Volume updates", "By the kubelet, or by whatever else writes the volume.", units.OpsPerSecond,
+					graph(third, "Volume updates", "By the kubelet or a sidecar.", units.OpsPerSecond,
 						"{{volume_type}}", nodeRate("volume_type", "mountsight_swaps_total")),
 					graph(third, "Failed writes", "Steps of the kubelet's write that failed. Empty until one does.",
 						units.OpsPerSecond, "{{step}} {{errno}}",

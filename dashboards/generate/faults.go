@@ -18,7 +18,7 @@ func faults() section {
 			byReason("WriteFailed|SwapIncomplete|SyncStalled|VolumeStale|MountDetached|SubPathStale")),
 		counter("Quota-owner conflicts", "Volumes whose project quota has another owner.", "red",
 			byReason("QuotaOwnerConflict")),
-		counter("Missed re-arms", "File watches that an update ended and that were not set again, or that were refused.",
+		counter("Missed re-arms", "File watches that an update ended for good, or that were refused.",
 			"orange", byReason("WatchLost|WatchFailed")),
 		counter("Old workers", "ReloadMissed/OldWorker: a server read the change, and kept the workers it had.",
 			"orange", byLabel(`cause="OldWorker"`)),

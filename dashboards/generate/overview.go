@@ -43,7 +43,7 @@ func overview() board {
 				"Rollouts",
 				append(
 					latencies(`, job=~"$job"`),
-					graph(full, "Volume updates", "Token renewals count as projected, and a sidecar's files as emptydir.",
+					graph(full, "Volume updates", "Token renewals count as projected, a sidecar's as emptydir.",
 						units.OpsPerSecond, "{{volume_type}}",
 						`sum by (volume_type) (rate(mountsight_swaps_total{job=~"$job"}[$__rate_interval]))`),
 				),

@@ -27,7 +27,11 @@ func TestNodesInContainers(t *testing.T) {
 		node.Run(t, "ctr", "--namespace=k8s.io", "images", "import", "--all-platforms", "--digests", buildImage(t))
 		installImported(t, node, gateValues)
 		plugin := newKubectlPlugin(s)
-		healthy, deaf := s.deploy(configMapPod("healthy", app("rearm"))), s.deploy(configMapPod("deaf", app("watch-dir-key")))
+		healthy, deaf := s.deploy(
+			configMapPod("healthy", app("rearm")),
+		), s.deploy(
+			configMapPod("deaf", app("watch-dir-key")),
+		)
 		requireInside(t, scope)
 
 		change := func(value string) {
