@@ -99,10 +99,13 @@ func (d *demo) replacePod(w *workload) {
 // startPod returns once the agent knows of any volume in the pod's container.
 func (d *demo) startPod(w *workload) {
 	revision := rand.String(8)
-	w.pod = d.node.AddPodWith(d, sim.PodSpec{Namespace: namespace, Name: w.name + "-" + revision + "-" + rand.String(5)})
+	name := w.name + "-" + revision + "-" + rand.String(5)
+	w.pod = d.node.AddPodWith(d, sim.PodSpec{Namespace: namespace, Name: name})
 	if w.mode == inEnvironment {
 		w.container = w.pod.Start(d, sim.ContainerSpec{
-			Command: append([]string{"env", variable + "=" + w.files[key]}, sim.Shell("echo ready; exec sleep 3600")...),
+			Command: append(
+				[]string{"env", variable + "=" + w.files[key]},
+				sim.Shell("echo ready; exec sleep 3600")...),
 		})
 		w.container.WaitLine(d, "ready")
 	} else {
