@@ -1,7 +1,6 @@
 package agent
 
 import (
-	"cmp"
 	"slices"
 	"time"
 
@@ -14,12 +13,10 @@ import (
 )
 
 const (
-	// saveGap, a tick and longestDelay together stay under ten seconds. A checkpoint's size is bounded, and so is their cost.
+	// saveGap and a tick together stay under ten seconds. A checkpoint's size is bounded, and so is their cost.
 	saveGap = 4 * time.Second
 	// saveAnyway keeps the time of the last save near the start of any gap.
 	saveAnyway = 4 * time.Minute
-	// longestDelay is how long a save can wait for the scans that events are waiting for.
-	longestDelay = 3 * time.Second
 )
 
 // saver writes checkpoints without holding up the model's goroutine.
@@ -30,9 +27,10 @@ type saver struct {
 	revision uint64
 	forced   bool
 	savedAt  time.Time
-	// savedMark is how far the last checkpoint goes, and putOffAt when the next was first put off.
+	// savedMark is how far the last checkpoint goes.
 	savedMark fact.Mark
-	putOffAt  time.Time
+	// waiting is the restored checkpoint's. See model.Saved.
+	waiting map[string]time.Time
 	// writing has a token in it while a write is under way, which owns the fields below.
 	writing chan struct{}
 	failing bool
@@ -67,7 +65,7 @@ func (a *Agent) loadCheckpoint(procfs proc.FS) func() {
 	sameBoot := saved.BootID == bootID && bootID != ""
 	a.key = saved.Key
 	if sameBoot {
-		a.clock, a.saver.savedMark = a.clock.Resume(saved.Epoch), saved.Mark
+		a.clock, a.saver.savedMark, a.saver.waiting = a.clock.Resume(saved.Epoch), saved.Mark, saved.Waiting
 	}
 	a.Metrics.SetCheckpoint(saved.SavedAt)
 	return func() {
@@ -105,28 +103,37 @@ func (s *saver) force() { s.forced = true }
 
 // pressed says whether the events that wait for a checkpoint are filling the tracer's journal.
 func (s *saver) pressed() bool {
-	return s.mark.Recording == s.savedMark.Recording && s.mark.Position > s.savedMark.Position+tracer.JournalBytes/2
+	return s.mark.Recording == s.savedMark.Recording && s.mark.Position > s.savedMark.Position+tracer.JournalBytes/4
 }
 
-// offer saves if that is due. It returns false if it should be called again soon.
-func (s *saver) offer() bool {
+func (s *saver) offer() {
 	select {
 	case s.writing <- struct{}{}:
 	default:
-		return true
+		return
 	}
-	due, now := s.due(), s.node.Now
-	// A checkpoint cannot hold the events that wait for a scan, and would put their containers in doubt.
-	putOff := due && !s.pressed() && s.node.Awaits() && now.Sub(cmp.Or(s.putOffAt, now)) < longestDelay
-	if putOff {
-		s.putOffAt = cmp.Or(s.putOffAt, now)
-	}
-	if due && !putOff {
+	if s.due() {
 		s.start()
 	} else {
 		<-s.writing
 	}
-	return !putOff
+}
+
+// markOf says how far a state goes. Events that wait for a scan are not in it, so the journal must keep them.
+func (s *saver) markOf(state checkpoint.State) fact.Mark {
+	mark, last := s.mark, s.savedMark
+	mark.Held = mark.Position
+	for _, at := range state.Waiting {
+		switch {
+		case last.Recording != mark.Recording:
+			mark.Held = s.mark.Held // the start of the recording
+		case at.After(s.savedAt) && !s.savedAt.IsZero():
+			mark.Held = min(mark.Held, last.Position)
+		default:
+			mark.Held = min(mark.Held, last.Held)
+		}
+	}
+	return mark
 }
 
 // due needs the token.
@@ -141,15 +148,9 @@ func (s *saver) due() bool {
 // start needs the token, and gives it back when the write is done.
 func (s *saver) start() {
 	n := s.node
-	s.revision, s.forced, s.savedAt = n.Revision, false, n.Now
-	s.savedMark, s.putOffAt = s.mark, time.Time{}
-	saved := checkpoint.Checkpoint{
-		BootID: s.bootID,
-		Epoch:  s.clock.Epoch(),
-		Key:    s.key,
-		Mark:   s.mark,
-		State:  s.engine.State(),
-	}
+	saved := checkpoint.Checkpoint{BootID: s.bootID, Epoch: s.clock.Epoch(), Key: s.key, State: s.engine.State()}
+	saved.Mark = s.markOf(saved.State)
+	s.revision, s.forced, s.savedAt, s.savedMark = n.Revision, false, n.Now, saved.Mark
 	data, err := saved.Encode()
 	at := n.Wall(n.Now)
 	go func() {
@@ -184,9 +185,7 @@ func (s *saver) start() {
 // finish saves one last time, unless the disk is too slow for that.
 func (s *saver) finish() {
 	timeout := time.After(flushTimeout)
-	// The next agent is better served by the last checkpoint and the events since than by one that is in doubt.
-	kept := s.keeping != nil && s.keeping.kept.Load()
-	for _, save := range []bool{!kept || !s.node.Awaits(), false} {
+	for _, save := range []bool{true, false} {
 		select {
 		case s.writing <- struct{}{}:
 		case <-timeout:

@@ -18,7 +18,8 @@ func (a *Agent) openTracer(procfs proc.FS) (err error) {
 	if a.saver != nil {
 		a.keeping = &keeping{Agent: a}
 		config.Handover = &tracer.Handover{
-			Parcel: a.keeping.borrow(), Saved: a.saver.savedMark, PodsDir: inspect.PodsDir(a.KubeletRoot),
+			Parcel: a.keeping.borrow(), Saved: a.saver.savedMark, Waiting: a.saver.waiting,
+			PodsDir: inspect.PodsDir(a.KubeletRoot),
 		}
 		defer config.Handover.Parcel.Close()
 	}

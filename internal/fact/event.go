@@ -153,6 +153,8 @@ type Mark struct {
 	// Position is where the events after it begin, and At is when losses were last counted.
 	Position uint64
 	At       time.Time
+	// Held is where the events begin that were taken in and not yet applied, if there are any. Otherwise it is Position.
+	Held uint64
 }
 
 // Recalled is a generation that the last agent read, and did not live to save.

@@ -50,6 +50,8 @@ type Pod struct {
 	// HasRun is set once one has been seen.
 	HasRun bool
 	Hook   Hook
+	// Awaited is set in a checkpoint's pod if some of its calls were waiting for a scan.
+	Awaited bool
 
 	// ShedAt is set while the pod is shed, and ShedCost is what it cost then.
 	ShedAt   time.Time

@@ -2,6 +2,7 @@ package model
 
 import (
 	"maps"
+	"slices"
 	"time"
 
 	"github.com/mountsight/mountsight/internal/fact"
@@ -26,43 +27,32 @@ type Saved struct {
 	Pods     map[string]*Pod
 	Coverage *coverage.Ledger
 	Kubelet  Kubelet
+	// Waiting has, by container, the first of the calls that still wait for a scan. None of them is saved.
+	Waiting map[string]time.Time
 }
 
-// Awaits says whether events have been taken in that a checkpoint could not hold, since they wait for a scan.
-func (n *Node) Awaits() bool {
-	for _, pod := range n.Pods {
-		if pod.Awaits() {
-			return true
-		}
-	}
-	return false
-}
-
-// Save shares the model's memory. It puts in doubt the pods that are left out, and the events that still wait.
+// Save shares the model's memory. It puts in doubt the pods that are left out, and the containers that are in none.
 func (n *Node) Save(pods map[string]*Pod) Saved {
 	seen := n.Coverage.Saved(n.Now)
-	lose := func(id string, from time.Time) {
-		seen.Lose(id, coverage.Gap{From: from, To: n.Now, Streams: fact.AllStreams, Cause: coverage.NotRunning})
+	lose := func(id string) {
+		seen.Lose(id, coverage.Gap{To: n.Now, Streams: fact.AllStreams, Cause: coverage.NotRunning})
 	}
 	for id := range n.early.calls {
-		lose(id, time.Time{})
+		lose(id)
 	}
+	saved := Saved{SavedAt: n.Now, Pods: pods, Coverage: seen, Kubelet: n.Kubelet}
 	for uid, pod := range n.Pods {
 		if pods[uid] == nil {
-			lose(uid, time.Time{})
+			lose(uid)
 			for id := range pod.Flow.Trees {
-				lose(id, time.Time{})
+				lose(id)
 			}
 		}
-		lost := map[string]bool{}
-		for _, call := range pod.waiting.calls {
-			if by := call.By(); !lost[by.Container] {
-				lost[by.Container] = true
-				lose(by.Container, by.At)
-			}
+		for _, call := range slices.Backward(pod.waiting.calls) {
+			put(&saved.Waiting, call.By().Container, call.By().At)
 		}
 	}
-	return Saved{SavedAt: n.Now, Pods: pods, Coverage: seen, Kubelet: n.Kubelet}
+	return saved
 }
 
 // Restore takes in a checkpoint, before any fact.
@@ -97,8 +87,18 @@ func (n *Node) Restore(from Saved, since Continuity) {
 		}
 		if since != Rebooted {
 			pod.restore(saved)
+			pod.Flow.Forgetful = pod.Flow.Forgetful || saved.Awaited && since == Interrupted
 			maps.Copy(n.containers, pod.Containers)
 		}
+	}
+	if since == Interrupted {
+		n.loseWaiting(from)
+	}
+}
+
+func (n *Node) loseWaiting(saved Saved) {
+	for id, at := range saved.Waiting {
+		n.Coverage.Lose(id, coverage.Gap{From: at, To: n.Now, Streams: fact.AllStreams, Cause: coverage.NotRunning})
 	}
 }
 

@@ -21,6 +21,8 @@ type format3 struct {
 	Guesses []guess      `json:"guesses,omitempty"`
 	Mark    mark         `json:"mark,omitzero"`
 	Kubelet kubelet      `json:"kubelet,omitzero"`
+	// Waiting has, by container, the first event that was taken in and not applied.
+	Waiting map[string]time.Time `json:"waiting,omitempty"`
 	// Until is how far the events had been read, if not to SavedAt.
 	Until time.Time `json:"until,omitzero"`
 }
@@ -29,6 +31,7 @@ type mark struct {
 	Recording string    `json:"recording"`
 	Position  uint64    `json:"position"`
 	At        time.Time `json:"at"`
+	Held      uint64    `json:"held"`
 }
 
 type kubelet struct {
@@ -104,6 +107,7 @@ type pod struct {
 	Blanks    []copied        `json:"blanks,omitempty"`
 
 	RunningSince time.Time `json:"runningSince,omitzero"`
+	Awaits       bool      `json:"awaits,omitempty"`
 	HasRun       bool      `json:"hasRun,omitempty"`
 	Hook         hook      `json:"hook,omitzero"`
 }

@@ -30,7 +30,7 @@ func (f *format3) load() (*Checkpoint, error) {
 		ActiveSince: f.Kubelet.ActiveSince,
 	}
 	c := &Checkpoint{BootID: f.BootID, Epoch: f.Epoch, Key: f.Key, Mark: fact.Mark(f.Mark), State: State{
-		Saved:   model.Saved{SavedAt: f.SavedAt, Pods: map[string]*model.Pod{}, Coverage: seen, Kubelet: k},
+		Saved:   model.Saved{SavedAt: f.SavedAt, Pods: map[string]*model.Pod{}, Coverage: seen, Kubelet: k, Waiting: f.Waiting},
 		History: f.History, Guesses: each(f.Guesses, guess.load),
 		Projects: eachValue(f.Projects, func(projects map[string]project) map[string]*quota.Project {
 			return eachValue(projects, func(p project) *quota.Project {
@@ -72,7 +72,7 @@ func (g gap) load() coverage.Gap {
 func (p pod) load(uid string) *model.Pod {
 	out := &model.Pod{
 		UID: uid, Namespace: p.Namespace, Name: p.Name, StopAt: p.StopAt, InitEnv: p.InitEnv,
-		RunningSince: p.RunningSince, HasRun: p.HasRun, Hook: model.Hook(p.Hook),
+		RunningSince: p.RunningSince, HasRun: p.HasRun, Hook: model.Hook(p.Hook), Awaited: p.Awaits,
 		Volumes: eachValue(p.Volumes, volume.load), Containers: eachValue(p.Containers, container.load),
 		Ends: eachValue(p.Ends, func(e end) *model.End {
 			return &model.End{At: e.At, Count: e.Count, Update: (*model.Update)(e.Update), Restarts: e.Restarts}

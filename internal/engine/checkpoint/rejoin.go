@@ -30,7 +30,7 @@ func (f *format3) rejoin(since *format3) *format3 {
 	if !sameKey || f.BootID != since.BootID || !f.Epoch.Equal(since.Epoch) {
 		return since // their digests or their times cannot be compared
 	}
-	since.Coverage = f.rejoinCoverage(since)
+	since.Coverage, since.Waiting = f.rejoinCoverage(since), f.Waiting
 	since.Pods = overlay(f.Pods, since.Pods, func(own, later pod) pod { return own.rejoin(later, f.SavedAt) })
 	since.Projects = overlay(f.Projects, since.Projects, func(own, later map[string]project) map[string]project {
 		return overlay(own, later, func(own, later project) project {

@@ -50,7 +50,7 @@ func save(c Checkpoint) format3 {
 			c.SavedAt,
 		},
 		Pods:    eachValue(c.Pods, savePod),
-		History: c.History, Mark: mark(c.Mark), Until: c.Coverage.Until,
+		History: c.History, Mark: mark(c.Mark), Until: c.Coverage.Until, Waiting: c.Waiting,
 		Kubelet: kubelet{named(c.Kubelet.Process), c.Kubelet.LastSync, c.Kubelet.ActiveSince},
 		Guesses: each(c.Guesses, func(g *model.WrongGuess) guess {
 			return guess{g.Ref.Namespace, g.Ref.Name, g.Version, g.At, g.Missed.List(), g.Unconfirmed.List()}
@@ -89,8 +89,7 @@ func savePod(p *model.Pod) pod {
 	}}
 	out.RunningSince, out.HasRun, out.Hook = p.RunningSince, p.HasRun, hook(p.Hook)
 	out.saveFlow(&p.Flow)
-	// Calls that wait for a scan are not saved.
-	out.Forgetful = out.Forgetful || p.Awaits()
+	out.Awaits = p.Awaits()
 	return out
 }
 

@@ -108,7 +108,7 @@ func (w *World) Restart(data []byte, sameBoot bool) error {
 	return w.restart(data, model.Rebooted)
 }
 
-// Kill saves a checkpoint, and ends the agent after before. The kernel records that, and during, for the next agent.
+// Kill saves a checkpoint, for which no call may be waiting, and ends the agent after before. The kernel records that, and during, for the next agent.
 func (w *World) Kill(before, during func()) {
 	data, send := w.Save(), w.Send
 	var recorded []fact.Fact

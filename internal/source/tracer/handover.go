@@ -4,8 +4,10 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"os"
 	"slices"
+	"time"
 
 	"github.com/cilium/ebpf"
 	"golang.org/x/sys/unix"
@@ -27,6 +29,8 @@ type Handover struct {
 	Parcel keeper.Parcel
 	// Saved says how far the checkpoint goes.
 	Saved fact.Mark
+	// Waiting has, by container, the first of the calls before that which the checkpoint lacks.
+	Waiting map[string]time.Time
 	// PodsDir must be the same for both agents.
 	PodsDir string
 }
@@ -194,7 +198,36 @@ func (t *Tracer) takeOver(p *predecessor) error {
 	}
 	t.unreported = slices.Clone(t.journal.Losses)
 	t.journal.Tries++
+	t.rewind()
 	return nil
+}
+
+// rewind goes back for the calls that the last agent had taken in and not applied.
+func (t *Tracer) rewind() {
+	h := t.config.Handover
+	if h.Saved.Held >= t.journal.Start {
+		t.mark.Position, t.waiting = h.Saved.Held, maps.Clone(h.Waiting)
+		return
+	}
+	for container, at := range h.Waiting {
+		t.unreported = append(t.unreported, fact.Lost{
+			Via: fact.BPF, From: at, At: t.config.Clock.Now(), Streams: fact.ContainerCalls, Container: container,
+		})
+	}
+}
+
+// wasWaiting picks those calls out of the events that the checkpoint otherwise has.
+func (t *Tracer) wasWaiting(f fact.Fact) bool {
+	call, ok := f.(fact.ContainerCall)
+	if !ok {
+		return false
+	}
+	by := call.By()
+	first, waits := t.waiting[by.Container]
+	if waits && first.Equal(by.At) {
+		t.waiting[by.Container] = time.Time{} // all its later calls were waiting too
+	}
+	return waits && t.waiting[by.Container].IsZero()
 }
 
 // Fresh says why the tracer has begun a new recording. It is nil if it goes on with the last agent's.

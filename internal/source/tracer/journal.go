@@ -106,7 +106,7 @@ func (j *journal) forget(saved fact.Mark) error {
 	}
 	j.Tries = 0
 	j.forgetLosses(saved)
-	return j.trim(saved.Position)
+	return j.trim(saved.Held)
 }
 
 func (j *journal) forgetLosses(saved fact.Mark) {

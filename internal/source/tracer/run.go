@@ -100,17 +100,21 @@ func (t *Tracer) locked(work func() error) error {
 
 func (t *Tracer) readChunk() (facts []fact.Fact, err error) {
 	from, released := t.mark.Position, t.ring.released()
+	rewound := t.fresh == nil && t.journal != nil && from < t.config.Handover.Saved.Position
 	var chunk []byte
-	if from < released {
+	switch {
+	case rewound:
+		chunk, err = t.journal.read(from, t.config.Handover.Saved.Position)
+	case from < released:
 		chunk, err = t.journal.read(from, released)
-	} else {
+	default:
 		chunk, err = t.peek()
 	}
 	if err != nil {
 		return nil, err
 	}
 	for record := range records(chunk) {
-		if f := t.decode(record); f != nil && !isSelfTest(f) {
+		if f := t.decode(record); f != nil && !isSelfTest(f) && (!rewound || t.wasWaiting(f)) {
 			facts = append(facts, f)
 		}
 	}

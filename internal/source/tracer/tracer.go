@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"sync"
+	"time"
 
 	"github.com/cilium/ebpf"
 	"github.com/cilium/ebpf/features"
@@ -98,7 +99,9 @@ type Tracer struct {
 	losses lossReader
 	// unreported are the losses from before this agent.
 	unreported []fact.Lost
-	lastNames  cgroupNames
+	// waiting is as in Handover.
+	waiting   map[string]time.Time
+	lastNames cgroupNames
 }
 
 // descriptor is a link. The library's interface does not show that each has one.
@@ -141,6 +144,7 @@ func (t *Tracer) begin(last *predecessor) (err error) {
 	}
 	if err == nil && last == nil {
 		t.mark.Position = t.ring.released() // what came before predates the first scan
+		t.mark.Held = t.mark.Position
 		if t.config.Handover != nil {
 			t.journal, err = newJournal(t.mark.Position)
 		}
