@@ -225,6 +225,23 @@ tests:
     alert_rule_test:
       - {alertname: MountsightCredentialExpiring, eval_time: 6m, exp_alerts: []}
 
+  - name: MountsightCredentialInvalid fires
+    interval: 1m
+    input_series:
+      - {values: 1x20, series: 'mountsight_finding_since_timestamp_seconds{reason="CredentialInvalid", cause="KeyMismatch", severity="warning", instance="n1", namespace="shop", pod="web-0"}'}
+    promql_expr_test:
+      - expr: ALERTS{reason!=""}
+        eval_time: 16m
+        exp_samples:
+          - {value: 1, labels: 'ALERTS{alertname="MountsightCredentialInvalid", alertstate="firing", reason="CredentialInvalid", cause="KeyMismatch", severity="warning", instance="n1", namespace="shop", pod="web-0", workload="web"}'}
+  - name: MountsightCredentialInvalid stays quiet
+    interval: 1m
+    input_series:
+      - {values: 1x3 stale, series: 'mountsight_finding_since_timestamp_seconds{reason="CredentialInvalid", cause="KeyMismatch", severity="warning", instance="n1", namespace="shop", pod="web-0"}'}
+      - {values: 1x20, series: 'mountsight_finding_since_timestamp_seconds{reason="CredentialInvalid", cause="KeyMismatch", severity="info", instance="n2", namespace="shop", pod="web-0"}'}
+    alert_rule_test:
+      - {alertname: MountsightCredentialInvalid, eval_time: 6m, exp_alerts: []}
+
   - name: MountsightQuotaOwnerConflict fires
     interval: 1m
     input_series:

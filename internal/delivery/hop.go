@@ -86,6 +86,7 @@ const (
 	InitTookVariables
 	EnvFileStale
 	NoSuchObject
+	Unusable
 
 	KeyAbsent
 	NeverOpened
@@ -170,7 +171,8 @@ func (h Hop) rank() int {
 
 // Unsettled says whether a pending hop shows no old content.
 func (h Hop) Unsettled() bool {
-	return h.Why == BeingRead || h.Why == CatchingUp || h.Why == NotRunning || h.Why == HeldBack
+	return h.Why == BeingRead || h.Why == CatchingUp || h.Why == NotRunning || h.Why == HeldBack ||
+		h.Why == Unusable
 }
 
 func (h Hop) or(other Hop) Hop {

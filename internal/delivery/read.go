@@ -39,6 +39,8 @@ type reading struct {
 	// fresh are the processes that are current. isFresh is also set for one that has ended.
 	fresh   []Holder
 	isFresh bool
+	// others is the hop without the lags.
+	others Hop
 }
 
 // readWithDoubt adds whether a change from before the agent may have been missed.
@@ -67,6 +69,7 @@ func (u *use) read(key string) (r reading) {
 	} else {
 		r.hop = worse(worse(r.hop, unused(KeyAbsent)), u.unseenRemoval(key, &r))
 	}
+	r.others = r.hop
 	for i := range r.lags {
 		r.hop = worse(r.hop, u.lagHop(&r.lags[i]))
 	}

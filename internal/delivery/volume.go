@@ -42,6 +42,9 @@ type Consumer struct {
 	// Lags are the processes that have not caught up.
 	Lags        []Lag
 	Certificate *Certificate
+
+	// others is Read without the Lags.
+	others Hop
 }
 
 func (j *judge) addVolume(v *model.Volume) {
@@ -64,7 +67,7 @@ func (j *judge) addVolume(v *model.Volume) {
 		key.Consumers = append(key.Consumers, absent...)
 		for i := range key.Consumers {
 			consumer := &key.Consumers[i]
-			consumer.Certificate = certificateOf(v, name, consumer)
+			j.judgeCertificate(v, name, consumer)
 			out.Hops.Container, out.Hops.Read = worse(
 				out.Hops.Container,
 				consumer.Container,
@@ -186,7 +189,7 @@ func (u *use) consumer(key string) Consumer {
 	case u.holds(key):
 		r = u.readWithDoubt(key)
 	}
-	out.Holders, out.Lags = r.holders, r.lags
+	out.Holders, out.Lags, out.others = r.holders, r.lags, r.others
 	out.Read = worse(r.hop, u.unseenInit(key, &r))
 	if doubt := u.unseenCopy(key, &r); doubt.State != "" && !u.stillRests() {
 		out.Read = worse(out.Read, doubt)

@@ -90,6 +90,8 @@ type Content struct {
 	Dirs map[string]uint64
 	// Unparsed says, by key, why a credential's dates could not be used.
 	Unparsed map[string]string
+	// Lists are those of the files that have certificates.
+	Lists []*credential.List
 	// Shared is set if other volumes with the same bytes may have the very same Files. Nothing may change them.
 	Shared *SharedFiles
 	// Partial is set if a limit left files out.
@@ -105,6 +107,8 @@ type File struct {
 	Credential *credential.Life
 	// Sealed marks a keystore whose dates cannot be read.
 	Sealed bool
+	// Empty marks one with nothing but white space.
+	Empty bool
 	// Hash is to be compared with a caller's digests.
 	Hash digest.Sum
 	Mark digest.Mark
@@ -202,6 +206,8 @@ type ProcessScan struct {
 type Activity struct {
 	// Sockets is set if it has any, Listens if one takes requests, and OnNetwork if that is no Unix socket.
 	Sockets, Listens, OnNetwork bool
+	// Ports has the first few TCP ports on which it listens.
+	Ports []uint16
 	// Writes counts its write calls. It is the highest number if they cannot be counted.
 	Writes uint64
 	// Follows lists those of the query's Streams that it has open.

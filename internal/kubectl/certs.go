@@ -2,203 +2,136 @@ package kubectl
 
 import (
 	"cmp"
-	"context"
+	"errors"
 	"fmt"
-	"slices"
-	"time"
+	"strings"
 
 	"github.com/spf13/cobra"
-	corev1 "k8s.io/api/core/v1"
 
-	"github.com/mountsight/mountsight/internal/kubectl/agents"
+	"github.com/mountsight/mountsight/internal/kubectl/certs"
 	"github.com/mountsight/mountsight/internal/kubectl/cluster"
+	"github.com/mountsight/mountsight/internal/kubectl/fix"
 	"github.com/mountsight/mountsight/internal/kubectl/status"
-	"github.com/mountsight/mountsight/internal/view/group"
-	"github.com/mountsight/mountsight/internal/view/terminal"
 	"github.com/mountsight/mountsight/internal/view/text"
-	"github.com/mountsight/mountsight/internal/view/workload"
-	"github.com/mountsight/mountsight/pkg/api"
-	"github.com/mountsight/mountsight/pkg/client"
 )
 
 // certsResult is the form of "certs -o json".
 type certsResult struct {
-	Items []api.Certificate `json:"items"`
+	Items []certs.Item `json:"items"`
+	// Unseen and NotLookedAt are set where the answer is a gate's.
+	Unseen      []certs.Unseen `json:"unseen,omitempty"`
+	NotLookedAt string         `json:"notLookedAt,omitempty"`
 	status.Coverage
 }
 
+type certsFlags struct {
+	listFlags
+	stale, probe, exitCode  bool
+	lacks, trusts, issuedBy string
+}
+
 func newCertsCommand(global *globalFlags) *cobra.Command {
-	var flags listFlags
-	var onlyStale bool
+	var flags certsFlags
 	command := &cobra.Command{
-		Use: "certs", Args: cobra.NoArgs,
+		Use:   "certs [TARGET...]",
 		Short: "List the certificates that containers have read, and those on disk",
 		Long: `List, for each container, when the certificate that it last read ends, and when
 the one on disk does. The soonest comes first. In a chain the earliest end counts,
-and in a bundle of CAs the latest.`,
-		Example: "  kubectl mountsight certs -A\n  kubectl mountsight certs --stale -o json",
-		RunE: func(command *cobra.Command, _ []string) error {
-			c, err := global.connectPlain()
-			if err != nil {
-				return err
-			}
-			namespace, pods, err := flags.pods(command.Context(), c.Cluster, func(*corev1.Pod) bool { return true })
-			if err != nil {
-				return err
-			}
-			result, err := listCertificates(command.Context(), c, namespace, pods)
-			if err != nil {
-				return err
-			}
-			all := slices.Clone(result.Items)
-			result.Items = slices.DeleteFunc(result.Items,
-				func(c api.Certificate) bool { return onlyStale && !c.Stale })
-			if flags.output.isJSON() {
-				return writeJSON(command.OutOrStdout(), result)
-			}
-			newPrinter(command.OutOrStdout()).knowing(command.Context(), c).certificates(result, all, namespace)
-			return nil
+up to the root in a bundle, and in a bundle of CAs the latest.
+
+To rotate a CA, add the new root and wait until --lacks lists nothing. Then
+renew the leaves and wait until --issued-by lists nothing. Then drop the old root.`,
+		Example: `  kubectl mountsight certs -A
+  kubectl mountsight certs deployment/web --probe
+  kubectl mountsight certs -A --lacks new-ca.pem --trusts old-ca.pem --exit-code
+  kubectl mountsight certs -A --issued-by old-ca.pem --exit-code`,
+		ValidArgsFunction: global.completeTarget(fix.Kinds),
+		RunE: func(command *cobra.Command, args []string) error {
+			return flags.run(command, global, args)
 		},
 	}
 	flags.register(command)
-	command.Flags().
-		BoolVar(&onlyStale, "stale", false, "List only containers that have an older certificate than the disk")
+	f := command.Flags()
+	f.BoolVar(&flags.stale, "stale", false, "List only containers that have an older certificate than the disk")
+	f.StringVar(&flags.lacks, "lacks", "", "List the trust bundles in use that do not have the CA in this file")
+	f.StringVar(&flags.trusts, "trusts", "", "With --lacks, look only at the bundles that have the CA in this file")
+	f.StringVar(&flags.issuedBy, "issued-by", "", "List the leaves, in use or on disk, that chain to the CA in this file")
+	f.BoolVar(&flags.probe, "probe", false, "Make a TLS handshake with each program, through port-forward")
+	f.BoolVar(&flags.exitCode, "exit-code", false, "Exit 1 if something is left, or else 3 if something cannot be told")
 	return command
 }
 
-func listCertificates(
-	ctx context.Context, c *agents.Client, namespace string, pods cluster.PodsByNode,
-) (certsResult, error) {
-	q := agents.Question{Filter: client.Filter{Namespace: namespace}, Certificates: true}
-	answers, err := c.AskNodes(ctx, pods.Nodes(), q)
-	if err != nil {
-		return certsResult{}, err
+// question refuses an empty name, so that a script's unset variable cannot turn one gate into another.
+func (f certsFlags) question(command *cobra.Command) (q certs.Question, err error) {
+	given := command.Flags().Changed
+	switch q.Stale = f.stale; {
+	case given("lacks") && given("issued-by"), f.stale && (given("lacks") || given("issued-by")):
+		return q, errors.New("--lacks, --issued-by and --stale are separate questions: ask one at a time")
+	case given("trusts") && !given("lacks"):
+		return q, errors.New("--trusts needs --lacks")
 	}
-	result := certsResult{[]api.Certificate{}, status.CoverageOf(answers)}
-	for node, a := range answers {
-		byUID := map[string]*corev1.Pod{}
-		for _, pod := range pods.On(node) {
-			byUID[cluster.DirectoryUID(pod)] = pod
-		}
-		for _, item := range a.Certificates {
-			if pod := byUID[item.PodUID]; pod != nil {
-				item.Namespace, item.Pod, item.Workload = pod.Namespace, pod.Name, workload.Of(pod)
-				item.Object = cmp.Or(item.Object, "volume/"+item.Volume)
-				result.Items = append(result.Items, item)
+	read := func(flag, file string) (cas []certs.CA) {
+		if given(flag) && err == nil {
+			if cas, err = certs.ReadCAs(file); err != nil {
+				err = fmt.Errorf("--%s: %w", flag, err)
 			}
 		}
+		return cas
 	}
-	slices.SortFunc(result.Items, func(a, b api.Certificate) int {
-		return cmp.Or(firstEnd(a).Compare(firstEnd(b)), cmp.Compare(a.Namespace, b.Namespace),
-			cmp.Compare(a.Pod, b.Pod), cmp.Compare(a.Container, b.Container), cmp.Compare(a.Volume, b.Volume),
-			cmp.Compare(a.Key, b.Key))
-	})
-	return result, nil
+	q.Lacks, q.Trusts, q.IssuedBy = read("lacks", f.lacks), read("trusts", f.trusts), read("issued-by", f.issuedBy)
+	return q, err
 }
 
-// firstEnd is zero, and so sorts first, if the end is not known: it could be any day.
-func firstEnd(c api.Certificate) time.Time {
-	if c.Stale || c.ReadNotAfter.Before(c.DiskNotAfter) && !c.ReadNotAfter.IsZero() {
-		return c.ReadNotAfter
+func (f certsFlags) run(command *cobra.Command, global *globalFlags, args []string) error {
+	q, err := f.question(command)
+	targets, badTarget := cluster.ParseTargets(args, fix.Kinds...)
+	if err = cmp.Or(err, badTarget); err != nil {
+		return err
 	}
-	return c.DiskNotAfter
+	c, err := global.connectPlain()
+	if err != nil {
+		return err
+	}
+	ctx := command.Context()
+	scope := certs.Scope{Namespace: f.namespace(c.Cluster), Selector: f.selector, Targets: targets, Leaving: q.IsAboutCA()}
+	survey, err := certs.Take(ctx, c, scope)
+	if err != nil {
+		return err
+	}
+	if f.probe {
+		survey.Probe(ctx, c.DialPod)
+	}
+	answer := survey.Ask(q, c.Now())
+	result := certsResult{Items: answer.Items, Coverage: survey.Coverage}
+	if f.exitCode || q.IsAboutCA() {
+		result.Unseen, result.NotLookedAt = survey.Unseen, f.notLookedAt(scope, answer)
+	}
+	if f.output.isJSON() {
+		err = writeJSON(command.OutOrStdout(), result)
+	} else {
+		p := newPrinter(command.OutOrStdout()).knowing(ctx, c)
+		certsPrinter{p, q, scope, survey}.print(result, answer)
+	}
+	if err != nil || !f.exitCode {
+		return err
+	}
+	return exitFor(answer.Left, answer.Unknown)
 }
 
-// certificates sums up all, and lists those of the result.
-func (p printer) certificates(result certsResult, all []api.Certificate, namespace string) {
-	p.coverage(result.Coverage)
-	if result.IsEmpty() {
-		return
+func (f certsFlags) notLookedAt(scope certs.Scope, answer certs.Answer) string {
+	parts := []string{"programs outside the cluster", "certificates in variables, in images or read from the API",
+		"workloads with no pod"}
+	if scope.Namespace != "" {
+		parts = append(parts, "other namespaces")
 	}
-	p.Break()
-	p.Line(p.certificateSummary(all, namespace))
-	if len(result.Items) == 0 {
-		return
+	if len(scope.Targets) > 0 || scope.Selector != "" {
+		parts = append(parts, "what was not named")
 	}
-	replicas := group.By(result.Items, func(c api.Certificate) string {
-		return fmt.Sprintln(c.Namespace, c.Workload, c.Container, c.Object, c.Key, c.DiskNotAfter, c.ReadNotAfter,
-			c.Stale, c.State)
-	})
-	lines := [][]terminal.Cell{
-		terminal.Cells("WORKLOAD", "CONTAINER", "FILE", "PODS", "READ ENDS", "DISK ENDS", "STALE"),
+	if answer.Unopened > 0 {
+		parts = append(parts, text.Count(answer.Unopened, "bundle")+" that no process has opened")
 	}
-	for _, alike := range replicas {
-		c := alike[0]
-		line := terminal.Cells(c.Workload, c.Container, cluster.TargetOf(c.Object).Name+"/"+c.Key,
-			fmt.Sprint(len(alike)), p.ends(c.ReadNotAfter), p.ends(c.DiskNotAfter), "no")
-		if namespace == "" {
-			line[0].Words = c.Namespace + "/" + cluster.TargetOf(c.Workload).Name
-		}
-		switch {
-		case c.Stale:
-			line[6] = terminal.Cell{Words: "yes", Colour: terminal.Red}
-		case c.State == api.Unused:
-			line[4].Words = "never read"
-		case c.Currency() == api.CurrencyUnknown:
-			line[6] = stateCell(api.Unknown)
-		}
-		lines = append(lines, line)
+	if !f.probe && f.lacks == "" {
+		parts = append(parts, "what programs present (--probe)")
 	}
-	p.Table(lines)
-	for _, alike := range replicas {
-		p.explainCertificate(alike)
-	}
-}
-
-func (p printer) certificateSummary(all []api.Certificate, namespace string) string {
-	if len(all) == 0 {
-		return "No running pod in " + cluster.DescribeNamespace(namespace) + " mounts a certificate."
-	}
-	counts := map[api.Currency]int{}
-	for _, c := range all {
-		counts[c.Currency()]++
-	}
-	words := fmt.Sprintf("Stale: %d of %s in containers.", counts[api.Stale], text.Count(len(all), "certificate"))
-	if unknown := counts[api.CurrencyUnknown]; unknown > 0 {
-		words += fmt.Sprintf(" Cannot tell: %d.", unknown)
-	}
-	if at := slices.IndexFunc(all, func(c api.Certificate) bool { return !firstEnd(c).IsZero() }); at >= 0 {
-		words += " First to end: " + p.ends(firstEnd(all[at])) + "."
-	}
-	return words
-}
-
-func (p printer) ends(at time.Time) string {
-	switch {
-	case at.IsZero():
-		return "unknown"
-	case at.Before(p.now):
-		return text.Duration(p.now.Sub(at)) + " ago"
-	default:
-		return "in " + text.Duration(at.Sub(p.now))
-	}
-}
-
-func (p printer) explainCertificate(alike []api.Certificate) {
-	c, end := alike[0], firstEnd(alike[0])
-	label := terminal.Cell{Words: "unknown:", Colour: terminal.Yellow}
-	switch {
-	case c.Stale:
-		label = terminal.Cell{Words: "stale:", Colour: terminal.Red}
-	case !end.IsZero() && end.Before(p.now):
-		label = terminal.Cell{Words: "expired:", Colour: terminal.Red}
-	case !end.IsZero() && c.Link != "leaf" && c.Link != "CA":
-		label.Words = "chain:"
-	case !end.IsZero() && c.Currency() == api.Current:
-		return
-	}
-	var pods []string
-	for _, replica := range alike {
-		pods = append(pods, replica.Pod)
-	}
-	p.Heading(label, fmt.Sprintf("%s of %s, in container %s of %s", c.Key, c.Object, c.Container, text.List(pods)))
-	if !end.IsZero() {
-		p.Detail(fmt.Sprintf("The %s certificate is valid until %s.", c.Link, end.UTC().Format("2 Jan 2006 15:04 MST")))
-	}
-	if c.Currency() != api.Current || c.DiskNotAfter.IsZero() {
-		p.Detail(c.Reason)
-	}
-	if c.Stale {
-		p.restart(c.Namespace, c.Workload, pods)
-	}
+	return strings.Join(parts, "; ")
 }

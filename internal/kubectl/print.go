@@ -201,7 +201,10 @@ func (p printer) stops(r status.Report) {
 		hop := rows[0].Hops.At(name)
 		p.Heading(stateCell(hop.State), fmt.Sprintf("at %s: %s", name, group.Names(rows, status.Row.Name)))
 		p.Detail(hop.Reason)
-		if hop.Stuck && name != api.HopDisk {
+		spoilt := slices.ContainsFunc(r.Findings, func(f status.Finding) bool {
+			return f.Reason == api.CredentialInvalid && !f.Accepted && f.PodUID == rows[0].PodUID
+		})
+		if hop.Stuck && name != api.HopDisk && !spoilt {
 			var pods []string
 			for _, row := range rows {
 				pods = append(pods, row.Pod)

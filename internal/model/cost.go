@@ -24,7 +24,7 @@ const (
 // Cost estimates the memory that a pod would take if it shared nothing. The work of
 // scanning, judging or saving it is in proportion.
 func (p *Pod) Cost() int {
-	bytes := p.cost(nil)
+	bytes := p.cost(nil) + p.savedListCost()
 	for _, c := range p.Containers {
 		for _, keys := range c.Env {
 			bytes += len(keys) * fileCost
@@ -82,8 +82,9 @@ func (n *Node) Costliest() (pods []Costed) {
 			}
 		}
 	}
+	lists := n.listCosts()
 	for _, pod := range n.Pods {
-		pods = append(pods, Costed{pod, pod.cost(sharers)})
+		pods = append(pods, Costed{pod, pod.cost(sharers) + lists[pod]})
 	}
 	slices.SortFunc(pods, func(a, b Costed) int { return cmp.Or(b.Bytes-a.Bytes, cmp.Compare(a.UID, b.UID)) })
 	return pods

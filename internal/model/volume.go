@@ -33,6 +33,8 @@ type Volume struct {
 	ContentAt time.Time
 	// Changes has the last change of each key that has changed in view.
 	Changes map[string]Change
+	// Spoilt has the keys whose certificate was replaced by an unusable one.
+	Spoilt map[string]*Spoilt
 	// Removed says when each key went that has gone in view.
 	Removed map[string]time.Time
 	// SteadySince is the last generation that came after others that the agent did not
@@ -207,6 +209,7 @@ func (v *Volume) replaceContent(content *fact.Content, appeared time.Time) (chan
 		return nil
 	}
 	v.earlier = append(v.earlier[max(0, len(v.earlier)+1-maxEarlier):], old)
+	v.noteSpoilt(old, oldAt)
 	change := Change{At: appeared, Generation: content.Generation, OldAt: oldAt}
 	for key, file := range content.Files {
 		before, existed := old.Files[key]

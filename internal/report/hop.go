@@ -51,6 +51,12 @@ func (b builder) diskHop(volume string, hop delivery.Hop) api.Hop {
 }
 
 func (b builder) hop(hop delivery.Hop) api.Hop {
+	// A spoilt certificate speaks first, since the usual cure of any other fault would do harm.
+	for _, stop := range hop.Stops {
+		if f := b.failures[podStop{b.pod.UID, stop}]; f != nil && f.Reason == api.CredentialInvalid {
+			return b.failed(f, false)
+		}
+	}
 	// What has been accepted, or proves nothing, hides no other trouble.
 	var lesser *finding.Finding
 	allLesser := true

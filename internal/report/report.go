@@ -29,8 +29,9 @@ type Request struct {
 	// Keys leaves out the object's other keys.
 	Keys []string
 	// Digests stand in for objects that the agent does not watch.
-	Digests      []api.Digests
-	Certificates bool
+	Digests []api.Digests
+	// Certificates asks for those, and Versions for their chains too.
+	Certificates, Versions bool
 	// History asks for the records of Workload, or with "" for all.
 	History  bool
 	Workload string
@@ -156,7 +157,7 @@ func (b builder) add(s *Snapshot, verdict delivery.Verdict, request Request) {
 	}
 	for _, v := range verdict.Volumes {
 		if request.Certificates {
-			s.Certificates = append(s.Certificates, b.certificates(v)...)
+			s.Certificates = append(s.Certificates, b.certificates(v, request.Versions)...)
 		}
 		if request.Volumes {
 			s.Volumes = append(s.Volumes, b.volume(v, request.Details))

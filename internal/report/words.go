@@ -57,6 +57,7 @@ var words = [delivery.Reasons]string{
 	delivery.NoContainer:     "no container of the pod is visible on the node",
 	delivery.Unmounted:       "no running container mounts it",
 	delivery.MountDiffers:    "the container's mount no longer follows the volume, and has other bytes",
+	delivery.Unusable:        "the new ${key} cannot be used",
 	delivery.SubPathUnread:   "the subPath mount could not be compared",
 	delivery.StrayFile:       "the container has a stale file that may have come from this object",
 	delivery.EnvDiffers:      "the object has changed since the container took its variables",

@@ -33,6 +33,8 @@ type inUse struct {
 	cutOff bool
 	// lag is set if the process is known to have missed a newer version.
 	lag *delivery.Lag
+	// kept is set if the version that came after it cannot be used.
+	kept bool
 }
 
 // credentialExpiring gives one finding for each key, about its gravest holder.
@@ -55,9 +57,15 @@ func (s scope) oldCredentials() (old []inUse) {
 	now := s.Node.Now.Add(s.Node.Skew)
 	ending := func(file fact.File) bool { return file.Credential != nil && !now.Before(file.Credential.At(warnAt)) }
 	for _, key := range s.keys {
+		if c := key.Certificate; c != nil && c.Kept != nil {
+			if file := (fact.File{Credential: c.Read}); ending(file) {
+				old = append(old, inUse{Holder: *c.Kept, file: file, kept: true})
+			}
+			continue
+		}
 		for i := range key.Lags {
 			if lag := &key.Lags[i]; ending(lag.Has) {
-				old = append(old, inUse{lag.Holder, lag.Has, key.CutOff, lag})
+				old = append(old, inUse{Holder: lag.Holder, file: lag.Has, cutOff: key.CutOff, lag: lag})
 			}
 		}
 		for _, h := range key.Holders {
@@ -82,7 +90,9 @@ func (s scope) expiring(used inUse) *finding.Finding {
 		f.Circumstance = nearlyOver
 	}
 	has := "last read"
-	if used.Holding == nil {
+	if used.kept {
+		has = "still has"
+	} else if used.Holding == nil {
 		has = "started with"
 	}
 	which := "that"
@@ -95,6 +105,12 @@ func (s scope) expiring(used inUse) *finding.Finding {
 	renewed := exists && onDisk.Digest != used.file.Digest &&
 		(onDisk.Credential == nil || now.Before(onDisk.Credential.At(warnAt)))
 	switch {
+	case used.kept && s.Volume.Spoilt[key].Lasts():
+		f.Message += "; the one that replaced it cannot be used."
+		f.Remedy, f.Expiry.Disk = mendFirst(f), time.Time{}
+	case used.kept && renewed:
+		f.Cause, f.Remedy = api.NotReloaded, tellItToReload+"."
+		f.Message += "; it last read a renewal that could not be used, and the disk now has a good one."
 	case !renewed && s.kubeletMayYetRenew(life, now):
 		return nil
 	case !renewed:

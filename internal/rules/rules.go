@@ -34,7 +34,7 @@ var (
 	}
 	// These say nothing of a key that cannot reach the container.
 	useConditions = []func(scope) []finding.Finding{
-		watchLost, watchIneffective, reloadMissed, copyStale, credentialExpiring,
+		watchLost, watchIneffective, reloadMissed, copyStale, credentialExpiring, credentialInvalid,
 	}
 )
 
@@ -93,6 +93,7 @@ func judgePod(n *model.Node, pod *model.Pod) memo {
 	for i := range verdict.Volumes {
 		m.addVolume(n, pod, &verdict.Volumes[i])
 	}
+	m.findings = yieldToInvalid(pod, m.findings)
 	return m
 }
 

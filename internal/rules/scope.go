@@ -23,6 +23,7 @@ type scope struct {
 	Container *model.Container
 	Volume    *model.Volume
 
+	verdict *delivery.Volume
 	keys    []keyScope
 	watches []delivery.Watch
 }
@@ -34,7 +35,7 @@ type keyScope struct {
 }
 
 func newScope(n *model.Node, pod *model.Pod, c *model.Container, v *delivery.Volume) scope {
-	s := scope{Node: n, Pod: pod, Container: c, Volume: v.Volume}
+	s := scope{Node: n, Pod: pod, Container: c, Volume: v.Volume, verdict: v}
 	for _, key := range v.Keys {
 		for i := range key.Consumers {
 			if key.Consumers[i].Running == c {

@@ -43,6 +43,9 @@ var table = []rule{
 	{api.SubPathStale, api.Emptied, "", critical, settle, container},
 	{api.SubPathStale, "", "", warning, settle, container},
 	{api.EnvStale, "", "", info, atOnce, container},
+	{api.CredentialInvalid, "", harmless, info, settle, ""},
+	{api.CredentialInvalid, "", unproven, info, settle, container},
+	{api.CredentialInvalid, "", "", warning, settle, container},
 
 	{api.WatchLost, "", harmless, info, rearm, ""},
 	{api.WatchLost, "", unproven, info, rearm, ""},

@@ -18,6 +18,7 @@ const (
 	WatchFailed          Reason = "WatchFailed"
 	ReloadMissed         Reason = "ReloadMissed"
 	CredentialExpiring   Reason = "CredentialExpiring"
+	CredentialInvalid    Reason = "CredentialInvalid"
 	CopyStale            Reason = "CopyStale"
 	RestartedOnUpdate    Reason = "RestartedOnUpdate"
 	IgnoreUnknown        Reason = "IgnoreUnknown"
@@ -69,6 +70,10 @@ const (
 	NotRead            Cause = "NotRead"
 	NotReloaded        Cause = "NotReloaded"
 	NotRenewed         Cause = "NotRenewed"
+	Empty              Cause = "Empty"
+	Unreadable         Cause = "Unreadable"
+	Expired            Cause = "Expired"
+	KeyMismatch        Cause = "KeyMismatch"
 	SharedProjectID    Cause = "SharedProjectID"
 	Reassigned         Cause = "Reassigned"
 	KubeletRefused     Cause = "KubeletRefused"
@@ -123,6 +128,8 @@ func Catalogue() []Description {
 			Info,
 			nil,
 		},
+		{CredentialInvalid, HopContainer, "A good certificate was replaced by one that no program can use.", Warning,
+			[]Cause{Empty, Unreadable, Expired, KeyMismatch}},
 		{WatchLost, HopRead, "An update ended a process's inotify watch, and it set no new one.", Warning,
 			[]Cause{NotRearmed, RearmFailed}},
 		{WatchIneffective, HopRead, "A process's only watches on a volume can never fire.", Warning,

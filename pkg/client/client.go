@@ -100,6 +100,24 @@ func (c *Client) Certificates(ctx context.Context, filter Filter) (api.Certifica
 	return get[api.CertificateList](ctx, c, api.CertificatesPath, filter.query())
 }
 
+// CertificateVersions is Certificates with their Versions, each of which has its certificates in full.
+func (c *Client) CertificateVersions(ctx context.Context, filter Filter) (api.CertificateList, error) {
+	query := filter.query()
+	query.Set("versions", "true")
+	list, err := get[api.CertificateList](ctx, c, api.CertificatesPath, query)
+	listed := map[int][]api.X509{}
+	for _, item := range list.Items {
+		for _, version := range item.Versions.All() {
+			if version.Certificates == nil {
+				version.Certificates = listed[version.ID]
+			} else if version.ID != 0 {
+				listed[version.ID] = version.Certificates
+			}
+		}
+	}
+	return list, err
+}
+
 // History returns recent rollouts and the findings that have ended, also of pods that are gone.
 // A workload such as "deployment/web" narrows the answer, and "" does not.
 func (c *Client) History(ctx context.Context, filter Filter, workload string) (api.RecordList, error) {

@@ -120,6 +120,7 @@ type volume struct {
 	SwappedAt     time.Time            `json:"swappedAt,omitzero"`
 	Sources       map[string]delivered `json:"sources,omitempty"`
 	FormerSources map[string]string    `json:"formerSources,omitempty"`
+	Spoilt        map[string]spoilt    `json:"spoilt,omitempty"`
 	Backlog       *backlog             `json:"backlog,omitempty"`
 }
 
@@ -140,15 +141,6 @@ type file struct {
 	Digest     digest.Sum `json:"digest"`
 	Credential *life      `json:"credential,omitempty"`
 	Sealed     bool       `json:"sealed,omitempty"`
-}
-
-type life struct {
-	Kind      string    `json:"kind"`
-	Start     time.Time `json:"start"`
-	End       time.Time `json:"end"`
-	Authority bool      `json:"authority,omitempty"`
-	Link      int       `json:"link,omitempty"`
-	Root      bool      `json:"root,omitempty"`
 }
 
 type change struct {

@@ -6,7 +6,6 @@ import (
 	"reflect"
 
 	"github.com/mountsight/mountsight/internal/fact"
-	"github.com/mountsight/mountsight/internal/fact/credential"
 	"github.com/mountsight/mountsight/internal/fact/digest"
 	"github.com/mountsight/mountsight/internal/fact/layout"
 	"github.com/mountsight/mountsight/internal/model"
@@ -88,6 +87,7 @@ func (v volume) load() *model.Volume {
 	return &model.Volume{
 		Type: layout.VolumeType(v.Type), ContentAt: v.ContentAt, Removed: v.Removed, SteadySince: v.SteadySince,
 		Latest: v.Latest, SwappedAt: v.SwappedAt, FormerSources: v.FormerSources,
+		Spoilt: eachValue(v.Spoilt, spoilt.load),
 		Backlog: ifSet(v.Backlog, func(b backlog) model.Backlog {
 			return model.Backlog{
 				Objects: b.Objects, ChangedAt: b.ChangedAt, WantedAt: b.WantedAt, WatchedSince: b.WatchedSince,
@@ -108,17 +108,6 @@ func (v volume) load() *model.Volume {
 
 func (f file) load() fact.File {
 	return fact.File{Digest: f.Digest, Credential: ifSet(f.Credential, life.load), Sealed: f.Sealed}
-}
-
-func (l life) load() credential.Life {
-	return credential.Life{
-		Kind:      credential.Kind(l.Kind),
-		Start:     l.Start,
-		End:       l.End,
-		Authority: l.Authority,
-		Link:      l.Link,
-		Root:      l.Root,
-	}
 }
 
 func (i inode) load() fact.Inode { return fact.Inode{Dev: fact.Dev(i.Dev), Number: i.Number} }

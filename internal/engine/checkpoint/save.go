@@ -5,7 +5,6 @@ import (
 	"slices"
 
 	"github.com/mountsight/mountsight/internal/fact"
-	"github.com/mountsight/mountsight/internal/fact/credential"
 	"github.com/mountsight/mountsight/internal/model"
 	"github.com/mountsight/mountsight/internal/model/coverage"
 	"github.com/mountsight/mountsight/internal/model/process"
@@ -104,6 +103,7 @@ func saveVolume(v *model.Volume) volume {
 		Latest:        v.Latest,
 		SwappedAt:     v.SwappedAt,
 		FormerSources: v.FormerSources,
+		Spoilt:        eachValue(v.Spoilt, saveSpoilt),
 		Backlog: ifSet(v.SavedBacklog(), func(b model.Backlog) backlog {
 			return backlog{b.Objects, b.ChangedAt, b.WantedAt, b.WatchedSince}
 		}),
@@ -119,10 +119,6 @@ func saveVolume(v *model.Volume) volume {
 }
 
 func saveFile(f fact.File) file { return file{f.Digest, ifSet(f.Credential, saveLife), f.Sealed} }
-
-func saveLife(l credential.Life) life {
-	return life{string(l.Kind), l.Start, l.End, l.Authority, l.Link, l.Root}
-}
 
 func saveInode(i fact.Inode) inode { return inode{uint32(i.Dev), i.Number} }
 

@@ -7,24 +7,22 @@ import (
 
 const longestChain = 10
 
-// A text file presents its first leaf; any others are its peers'. A keystore can present each of its own.
-const firstLeaf, everyLeaf = false, true
-
 // lifeOf judges what is presented by the earliest end in its chain. A trust bundle
 // presents nothing, and routinely keeps expired roots, so it lasts as long as its last one.
+// A text file presents its first leaf; any others are its peers'. A keystore can present each of its own.
 func lifeOf(certificates []*x509.Certificate, allLeaves bool) *Life {
 	var served, last *Life
-	for _, c := range certificates {
+	for i, c := range certificates {
 		if !c.IsCA && !selfSigned(c) {
 			if life := chainLife(c, certificates); served == nil || allLeaves && life.End.Before(served.End) {
-				served = life
+				served, life.Main = life, i
 			}
 			continue
 		}
 		if last == nil || c.NotAfter.After(last.End) {
 			// A self-signed server certificate often calls itself a CA too, but it names hosts.
 			authority := c.IsCA && len(c.DNSNames)+len(c.IPAddresses) == 0
-			last = &Life{Kind: Certificate, Start: c.NotBefore, End: c.NotAfter, Authority: authority}
+			last = &Life{Kind: Certificate, Start: c.NotBefore, End: c.NotAfter, Authority: authority, Main: i}
 		}
 	}
 	if served != nil {

@@ -1,8 +1,9 @@
-// Package credential finds when a certificate or token begins and ends.
+// Package credential finds when a certificate or token begins and ends, and who issued a certificate.
 package credential
 
 import (
 	"bytes"
+	"crypto/x509"
 	"errors"
 	"fmt"
 	"time"
@@ -28,6 +29,18 @@ type Life struct {
 	Link int
 	// Root is set if that one is self-signed.
 	Root bool
+
+	// List is nil for a token, and where it was not kept. Main is the place in it of the one that stands for the file.
+	List *List
+	Main int
+	// Partial is set if the file may have more certificates than List, and Damaged if one of those is broken.
+	Partial, Damaged bool
+	// Embedded is set if the certificates are only part of a file, such as a configuration.
+	Embedded bool
+	// KeyFile is the file of the same volume that has the private key of the first certificate.
+	// Without one, KeyUnclear says that the volume has a key that cannot be compared.
+	KeyFile    string
+	KeyUnclear bool
 }
 
 // Which names the certificate that ends at End.
@@ -55,15 +68,28 @@ func (l *Life) At(share float64) time.Time {
 
 // Reasons why something that looks like a credential has no Life.
 var (
-	ErrDates     = errors.New("its dates are out of order, or outside the years 0 to 9999")
-	ErrMalformed = errors.New("it looks like a certificate, and cannot be parsed")
-	ErrSealed    = errors.New("it is a keystore that cannot be opened without its password")
+	ErrDates      = errors.New("its dates are out of range")
+	ErrNeverValid = fmt.Errorf("%w: it ends before it begins", ErrDates)
+	ErrMalformed  = errors.New("it looks like a certificate, and cannot be parsed")
+	ErrUnusual    = errors.New("it is a certificate of a kind that the agent cannot parse")
+	ErrSealed     = errors.New("it is a keystore that cannot be opened without its password")
 )
 
 // Parser reads the files of one volume. Its zero value is ready to use.
 type Parser struct {
 	// iterations counts the work spent on opening keystores.
 	iterations int
+	listed     int
+	pairs      pairs
+}
+
+// ParseFile is Parse, and also looks for private keys. A later call can set an earlier Life's KeyFile.
+func (p *Parser) ParseFile(name string, value []byte) (*Life, error) {
+	life, err := p.Parse(value)
+	if life == nil || !isBinaryStore(value) {
+		p.pairs.addKeys(name, value)
+	}
+	return life, err
 }
 
 // Parse returns the life of the certificates in a file, or of a JWT. It returns
@@ -78,17 +104,37 @@ func (p *Parser) Parse(value []byte) (*Life, error) {
 	}
 	// JSON cannot carry every offset that a certificate can, nor every year.
 	life.Start, life.End = life.Start.UTC(), life.End.UTC()
-	if !life.End.After(life.Start) || life.Start.Year() < 0 || life.End.Year() > 9999 {
+	if !life.End.After(life.Start) {
+		return nil, ErrNeverValid
+	} else if life.Start.Year() < 0 || life.End.Year() > 9999 {
 		return nil, ErrDates
 	}
 	return life, nil
 }
 
-func (p *Parser) parseCertificates(value []byte) (*Life, error) {
+// Certificates returns those of a file. With an error, it may still have the ones that could be read.
+func (p *Parser) Certificates(value []byte) ([]*x509.Certificate, error) {
 	if isBinaryStore(value) {
-		certificates, err := p.inBinary(value)
-		return lifeOf(certificates, everyLeaf), err
+		return p.inBinary(value)
 	}
-	certificates, err := inText(value)
-	return lifeOf(certificates, firstLeaf), err
+	return inText(value)
+}
+
+func (p *Parser) parseCertificates(value []byte) (*Life, error) {
+	binary := isBinaryStore(value)
+	certificates, err := p.Certificates(value)
+	life := lifeOf(certificates, binary)
+	if life == nil {
+		return nil, err
+	}
+	life.Partial, life.Damaged = err != nil || len(certificates) >= maxCertificates, errors.Is(err, ErrMalformed)
+	life.Embedded = !binary && !isOnlyPEM(value)
+	if p.listed += len(certificates); p.listed <= maxListed {
+		life.List = listOf(certificates)
+	}
+	// A keystore keeps its own key, and in any order.
+	if life.KeyUnclear = binary && !bytes.HasPrefix(value, certificates[0].Raw); !life.KeyUnclear {
+		p.pairs.addCertificate(life, certificates[0].PublicKey)
+	}
+	return life, nil
 }

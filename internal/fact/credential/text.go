@@ -65,14 +65,28 @@ func decodeLoosely(text []byte) []byte {
 	return decoded
 }
 
+// inPEM returns an error beside the certificates if it had to leave a later one out.
 func inPEM(text []byte) (certificates []*x509.Certificate, err error) {
 	for _, block := range pemBlock.FindAllSubmatch(text, maxCertificates) {
-		found := embedded(decodeLoosely(block[1]))
+		der := decodeLoosely(block[1])
+		found := embedded(der)
+		if len(found) == 0 && !isWhole(der) {
+			err = ErrMalformed
+		} else if len(found) == 0 && err == nil {
+			err = ErrUnusual
+		}
 		// Without the first, another would be taken for the leaf. One bad root does not spoil a bundle.
 		if len(found)+len(certificates) == 0 {
-			return nil, ErrMalformed
+			return nil, err
 		}
 		certificates = append(certificates, found...)
 	}
-	return certificates, nil
+	return certificates, err
+}
+
+// isOnlyPEM allows for the comments that tools write before each block.
+func isOnlyPEM(text []byte) bool {
+	text = bytes.TrimSpace(bytes.TrimPrefix(text, []byte("\ufeff")))
+	return bytes.HasPrefix(text, []byte("-----BEGIN ")) ||
+		bytes.Contains(text, []byte("\n-----BEGIN ")) && bytes.HasSuffix(text, []byte("-----"))
 }

@@ -23,6 +23,8 @@ const (
 	progressEvery = 2 * time.Second
 )
 
+var errNoAnswer = fmt.Errorf("no answer within %s", askTimeout)
+
 // Answer is what one node's agent said, or why it said nothing.
 type Answer struct {
 	// Findings are the whole node's: one without a pod can explain a pod's hop.
@@ -51,8 +53,12 @@ type Question struct {
 // AskNodes has an answer for each node, which may be an error.
 func (c *Client) AskNodes(ctx context.Context, nodes []string, q Question) (map[string]Answer, error) {
 	answers := map[string]Answer{}
-	ask := func(_ string, a agent) Answer { return c.ask(ctx, a, q, api.DigestList{}) }
-	return answers, c.eachAgent(ctx, nodes, ask, func(node string, a Answer) { answers[node] = a })
+	return answers, c.AskEach(ctx, nodes, q, func(node string, a Answer) { answers[node] = a })
+}
+
+// AskEach is AskNodes for answers that are too large to keep. visit gets one at a time.
+func (c *Client) AskEach(ctx context.Context, nodes []string, q Question, visit func(node string, a Answer)) error {
+	return c.eachAgent(ctx, nodes, func(_ string, a agent) Answer { return c.ask(ctx, a, q, api.DigestList{}) }, visit)
 }
 
 // eachAgent asks several nodes at once, and passes their answers to visit one at a time.
@@ -112,7 +118,7 @@ func (c *Client) tryAsking(ctx context.Context, a agent, q Question, digests api
 	if a.down != "" {
 		return Answer{}, errors.New(a.down)
 	}
-	ctx, cancel := context.WithTimeoutCause(ctx, askTimeout, fmt.Errorf("no answer within %s", askTimeout))
+	ctx, cancel := context.WithTimeoutCause(ctx, askTimeout, errNoAnswer)
 	defer cancel()
 	forward, err := c.openTunnel(ctx, a)
 	if err != nil {
@@ -136,7 +142,7 @@ func (c *Client) tryAsking(ctx context.Context, a agent, q Question, digests api
 	}
 	if err == nil && q.Certificates {
 		var list api.CertificateList
-		list, err = agentAPI.Certificates(ctx, q.Filter)
+		list, err = agentAPI.CertificateVersions(ctx, q.Filter)
 		said.Certificates, said.Blind = list.Items, list.Blind
 	}
 	if err == nil && q.Past != nil {

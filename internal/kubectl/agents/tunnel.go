@@ -80,23 +80,28 @@ func (c *Client) portForwardDialer(a agent) (httpstream.Dialer, error) {
 	}), nil
 }
 
-// RoundTrip implements http.RoundTripper with one pair of streams a request.
-func (t *tunnel) RoundTrip(request *http.Request) (*http.Response, error) {
+// open makes one connection to the port. refusal has the runtime's words if that fails, and is then closed.
+func (t *tunnel) open() (data httpstream.Stream, refusal <-chan error, err error) {
 	t.requests++
 	errorStream, err := t.stream(corev1.StreamTypeError)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	errorStream.Close() // only the other side writes here
-	refusal := make(chan error, 1)
+	refused := make(chan error, 1)
 	go func() {
 		if message, _ := io.ReadAll(io.LimitReader(errorStream, maxForwardErrorBytes)); len(message) > 0 {
-			refusal <- errors.New(string(message))
+			refused <- errors.New(string(message))
 		}
-		close(refusal)
+		close(refused)
 	}()
+	data, err = t.stream(corev1.StreamTypeData)
+	return data, refused, err
+}
 
-	data, err := t.stream(corev1.StreamTypeData)
+// RoundTrip implements http.RoundTripper with one pair of streams a request.
+func (t *tunnel) RoundTrip(request *http.Request) (*http.Response, error) {
+	data, refusal, err := t.open()
 	if err != nil {
 		return nil, err
 	}

@@ -29,8 +29,7 @@ func (s *Servers) apiRoutes(agent Agent) http.Handler {
 	mux.Handle("GET "+api.FindingsPath, answer(node, agent, report.Request{}, (*report.Snapshot).Items))
 	mux.Handle("GET "+api.VolumesPath, answer(node, agent, report.Request{Volumes: true, Details: true},
 		func(page *report.Snapshot) []api.Volume { return page.Volumes }))
-	mux.Handle("GET "+api.CertificatesPath, answer(node, agent, report.Request{Certificates: true},
-		func(page *report.Snapshot) []api.Certificate { return page.Certificates }))
+	mux.Handle("GET "+api.CertificatesPath, answerEach(node, agent, report.Request{Certificates: true}, listedOnce))
 	mux.Handle("GET "+api.HistoryPath, answer(node, agent, report.Request{History: true},
 		func(page *report.Snapshot) []api.Record { return page.History }))
 	return mux
@@ -40,8 +39,38 @@ type item interface {
 	api.Finding | api.Volume | api.Delivery | api.Certificate | api.Record
 }
 
+// listedOnce numbers the lists of certificates in one answer, and leaves out those that it has had.
+// Every pod of a node may have the same bundle of 150 roots.
+func listedOnce() func(*report.Snapshot) []api.Certificate {
+	ids := map[*api.X509]int{}
+	return func(page *report.Snapshot) []api.Certificate {
+		for _, c := range page.Certificates {
+			for _, version := range c.Versions.All() {
+				if len(version.Certificates) == 0 {
+					continue
+				}
+				first := &version.Certificates[0]
+				if ids[first] == 0 {
+					ids[first] = len(ids) + 1
+				} else {
+					version.Certificates = nil
+				}
+				version.ID = ids[first]
+			}
+		}
+		return page.Certificates
+	}
+}
+
 func answer[Item item](
 	node string, agent Agent, request report.Request, itemsOf func(*report.Snapshot) []Item,
+) http.HandlerFunc {
+	return answerEach(node, agent, request, func() func(*report.Snapshot) []Item { return itemsOf })
+}
+
+// answerEach calls begin once for each answer.
+func answerEach[Item item](
+	node string, agent Agent, request report.Request, begin func() func(*report.Snapshot) []Item,
 ) http.HandlerFunc {
 	inFlight := make(chan struct{}, maxAnswers)
 	return func(w http.ResponseWriter, r *http.Request) {
@@ -54,7 +83,7 @@ func answer[Item item](
 		request, query := request, r.URL.Query()
 		request.Namespace, request.Pod, request.PodUID = query.Get("namespace"), query.Get("pod"), query.Get("podUID")
 		request.Object, request.Workload = query.Get("object"), query.Get("workload")
-		request.Keys = query["key"]
+		request.Keys, request.Versions = query["key"], query.Has("versions")
 		if r.Method == http.MethodPost {
 			digests, err := readDigests(w, r)
 			if err != nil {
@@ -68,7 +97,7 @@ func answer[Item item](
 			http.Error(w, notReady, http.StatusServiceUnavailable)
 			return
 		}
-		writeList(w, node, report.Pages(agent.Snapshot, request), itemsOf)
+		writeList(w, node, report.Pages(agent.Snapshot, request), begin())
 	}
 }
 

@@ -1,6 +1,7 @@
 package disk
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"io"
@@ -122,13 +123,15 @@ func (r *contentReader) readFile(f *os.File, key string, info fs.FileInfo) error
 			return err
 		}
 		r.bytes -= size
-		life, err := r.parser.Parse(value)
+		life, err := r.parser.ParseFile(key, value)
 		if err != nil {
 			r.noteUnparsed(key, err)
+		} else if life != nil && life.List != nil {
+			r.content.Lists = append(r.content.Lists, life.List)
 		}
 		sums := r.key.Both(value)
 		file.Digest, file.Hash, file.Mark, file.Credential = sums.Value, sums.Hash, sums.Mark, life
-		file.Sealed = errors.Is(err, credential.ErrSealed)
+		file.Sealed, file.Empty = errors.Is(err, credential.ErrSealed), len(bytes.TrimSpace(value)) == 0
 		clear(value)
 	}
 	r.content.Files[key] = file

@@ -73,14 +73,20 @@ func (l *podLook) process(process proc.Process, c *fact.ContainerScan) (fact.Pro
 	return scan, nil
 }
 
+// maxPorts bounds those kept of one process.
+const maxPorts = 32
+
 // noteActivity takes in one descriptor. Without a tracer nothing is known of reads, so who serves is of no use.
 func (l *podLook) noteActivity(scan *fact.ProcessScan, target string) {
 	if inode, isSocket := proc.SocketOf(target); isSocket && l.Tracer != nil {
 		if l.listeners == nil {
 			l.listeners = l.Proc.Listeners(scan.PID)
 		}
-		onNetwork, listens := l.listeners[inode]
-		scan.Sockets, scan.Listens, scan.OnNetwork = true, scan.Listens || listens, scan.OnNetwork || onNetwork
+		listener, listens := l.listeners[inode]
+		scan.Sockets, scan.Listens, scan.OnNetwork = true, scan.Listens || listens, scan.OnNetwork || listener.OnNetwork
+		if listener.Port != 0 && len(scan.Ports) < maxPorts && !slices.Contains(scan.Ports, listener.Port) {
+			scan.Ports = append(scan.Ports, listener.Port)
+		}
 	} else if name := path.Base(target); slices.Contains(l.query.Streams, name) && !slices.Contains(scan.Follows, name) {
 		scan.Follows = append(scan.Follows, name)
 	}

@@ -12,8 +12,14 @@ import (
 // maxSocketLines bounds what is read of each table of sockets.
 const maxSocketLines = 65536
 
-// Listeners has the sockets that take requests, by inode, and whether each is on the network.
-type Listeners map[uint64]bool
+// Listeners has the sockets that take requests, by inode.
+type Listeners map[uint64]Listener
+
+// Listener has a Port only if it is for TCP.
+type Listener struct {
+	OnNetwork bool
+	Port      uint16
+}
 
 // SocketOf finds the inode in the target of a socket's descriptor.
 func SocketOf(target string) (inode uint64, isSocket bool) {
@@ -27,7 +33,7 @@ func SocketOf(target string) (inode uint64, isSocket bool) {
 
 // Listeners reads those of a process's network namespace. It returns nil if the process has gone.
 func (fs FS) Listeners(pid int) Listeners {
-	const ipState, ipInode, unixFlags, unixInode = 3, 9, 3, 6
+	const ipAddress, ipState, ipInode, unixFlags, unixInode = 1, 3, 9, 3, 6
 	found := Listeners{}
 	for _, table := range []struct {
 		name, listening string
@@ -43,7 +49,12 @@ func (fs FS) Listeners(pid int) Listeners {
 				return !strings.HasPrefix(table.name, "tcp")
 			}
 			inode, _ := strconv.ParseUint(fields[table.inode], 10, 64) // no socket has inode 0
-			found[inode] = table.name != "unix"
+			listener := Listener{OnNetwork: table.name != "unix"}
+			if _, digits, _ := strings.Cut(fields[ipAddress], ":"); strings.HasPrefix(table.name, "tcp") {
+				port, _ := strconv.ParseUint(digits, 16, 16) // nor has any port 0
+				listener.Port = uint16(port)
+			}
+			found[inode] = listener
 			return true
 		})
 	}

@@ -32,8 +32,10 @@ type Item struct {
 	Command string `json:"command,omitempty"`
 
 	// stop is where the change stands in worstPod, and nextReason is the evidence for OnChange.
-	stop       api.Hop
-	onDisk     bool
+	stop   api.Hop
+	onDisk bool
+	// spoilt is set if its workload has a certificate that cannot be used.
+	spoilt     bool
 	nextReason string
 	worstPod   string
 	lastPod    string
@@ -60,6 +62,8 @@ type Tally struct {
 	// Workload says how the pods of one can be replaced. Without it their names do.
 	Workload func(namespace, name string) remedy.Workload
 	items    map[[4]string]*Item
+	// spoilt has the workloads with a certificate that cannot be used, by namespace and name.
+	spoilt map[[2]string]bool
 }
 
 // Add takes in one delivery, and the Checksums of its pod.
@@ -77,7 +81,10 @@ func (t *Tally) Add(d api.Delivery, checksums ...string) {
 		cmp.Or(d.Object, "volume/"+d.Volume),
 	}
 	if t.items == nil {
-		t.items = map[[4]string]*Item{}
+		t.items, t.spoilt = map[[4]string]*Item{}, map[[2]string]bool{}
+	}
+	if d.Hops.Container.Finding == api.CredentialInvalid {
+		t.spoilt[[2]string(id[:2])] = true
 	}
 	if t.items[id] == nil {
 		t.items[id] = &Item{Namespace: id[0], Workload: id[1], Container: id[2], Object: id[3]}
@@ -97,6 +104,7 @@ func (t *Tally) Items() []Item {
 		workload = remedy.Named
 	}
 	for _, item := range t.items {
+		item.spoilt = t.spoilt[[2]string{item.Namespace, item.Workload}]
 		item.finish(workload)
 		items = append(items, *item)
 	}
@@ -156,7 +164,7 @@ func (item *Item) finish(workload func(namespace, name string) remedy.Workload) 
 	switch {
 	case item.onDisk:
 		item.Command = remedy.DescribePod(item.Namespace, item.worstPod)
-	case item.Current == api.Stale:
+	case item.Current == api.Stale && !item.spoilt:
 		w := workload(item.Namespace, item.Workload)
 		if item.Command = w.Restart(item.StalePods...); item.Command == "" {
 			item.byHand = w.Note

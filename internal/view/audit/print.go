@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/mountsight/mountsight/internal/view/group"
+	"github.com/mountsight/mountsight/internal/view/remedy"
 	"github.com/mountsight/mountsight/internal/view/terminal"
 	"github.com/mountsight/mountsight/internal/view/text"
 	"github.com/mountsight/mountsight/pkg/api"
@@ -152,6 +153,9 @@ func (item Item) place() string {
 
 func (item Item) details() []string {
 	details := []string{sentence(item.Reason)}
+	if item.spoilt {
+		return append(details, remedy.MendFirst)
+	}
 	if item.nextReason != item.Reason && item.needsNewPods() {
 		details = append(details, "Next change: "+sentence(item.nextReason))
 	}

@@ -50,6 +50,9 @@ func LastLog(namespace, pod, container string) string {
 	return kubectl(words...)
 }
 
+// MendFirst stands in for a restart, where a workload has a certificate that cannot be used.
+const MendFirst = "Leave its pods running until their certificate is mended: new ones could not use it."
+
 // Manner is how a workload's pods can be replaced.
 type Manner int
 
@@ -128,7 +131,7 @@ func ForFinding(f api.Finding, node string, pods []string, workload func() Workl
 		return kubectl("describe", "node", node)
 	case catalogue[at].Hop == api.HopDisk || f.Cause == api.NotRenewed || f.Cause == api.ReadDenied:
 		return DescribePod(f.Namespace, f.Pod)
-	case !strings.Contains(remedy, "restart") || f.Reason == api.WatchFailed || f.Reason == credentialInvalid:
+	case !strings.Contains(remedy, "restart") || f.Reason == api.WatchFailed || f.Reason == api.CredentialInvalid:
 		return "" // something else must be mended first, or nothing
 	}
 	w := workload()

@@ -10,9 +10,6 @@ import (
 	"github.com/mountsight/mountsight/pkg/api"
 )
 
-// credentialInvalid is a finding of newer agents.
-const credentialInvalid api.Reason = "CredentialInvalid"
-
 // Action is what a step does.
 type Action string
 
@@ -171,7 +168,7 @@ func harm(w Workload, pods []*Pod) string {
 	}
 	for _, pod := range pods {
 		for _, f := range pod.Findings {
-			if f.Reason == credentialInvalid || f.Reason == api.SourceMissing && !f.Accepted ||
+			if f.Reason == api.CredentialInvalid || f.Reason == api.SourceMissing && !f.Accepted ||
 				f.Reason == api.RestartedOnUpdate && f.Cause == api.Looping {
 				return fmt.Sprintf("pod %s has %s", pod.Name, f.Reason)
 			}

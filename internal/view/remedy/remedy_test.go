@@ -58,7 +58,7 @@ func TestPlans(t *testing.T) {
 		"a missing key":     {pod: pod(frozen, d(stuck, heldBack, heldBack, api.Broken)), want: "manual manual"},
 		"an invalid source": {pod: with(pod(missed), reloading), unsafe: "it is empty", want: "manual"},
 		"an invalid credential": {
-			pod:  with(pod(missed), func(p *Pod) { p.Findings = []api.Finding{{Reason: credentialInvalid}} }),
+			pod:  with(pod(missed), func(p *Pod) { p.Findings = []api.Finding{{Reason: api.CredentialInvalid}} }),
 			want: "manual",
 		},
 		"a bare pod":        {pod: pod(frozen), workload: "pod/p", want: "manual"},
