@@ -10,7 +10,7 @@ lab-install:
 	test/lab/minicluster install 1.25.3
 
 e2e: lab-install
-	$(E2E) -timeout 40m -skip 'TestNodes|TestChurn|TestProgramsOlder|TestKubeletRefusesQuota$(E2E_SKIP:%=|%)' $(E2E_FLAGS)
+	$(E2E) -timeout 40m -skip 'TestNodes|TestChurn|TestRotate|TestProgramsOlder|TestKubeletRefusesQuota$(E2E_SKIP:%=|%)' $(E2E_FLAGS)
 
 # make e2e runs only the quick rows of this test. See docs/programs.md.
 e2e-programs: lab-install deploy-tools

@@ -40,14 +40,18 @@ func isCertificate(life *credential.Life) bool {
 	return life != nil && life.Kind == credential.Certificate
 }
 
-// judgeCertificate sets a consumer's Certificate if the key holds certificates, seems to or did, and stops its
-// hops if a renewal cannot be used. It leaves out the cluster's own CA, which every pod has.
+// judgeCertificate sets a consumer's Certificate if the key holds certificates, seems to or did.
+// It leaves out the cluster's own CA, which every pod has.
 func (j *judge) judgeCertificate(v *model.Volume, key string, consumer *Consumer) {
 	if v.Content == nil || layout.IsServiceAccountVolume(v.Name) {
 		return
 	}
 	file, _ := v.File(key)
 	c := Certificate{Unparsed: v.Content.Unparsed[key], Hop: consumer.Read, Invalid: j.invalid(v, key)}
+	// Some issuers fill ca.crt and others leave it empty, which matters only to its readers.
+	if s := v.Spoilt[key]; s.Lasts() && s.Good.Credential.Authority && consumer.Read.State == api.Unused {
+		c.Invalid = ""
+	}
 	if isCertificate(file.Credential) {
 		c.Disk = file.Credential
 	}
@@ -68,15 +72,25 @@ func (j *judge) judgeCertificate(v *model.Volume, key string, consumer *Consumer
 	} else if settled && c.Hop.State == api.OK && c.Invalid == "" {
 		c.Read = c.Disk
 	}
+	if consumer.Running != nil && consumer.Read.State != api.Unused {
+		c.Readers = j.use(consumer.Running, v).mayHave(consumer)
+	}
 	consumer.Certificate = new(c)
-	if consumer.Running == nil || consumer.Read.State == api.Unused {
+}
+
+// stopIfSpoilt holds up a certificate that cannot be used, and its private key, whoever has read them.
+func (j *judge) stopIfSpoilt(v *model.Volume, key string, consumer *Consumer) {
+	if len(v.Spoilt) == 0 || consumer.Running == nil || consumer.Read.State == api.Unused {
 		return
 	}
-	consumer.Certificate.Readers = j.use(consumer.Running, v).mayHave(consumer)
-	if s := v.Spoilt[key]; s.Lasts() && !j.Pod.Accepts(api.CredentialInvalid, s.Cause, v.Name) {
-		hop := pending(Unusable, s.Since)
-		hop.Key, hop.Stops = key, []Stop{{api.HopContainer, v.Name, consumer.Running.ID, key}}
-		consumer.Container, consumer.Read = hop, hop
+	for _, name := range model.SortedKeys(v.Spoilt) {
+		s := v.Spoilt[name]
+		if s.Lasts() && (name == key || s.KeyFile == key && key != "") &&
+			!j.Pod.Accepts(api.CredentialInvalid, s.Cause, v.Name) {
+			hop := pending(Unusable, s.Since)
+			hop.Key, hop.Stops = name, []Stop{{api.HopContainer, v.Name, consumer.Running.ID, name}}
+			consumer.Container, consumer.Read = hop, hop
+		}
 	}
 }
 
@@ -93,7 +107,7 @@ func (j *judge) invalid(v *model.Volume, key string) api.Cause {
 		return ""
 	}
 	file, _ := v.File(key)
-	return v.Content.Flaw(key, fact.File{Digest: file.Digest, Credential: &credential.Life{KeyFile: keyFile}}, j.Node.Now)
+	return v.Content.Flaw(key, fact.File{Digest: file.Digest, Credential: &credential.Life{Bare: true}}, keyFile, j.Node.Now)
 }
 
 // addHeld lists the versions other than the disk's that the container has.
@@ -109,7 +123,7 @@ func (u *use) addHeld(c *Certificate, key string, consumer *Consumer) {
 	keeps := func(h Holder) bool {
 		refused := h.Holding != nil && spoilt.Covers(&h.Holding.Version) && spoilt.Kept(u.Container) != nil
 		if refused {
-			c.Kept = &h
+			c.Kept = new(h)
 			note(spoilt.Kept(u.Container), true)
 		}
 		return refused

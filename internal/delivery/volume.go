@@ -68,6 +68,7 @@ func (j *judge) addVolume(v *model.Volume) {
 		for i := range key.Consumers {
 			consumer := &key.Consumers[i]
 			j.judgeCertificate(v, name, consumer)
+			j.stopIfSpoilt(v, name, consumer)
 			out.Hops.Container, out.Hops.Read = worse(
 				out.Hops.Container,
 				consumer.Container,

@@ -108,7 +108,8 @@ type File struct {
 	// Sealed marks a keystore whose dates cannot be read.
 	Sealed bool
 	// Empty marks one with nothing but white space.
-	Empty bool
+	Empty      bool
+	PrivateKey credential.KeyTag
 	// Hash is to be compared with a caller's digests.
 	Hash digest.Sum
 	Mark digest.Mark

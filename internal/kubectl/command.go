@@ -1,5 +1,5 @@
 // Package kubectl has the plugin's commands: their flags, and what they print.
-// The work is done below it, and imports run one way: fix, gate, status, agents, release, cluster.
+// The work is done below it, and imports run one way: certs, fix, gate, status, agents, release, cluster.
 package kubectl
 
 import (

@@ -16,6 +16,8 @@ type Spoilt struct {
 	Since time.Time
 	// Good is the version before, which a program that refuses the new one goes on with.
 	Good fact.File
+	// KeyFile had its private key, if any file of the volume did.
+	KeyFile string
 	// Older has, by ID, the containers that had not even taken that one up, and what they had.
 	Older map[string]*credential.Life
 	// MendedIn is the generation that ended it, at Until.
@@ -51,7 +53,7 @@ func (v *Volume) noteSpoilt(old *fact.Content, oldAt time.Time) {
 	for key, before := range old.Files {
 		s := v.Spoilt[key]
 		if s.Lasts() {
-			if cause := now.Flaw(key, s.Good, wall(v.ContentAt)); cause != "" {
+			if cause := now.Flaw(key, s.Good, s.KeyFile, wall(v.ContentAt)); cause != "" {
 				s.Cause = cause
 			} else {
 				s.MendedIn, s.Until = now.Generation, v.ContentAt
@@ -62,8 +64,11 @@ func (v *Volume) noteSpoilt(old *fact.Content, oldAt time.Time) {
 		if life == nil || life.Kind != credential.Certificate || life.End.Before(wall(oldAt)) {
 			continue
 		}
-		if cause := now.Flaw(key, before, wall(v.ContentAt)); cause != "" {
-			put(&v.Spoilt, key, &Spoilt{Cause: cause, Since: v.ContentAt, Good: before, Older: v.olderThan(key, before)})
+		keyFile := old.KeyFileOf(key)
+		if cause := now.Flaw(key, before, keyFile, wall(v.ContentAt)); cause != "" {
+			put(&v.Spoilt, key, &Spoilt{
+				Cause: cause, Since: v.ContentAt, Good: before, KeyFile: keyFile, Older: v.olderThan(key, before),
+			})
 		}
 	}
 }

@@ -100,15 +100,16 @@ func (b builder) certificate(v delivery.Volume, key string, consumer delivery.Co
 }
 
 func versionsOf(v delivery.Volume, key string, c *delivery.Certificate) *api.Versions {
+	paired := v.Content.KeyFileOf(key) != "" || v.Spoilt[key].Lasts() && v.Spoilt[key].KeyFile != ""
 	out := &api.Versions{
-		Disk: c.Disk.Contents(), Before: v.Changes[key].Replaced.Contents(),
+		Disk: c.Disk.Contents(paired), Before: v.Changes[key].Replaced.Contents(paired),
 		Closed: c.Unparsed != "" && c.Invalid == "", Complete: c.Complete, Witnessed: c.Witnessed,
 	}
 	// The one that ends first comes first.
 	held := slices.Clone(c.Held)
 	slices.SortStableFunc(held, func(a, b *credential.Life) int { return a.End.Compare(b.End) })
 	for _, life := range held {
-		out.Held = append(out.Held, life.Contents())
+		out.Held = append(out.Held, life.Contents(paired))
 	}
 	for _, p := range c.Readers {
 		out.Ports = append(out.Ports, p.Ports...)

@@ -14,7 +14,7 @@ import (
 func credentialInvalid(s scope) (findings []finding.Finding) {
 	for _, key := range s.keys {
 		spoilt := s.Volume.Spoilt[key.name]
-		if !spoilt.Lasts() || key.Certificate == nil {
+		if !spoilt.Lasts() || key.Certificate == nil || key.Certificate.Invalid == "" {
 			continue
 		}
 		c, good := key.Certificate, spoilt.Good.Credential
@@ -22,8 +22,7 @@ func credentialInvalid(s scope) (findings []finding.Finding) {
 		f.Volume, f.Key, f.Subject, f.Since = s.Volume.Name, key.name, key.name, spoilt.Since
 		f.Object = s.Volume.ObjectOf(key.name)
 		switch {
-		// Some issuers fill ca.crt and others leave it empty, which matters only to its readers.
-		case key.Read.State == api.Unused && (good.Authority || s.isReadElsewhere(key.name)):
+		case key.Read.State == api.Unused && s.isReadElsewhere(key.name):
 			continue
 		case key.Read.State == api.Unused:
 			f.Circumstance = harmless
@@ -51,7 +50,7 @@ func flaw(s *model.Spoilt) string {
 	case api.Expired:
 		return "has held a certificate that had already ended,"
 	case api.KeyMismatch:
-		return "has not matched the private key in " + s.Good.Credential.KeyFile
+		return "has not matched the private key in " + s.KeyFile
 	default:
 		return "has not been a readable certificate"
 	}
@@ -89,7 +88,7 @@ func yieldToInvalid(pod *model.Pod, findings []finding.Finding) []finding.Findin
 	findings = slices.DeleteFunc(findings, func(f finding.Finding) bool {
 		return (f.Reason == api.ReloadMissed || f.Reason == api.CopyStale) &&
 			slices.ContainsFunc(invalid, func(cause finding.Finding) bool {
-				keyFile := pod.Volumes[cause.Volume].Spoilt[cause.Key].Good.Credential.KeyFile
+				keyFile := pod.Volumes[cause.Volume].Spoilt[cause.Key].KeyFile
 				return f.Volume == cause.Volume && (f.Key == cause.Key || f.Key == keyFile)
 			})
 	})

@@ -19,8 +19,8 @@ type life struct {
 	Main         int           `json:"main,omitempty"`
 	Partial      bool          `json:"partial,omitempty"`
 	Damaged      bool          `json:"damaged,omitempty"`
-	Embedded     bool          `json:"embedded,omitempty"`
-	KeyFile      string        `json:"keyFile,omitempty"`
+	Bare         bool          `json:"bare,omitempty"`
+	Key          uint32        `json:"key,omitempty"`
 }
 
 type certificate struct {
@@ -44,6 +44,7 @@ type spoilt struct {
 	Cause    string          `json:"cause"`
 	Since    time.Time       `json:"since"`
 	Good     file            `json:"good"`
+	KeyFile  string          `json:"keyFile,omitempty"`
 	Older    map[string]life `json:"older,omitempty"`
 	MendedIn string          `json:"mendedIn,omitempty"`
 	Until    time.Time       `json:"until,omitzero"`
@@ -52,7 +53,7 @@ type spoilt struct {
 func saveLife(l credential.Life) life {
 	out := life{
 		Kind: string(l.Kind), Start: l.Start, End: l.End, Authority: l.Authority, Link: l.Link, Root: l.Root,
-		Partial: l.Partial, Damaged: l.Damaged, Embedded: l.Embedded, KeyFile: l.KeyFile,
+		Partial: l.Partial, Damaged: l.Damaged, Bare: l.Bare, Key: uint32(l.Key),
 	}
 	if l.List != nil && len(l.List.Certificates) <= model.MostSavedCertificates {
 		out.Main = l.Main
@@ -64,7 +65,8 @@ func saveLife(l credential.Life) life {
 func (l life) load() credential.Life {
 	out := credential.Life{
 		Kind: credential.Kind(l.Kind), Start: l.Start, End: l.End, Authority: l.Authority, Link: l.Link, Root: l.Root,
-		Main: l.Main, Partial: l.Partial, Damaged: l.Damaged, Embedded: l.Embedded, KeyFile: l.KeyFile,
+		Main: l.Main, Partial: l.Partial, Damaged: l.Damaged, Bare: l.Bare,
+		Key: credential.KeyTag(l.Key),
 	}
 	if len(l.Certificates) > 0 {
 		out.List = &credential.List{
@@ -76,7 +78,7 @@ func (l life) load() credential.Life {
 
 func saveSpoilt(s *model.Spoilt) spoilt {
 	older := eachValue(s.Older, func(l *credential.Life) life { return saveLife(*l) })
-	return spoilt{string(s.Cause), s.Since, saveFile(s.Good), older, s.MendedIn, s.Until}
+	return spoilt{string(s.Cause), s.Since, saveFile(s.Good), s.KeyFile, older, s.MendedIn, s.Until}
 }
 
 func (s spoilt) load() *model.Spoilt {
@@ -85,6 +87,6 @@ func (s spoilt) load() *model.Spoilt {
 	}
 	return &model.Spoilt{
 		Cause: api.Cause(s.Cause), Since: s.Since, Good: s.Good.load(), MendedIn: s.MendedIn, Until: s.Until,
-		Older: eachValue(s.Older, func(l life) *credential.Life { return new(l.load()) }),
+		KeyFile: s.KeyFile, Older: eachValue(s.Older, func(l life) *credential.Life { return new(l.load()) }),
 	}
 }

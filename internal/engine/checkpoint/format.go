@@ -141,6 +141,7 @@ type file struct {
 	Digest     digest.Sum `json:"digest"`
 	Credential *life      `json:"credential,omitempty"`
 	Sealed     bool       `json:"sealed,omitempty"`
+	PrivateKey uint32     `json:"keyTag,omitempty"`
 }
 
 type change struct {

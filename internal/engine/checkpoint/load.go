@@ -6,6 +6,7 @@ import (
 	"reflect"
 
 	"github.com/mountsight/mountsight/internal/fact"
+	"github.com/mountsight/mountsight/internal/fact/credential"
 	"github.com/mountsight/mountsight/internal/fact/digest"
 	"github.com/mountsight/mountsight/internal/fact/layout"
 	"github.com/mountsight/mountsight/internal/model"
@@ -107,7 +108,10 @@ func (v volume) load() *model.Volume {
 }
 
 func (f file) load() fact.File {
-	return fact.File{Digest: f.Digest, Credential: ifSet(f.Credential, life.load), Sealed: f.Sealed}
+	return fact.File{
+		Digest: f.Digest, Credential: ifSet(f.Credential, life.load), Sealed: f.Sealed,
+		PrivateKey: credential.KeyTag(f.PrivateKey),
+	}
 }
 
 func (i inode) load() fact.Inode { return fact.Inode{Dev: fact.Dev(i.Dev), Number: i.Number} }

@@ -202,6 +202,7 @@ func (v volume) rejoin(later volume, savedAt time.Time) volume {
 		}
 	}
 	later.Changes, later.Removed = changes, removed
+	later.Spoilt = overlay(v.Spoilt, later.Spoilt, func(_, s spoilt) spoilt { return s })
 	later.Sources = overlay(v.Sources, later.Sources, func(_, d delivered) delivered { return d })
 	return later
 }

@@ -118,7 +118,9 @@ func saveVolume(v *model.Volume) volume {
 	}
 }
 
-func saveFile(f fact.File) file { return file{f.Digest, ifSet(f.Credential, saveLife), f.Sealed} }
+func saveFile(f fact.File) file {
+	return file{f.Digest, ifSet(f.Credential, saveLife), f.Sealed, uint32(f.PrivateKey)}
+}
 
 func saveInode(i fact.Inode) inode { return inode{uint32(i.Dev), i.Number} }
 

@@ -35,12 +35,10 @@ type Life struct {
 	Main int
 	// Partial is set if the file may have more certificates than List, and Damaged if one of those is broken.
 	Partial, Damaged bool
-	// Embedded is set if the certificates are only part of a file, such as a configuration.
-	Embedded bool
-	// KeyFile is the file of the same volume that has the private key of the first certificate.
-	// Without one, KeyUnclear says that the volume has a key that cannot be compared.
-	KeyFile    string
-	KeyUnclear bool
+	// Bare is set if the file is known to be nothing but certificates and keys, as a configuration is not.
+	Bare bool
+	// Key is that of the first certificate, which programs hold against their private key. A keystore has none.
+	Key KeyTag
 }
 
 // Which names the certificate that ends at End.
@@ -79,17 +77,8 @@ var (
 type Parser struct {
 	// iterations counts the work spent on opening keystores.
 	iterations int
-	listed     int
-	pairs      pairs
-}
-
-// ParseFile is Parse, and also looks for private keys. A later call can set an earlier Life's KeyFile.
-func (p *Parser) ParseFile(name string, value []byte) (*Life, error) {
-	life, err := p.Parse(value)
-	if life == nil || !isBinaryStore(value) {
-		p.pairs.addKeys(name, value)
-	}
-	return life, err
+	// These count the certificates, their files and the private keys.
+	listed, files, keys int
 }
 
 // Parse returns the life of the certificates in a file, or of a JWT. It returns
@@ -128,13 +117,12 @@ func (p *Parser) parseCertificates(value []byte) (*Life, error) {
 		return nil, err
 	}
 	life.Partial, life.Damaged = err != nil || len(certificates) >= maxCertificates, errors.Is(err, ErrMalformed)
-	life.Embedded = !binary && !isOnlyPEM(value)
+	life.Bare = binary || isOnlyPEM(value)
 	if p.listed += len(certificates); p.listed <= maxListed {
 		life.List = listOf(certificates)
 	}
-	// A keystore keeps its own key, and in any order.
-	if life.KeyUnclear = binary && !bytes.HasPrefix(value, certificates[0].Raw); !life.KeyUnclear {
-		p.pairs.addCertificate(life, certificates[0].PublicKey)
+	if p.files++; p.files <= maxPairedFiles && (!binary || bytes.HasPrefix(value, certificates[0].Raw)) {
+		life.Key = tagOf(certificates[0].PublicKey)
 	}
 	return life, nil
 }

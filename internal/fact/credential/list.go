@@ -50,8 +50,9 @@ func (l *List) Bytes() (bytes int) {
 	return bytes
 }
 
-// Contents says what each certificate of the file is for. It is nil for a token, and for a nil Life.
-func (l *Life) Contents() *api.Contents {
+// Contents says what each certificate of the file is for. paired says that the volume has a private key for the file.
+// It is nil for a token, and for a nil Life.
+func (l *Life) Contents(paired bool) *api.Contents {
 	if l == nil || l.Kind != Certificate {
 		return nil
 	} else if l.List == nil {
@@ -62,7 +63,7 @@ func (l *Life) Contents() *api.Contents {
 	issued, roots := false, 0
 	for i, c := range all {
 		// A CA's own certificate is presented by whoever has its key.
-		if !c.CA || i == 0 && l.KeyFile != "" || len(all) == 1 && !l.Authority {
+		if !c.CA || i == 0 && paired || len(all) == 1 && !l.Authority {
 			out.Leaves = append(out.Leaves, i)
 		}
 		issued = issued || !c.CA && !c.SelfSigned
@@ -75,8 +76,8 @@ func (l *Life) Contents() *api.Contents {
 		return root.SelfSigned &&
 			slices.ContainsFunc(all, func(c api.X509) bool { return !c.SelfSigned && c.Issuer == root.Subject })
 	})
-	out.Bundle = l.Authority || !issued && l.KeyFile == "" || roots > 1 ||
-		issued && roots == 1 && (!ownRoot || l.Embedded)
+	out.Bundle = l.Authority || !issued && !paired || roots > 1 ||
+		issued && roots == 1 && (!ownRoot || !l.Bare)
 	return out
 }
 

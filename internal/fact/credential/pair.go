@@ -5,96 +5,66 @@ import (
 	"crypto"
 	"crypto/x509"
 	"encoding/asn1"
+	"hash/crc32"
 	"regexp"
 )
 
-// Checking a private key takes milliseconds. One past these limits may be any certificate's.
+// Checking a private key takes milliseconds. One past these limits is AnyKey.
 const (
 	maxPrivateKeys  = 128 // of one volume
 	longestKeyBytes = 5000
 )
 
-var privateKeyBlock = regexp.MustCompile(`-----BEGIN ([A-Z0-9 ]*)PRIVATE KEY-----([^-]*)`)
+// maxPairedFiles bounds the certificates of one volume whose private key is looked for.
+const maxPairedFiles = 256
 
-type publicKey interface{ Equal(crypto.PublicKey) bool }
+var privateKeyBlock = regexp.MustCompile(`-----BEGIN [A-Z0-9 ]*PRIVATE KEY-----([^-]*)`)
 
-// pairs matches a volume's certificates with its private keys, of which it keeps only the public halves.
-type pairs struct {
-	keys     []privateKey
-	unpaired []unpaired
-	tried    int
-	// locked is set once the volume has had a private key that cannot be compared.
-	locked bool
-}
+// KeyTag is the same for a certificate and its private key. It is a checksum of the public half alone.
+type KeyTag uint32
 
-type privateKey struct {
-	file   string
-	public publicKey
-}
+// Tags that stand for no one key.
+const (
+	NoKey KeyTag = iota
+	// AnyKey cannot be compared: it is encrypted, of an unknown kind, or one of several.
+	AnyKey
+)
 
-type unpaired struct {
-	life   *Life
-	public crypto.PublicKey
-}
-
-// addCertificate takes a file's first certificate, which is the one that programs hold against the key.
-func (p *pairs) addCertificate(life *Life, public crypto.PublicKey) {
-	for _, key := range p.keys {
-		if key.public.Equal(public) {
-			life.KeyFile = key.file
-			return
-		}
+func tagOf(public crypto.PublicKey) KeyTag {
+	der, err := x509.MarshalPKIXPublicKey(public)
+	if err != nil {
+		return AnyKey
 	}
-	life.KeyUnclear, p.unpaired = p.locked, append(p.unpaired, unpaired{life, public})
+	return max(KeyTag(crc32.ChecksumIEEE(der)), AnyKey)
 }
 
-// addKeys takes the private keys of a file, if it has any.
-func (p *pairs) addKeys(file string, value []byte) {
-	if isBinaryStore(value) || len(value) > 2 && value[0] == sequence && int(value[1]) == len(value)-2 {
-		if public := p.publicHalf(value); public != nil {
-			p.addKey(file, public)
-		}
-		return
+// PrivateKey returns the tag of the private key in a file, which may hold certificates too.
+func (p *Parser) PrivateKey(value []byte) KeyTag {
+	if isBinaryStore(value) || len(value) > 32 && value[0] == sequence && int(value[1]) == len(value)-2 {
+		return p.inDER(value)
 	}
 	if !bytes.Contains(value, []byte("PRIVATE KEY-----")) {
-		return
+		return NoKey
 	}
-	for _, block := range privateKeyBlock.FindAllSubmatch(value, maxPrivateKeys+1) {
-		der := decodeLoosely(block[2])
-		if public := p.publicHalf(der); public != nil {
-			p.addKey(file, public)
-		} else if isWhole(der) || bytes.Contains(block[2], []byte("Proc")) { // "Proc-Type: 4,ENCRYPTED"
-			p.lock()
-		}
-		clear(der)
+	blocks := privateKeyBlock.FindAllSubmatch(value, 2)
+	if len(blocks) == 0 {
+		return NoKey
+	} else if len(blocks) > 1 || bytes.HasSuffix(blocks[0][1], []byte("Proc")) { // "Proc-Type: 4,ENCRYPTED"
+		return AnyKey
 	}
+	der := decodeLoosely(blocks[0][1])
+	defer clear(der)
+	if tag := p.inDER(der); tag != NoKey || !isWhole(der) {
+		return tag
+	}
+	return AnyKey
 }
 
-func (p *pairs) addKey(file string, public publicKey) {
-	p.keys = append(p.keys, privateKey{file, public})
-	for _, c := range p.unpaired {
-		if c.life.KeyFile == "" && public.Equal(c.public) {
-			c.life.KeyFile = file
-		}
-	}
-}
-
-func (p *pairs) lock() {
-	if !p.locked {
-		for _, c := range p.unpaired {
-			c.life.KeyUnclear = true
-		}
-	}
-	p.locked = true
-}
-
-// publicHalf is nil for anything but a private key in the clear.
-func (p *pairs) publicHalf(der []byte) publicKey {
+func (p *Parser) inDER(der []byte) KeyTag {
 	if len(der) > longestKeyBytes {
-		return nil
-	} else if p.tried++; p.tried > maxPrivateKeys {
-		p.lock()
-		return nil
+		return NoKey
+	} else if p.keys++; p.keys > maxPrivateKeys {
+		return AnyKey
 	}
 	private, err := x509.ParsePKCS8PrivateKey(der)
 	if err != nil {
@@ -103,12 +73,10 @@ func (p *pairs) publicHalf(der []byte) publicKey {
 	if err != nil {
 		private, err = x509.ParseECPrivateKey(der)
 	}
-	signer, signs := private.(crypto.Signer)
-	if err != nil || !signs {
-		return nil
+	if signer, signs := private.(crypto.Signer); err == nil && signs {
+		return tagOf(signer.Public())
 	}
-	public, _ := signer.Public().(publicKey)
-	return public
+	return NoKey
 }
 
 // isWhole says whether data begins with a whole DER sequence. What Go then refuses, another library may take.

@@ -243,7 +243,10 @@ func (c *Item) settle(current, older, strange []sighting, notes []string, failed
 	case len(strange) > 0:
 		seen, leaf := soonest(strange)
 		said = fmt.Sprintf("port %d presents %s, which may come from this file", seen.port, leaf.Subject)
-		failed = failed || !v.Closed
+		if failed = failed || !v.Closed; v.Closed { // nothing else shows what a keystore has
+			c.ReadNotAfter, c.Link = leaf.NotAfter, "leaf"
+			c.name(leaf)
+		}
 	case len(notes) == 0:
 		said = "no port that its readers are known to listen on presents it"
 	}

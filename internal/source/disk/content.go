@@ -123,7 +123,7 @@ func (r *contentReader) readFile(f *os.File, key string, info fs.FileInfo) error
 			return err
 		}
 		r.bytes -= size
-		life, err := r.parser.ParseFile(key, value)
+		life, err := r.parser.Parse(value)
 		if err != nil {
 			r.noteUnparsed(key, err)
 		} else if life != nil && life.List != nil {
@@ -132,6 +132,7 @@ func (r *contentReader) readFile(f *os.File, key string, info fs.FileInfo) error
 		sums := r.key.Both(value)
 		file.Digest, file.Hash, file.Mark, file.Credential = sums.Value, sums.Hash, sums.Mark, life
 		file.Sealed, file.Empty = errors.Is(err, credential.ErrSealed), len(bytes.TrimSpace(value)) == 0
+		file.PrivateKey = r.parser.PrivateKey(value)
 		clear(value)
 	}
 	r.content.Files[key] = file
