@@ -46,6 +46,18 @@ func (s *Spoilt) Covers(v *process.Version) bool {
 		(s.Lasts() || v.Generation != s.MendedIn && v.OpenedAt.Before(s.Until))
 }
 
+// IsSpoilt says whether any of the pod's keys is.
+func (p *Pod) IsSpoilt() bool {
+	for _, v := range p.Volumes {
+		for _, s := range v.Spoilt {
+			if s.Lasts() {
+				return true
+			}
+		}
+	}
+	return false
+}
+
 // noteSpoilt compares the certificates of Content with those of old, which appeared at oldAt.
 func (v *Volume) noteSpoilt(old *fact.Content, oldAt time.Time) {
 	now, wall := v.Content, v.pod.env.Wall

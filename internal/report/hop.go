@@ -1,6 +1,7 @@
 package report
 
 import (
+	"strings"
 	"time"
 
 	"github.com/mountsight/mountsight/internal/delivery"
@@ -35,6 +36,8 @@ func failuresOf(open []finding.Finding) failures {
 	}
 	return all
 }
+
+var noRestart = strings.NewReplacer(orRestart, "", orTrigger, "")
 
 func (b builder) hops(volume string, hops delivery.Hops) api.Hops {
 	return api.Hops{Disk: b.diskHop(volume, hops.Disk), Container: b.hop(hops.Container), Read: b.hop(hops.Read)}
@@ -84,6 +87,9 @@ func (b builder) hop(hop delivery.Hop) api.Hop {
 	}
 	if hop.Doubt != nil && out.Crossed() {
 		out.Doubt = reason(*hop.Doubt)
+	}
+	if b.spoilt {
+		out.Reason, out.Doubt = noRestart.Replace(out.Reason), noRestart.Replace(out.Doubt)
 	}
 	return b.waiting(out, hop.Since)
 }

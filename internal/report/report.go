@@ -110,7 +110,7 @@ func Take(n *model.Node, judge Judge, open []finding.Finding, request Request) *
 	}
 	for cost := 0; len(s.Rest) > 0 && (!request.Paged || cost < pageCost); s.Rest = s.Rest[1:] {
 		if pod := n.Pods[s.Rest[0]]; pod != nil {
-			b.pod = pod
+			b.pod, b.spoilt = pod, pod.IsSpoilt()
 			b.add(s, judge(pod, question), request)
 			cost += pod.Cost()
 		}
@@ -199,6 +199,8 @@ type builder struct {
 	Node     *model.Node
 	pod      *model.Pod
 	failures failures
+	// spoilt is set if the pod has a certificate that it could not start on.
+	spoilt bool
 }
 
 func (b builder) wall(t time.Time) time.Time { return b.Node.Wall(t) }

@@ -9,6 +9,7 @@ import (
 	"encoding/hex"
 	"fmt"
 	"os"
+	"slices"
 	"strings"
 	"testing"
 
@@ -39,7 +40,8 @@ func (s *scene) certificates() []api.Certificate {
 func (s *scene) has(want *pki.Pair, stale bool, invalid api.Cause) {
 	s.Helper()
 	agenttest.Eventually(s, func() error {
-		c := s.certificates()[0]
+		all := s.certificates()
+		c := all[max(0, slices.IndexFunc(all, func(c api.Certificate) bool { return c.Key == "k" }))]
 		if !c.ReadNotAfter.Equal(want.NotAfter) || c.Stale != stale || c.Invalid != invalid ||
 			c.Serial != fmt.Sprintf("%X", want.SerialNumber.Bytes()) {
 			return fmt.Errorf("want the one that ends at %v, have %+v", want.NotAfter, c)
@@ -158,12 +160,13 @@ func TestSpoiltCertificateOutlastsTheAgentAndLeaksNothing(t *testing.T) {
 		}
 		n.start(t, state.flag(), "--log.level=debug")
 		s.opens(api.CredentialInvalid, api.KeyMismatch, api.Warning)
-		said.WriteString(s.certs("", 1, "First to end: in 29 days", "does not match its private key"))
+		if out := s.certs("", 1, "First to end: in 29 days", "does not match its private key"); strings.Contains(out, "restart") {
+			t.Errorf("a restart is advised:\n%s", out)
+		}
 	}
 
 	for _, flags := range []string{"", "--lacks " + pki.Root(t, "other", 9).File(t), "--issued-by " + root.File(t)} {
-		code := map[bool]int{true: 3, false: 1}[strings.HasPrefix(flags, "--lacks")] // it has opened no bundle
-		said.WriteString(s.certs(flags, code) + s.certs(flags+" -o json", code))
+		said.WriteString(s.certs(flags, 1) + s.certs(flags+" -o json", 1))
 	}
 	for _, route := range []string{api.CertificatesPath + "?versions", api.FindingsPath, api.VolumesPath, api.HistoryPath} {
 		page, err := n.agent.Get(n.agent.APIAddress, route)
