@@ -121,7 +121,8 @@ func (u *use) addHeld(c *Certificate, key string, consumer *Consumer) {
 		c.Complete, c.Witnessed = c.Complete && known && witnessed, c.Witnessed || witnessed
 	}
 	keeps := func(h Holder) bool {
-		refused := h.Holding != nil && spoilt.Covers(&h.Holding.Version) && spoilt.Kept(u.Container) != nil
+		refused := h.Holding != nil && spoilt.Covers(&h.Holding.Version) && spoilt.Kept(u.Container) != nil &&
+			(spoilt.Lasts() || !u.triedAgain(h, spoilt))
 		if refused {
 			c.Kept = new(h)
 			note(spoilt.Kept(u.Container), true)
@@ -157,6 +158,16 @@ func (u *use) addHeld(c *Certificate, key string, consumer *Consumer) {
 			}
 		}
 	}
+}
+
+// triedAgain says whether a process may have got a pair that works, since that was mended. A certificate that is
+// written before its key is spoilt for a moment, and is no new file afterwards.
+func (u *use) triedAgain(h Holder, s *model.Spoilt) bool {
+	if !h.Current {
+		return s.Cause == api.KeyMismatch && h.Rhythm.LastAt.After(s.Until)
+	}
+	private := u.standing(h.Process, s.KeyFile)
+	return private.Holding == nil || private.Current
 }
 
 // mayHave lists the processes that were seen to take a key. Where that says too little, it lists all.

@@ -26,7 +26,7 @@ type Spoilt struct {
 }
 
 // Lasts says whether the key is still spoilt. It is false for nil.
-func (s *Spoilt) Lasts() bool { return s != nil && s.MendedIn == "" }
+func (s *Spoilt) Lasts() bool { return s != nil && s.Until.IsZero() }
 
 // Kept is what a container had when the key was spoilt. It is nil for one that started later.
 func (s *Spoilt) Kept(c *Container) *credential.Life {

@@ -104,6 +104,7 @@ func versionsOf(v delivery.Volume, key string, c *delivery.Certificate) *api.Ver
 	out := &api.Versions{
 		Disk: c.Disk.Contents(paired), Before: v.Changes[key].Replaced.Contents(paired),
 		Closed: c.Unparsed != "" && c.Invalid == "", Complete: c.Complete, Witnessed: c.Witnessed,
+		Paired: paired,
 	}
 	// The one that ends first comes first.
 	held := slices.Clone(c.Held)

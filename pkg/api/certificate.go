@@ -56,6 +56,8 @@ type Versions struct {
 	Before *Contents `json:"before,omitempty"`
 	// Closed is set if the file seems to have certificates, and cannot be opened.
 	Closed bool `json:"closed,omitempty"`
+	// Paired is set if its private key is in the same volume.
+	Paired bool `json:"paired,omitempty"`
 	// Complete is set if the container can have no version but these.
 	Complete bool `json:"complete,omitempty"`
 	// Witnessed is set if it was seen to have one of Held, which is then no presumption.

@@ -13,6 +13,7 @@ import (
 	"strings"
 	"testing"
 
+	"golang.org/x/sys/unix"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/mountsight/mountsight/internal/kubectl"
@@ -86,10 +87,23 @@ func TestCertificateRenewals(t *testing.T) {
 
 		s.swap(v, pairOf(second, second))
 		s.clears(api.CredentialInvalid)
-		s.has(ending, true, "") // it has read these very bytes, while it could not use them
 		s.swap(v, pairOf(third, third))
 		c.Reload(s)
 		s.has(third, false, "")
+	})
+	n.each(t, "the key comes after its certificate", func(s *scene) {
+		v := s.volume(sim.Secret, pairOf(first, first))
+		c := s.start("app", v, sim.Shell(`load() { read -r a </config/k; read -r b </config/key; echo "load $((n+=1))"; }
+			trap load HUP; load; while :; do sleep 1000 & wait; kill $!; done`)...)
+		c.WaitLine(s, "load 1")
+		s.swap(v, pairOf(second, first))
+		c.Signal(s, unix.SIGHUP)
+		c.WaitLine(s, "load 2")
+		s.opens(api.CredentialInvalid, api.KeyMismatch, api.Warning)
+		s.swap(v, pairOf(second, second))
+		s.has(first, true, "") // it has read these very bytes, while it could not use them
+		c.Signal(s, unix.SIGHUP)
+		s.has(second, false, "")
 	})
 	n.each(t, "an empty one follows one that was never read", func(s *scene) {
 		v, c := start(s, pairOf(first, first))

@@ -202,7 +202,7 @@ func (c *Item) compare(endpoints []*endpoint, pod []*Item) {
 		alone = alone && (other == c || other.Container != c.Container || !other.mayBeServed())
 	}
 	// A renewal may change every name. Where the file's own leaf is served too, a strange one is only a default.
-	if alone && len(current)+len(older) == 0 && !c.versions.Closed {
+	if alone && len(current)+len(older) == 0 && c.versions.Paired {
 		older, strange = strange, nil
 	}
 	c.settle(current, older, strange, notes, failed)

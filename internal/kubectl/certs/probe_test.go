@@ -77,7 +77,7 @@ func onDisk(t *testing.T, leaf *pki.Pair, state api.State) *Item {
 	agenttest.Must(t, err)
 	return &Item{
 		Certificate: api.Certificate{State: state, DiskNotAfter: life.End}, inScope: true,
-		versions: &api.Versions{Disk: life.Contents(true), Complete: state == api.OK},
+		versions: &api.Versions{Disk: life.Contents(true), Paired: true, Complete: state == api.OK},
 	}
 }
 

@@ -76,6 +76,7 @@ agent:
     node: one
     items:
       - {podUID: pod-deaf, container: app, volume: config, object: configmap/deaf, key: tls.crt, link: leaf,
+         subject: CN=web, issuer: CN=root, serial: 0A, invalid: KeyMismatch,
          diskNotAfter: *time, readNotAfter: *time, stale: true, state: failed, reason: app has not opened it}
   /api/v1/history:
     node: one

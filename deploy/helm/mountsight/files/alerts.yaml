@@ -224,6 +224,21 @@ groups:
             {{- else }}on node {{ or $labels.node $labels.instance }}. See: kubectl mountsight status -A{{ end }}
           runbook_url: https://github.com/mountsight/mountsight/blob/main/docs/runbooks.md#subpathstale
 
+      - alert: MountsightCredentialInvalid
+        expr: workload:mountsight_finding_pods:count{reason="CredentialInvalid"} or node:mountsight_findings:count{reason="CredentialInvalid"}
+        for: 5m
+        keep_firing_for: 5m
+        labels:
+          severity: "{{ $labels.severity }}"
+        annotations:
+          summary: A good certificate was replaced by one that no program can use.
+          description: >-
+            CredentialInvalid/{{ $labels.cause }}
+            {{ if $labels.workload }}in {{ $value }} pod(s) of {{ or $labels.exported_namespace $labels.namespace }}/{{ $labels.workload }}{{ with $labels.object }}, for {{ . }}{{ end }}.
+            See: kubectl mountsight status {{ if match "^(deployment|statefulset|daemonset)/" (print $labels.pod_owner) }}{{ $labels.pod_owner }}{{ else }}pod/{{ $labels.pod }}{{ end }} -n {{ or $labels.exported_namespace $labels.namespace }}
+            {{- else }}on node {{ or $labels.node $labels.instance }}. See: kubectl mountsight status -A{{ end }}
+          runbook_url: https://github.com/mountsight/mountsight/blob/main/docs/runbooks.md#credentialinvalid
+
       - alert: MountsightWatchLost
         expr: workload:mountsight_finding_pods:count{reason="WatchLost"} or node:mountsight_findings:count{reason="WatchLost"}
         for: 5m
@@ -412,7 +427,7 @@ groups:
         expr: |
           min by (cluster, namespace, exported_namespace, workload, object) (
             label_replace(mountsight_certificate_in_use_expiry_timestamp_seconds{stale="true"}, "workload", "$1", "pod_owner", ".*/(.+)")
-            unless on (cluster, namespace, exported_namespace, pod, object) mountsight_finding_since_timestamp_seconds{reason=~"CredentialExpiring|SubPathStale|MountDetached"}
+            unless on (cluster, namespace, exported_namespace, pod, object) mountsight_finding_since_timestamp_seconds{reason=~"CredentialExpiring|CredentialInvalid|SubPathStale|MountDetached"}
           ) - time() < 14 * 86400
         for: 1h
         keep_firing_for: 5m
