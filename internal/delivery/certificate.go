@@ -107,7 +107,12 @@ func (j *judge) invalid(v *model.Volume, key string) api.Cause {
 		return ""
 	}
 	file, _ := v.File(key)
-	return v.Content.Flaw(key, fact.File{Digest: file.Digest, Credential: &credential.Life{Bare: true}}, keyFile, j.Node.Now)
+	return v.Content.Flaw(
+		key,
+		fact.File{Digest: file.Digest, Credential: &credential.Life{Bare: true}},
+		keyFile,
+		j.Node.Now,
+	)
 }
 
 // addHeld lists the versions other than the disk's that the container has.

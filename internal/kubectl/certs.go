@@ -55,7 +55,12 @@ renew the leaves and wait until --issued-by lists nothing. Then drop the old roo
 	f.BoolVar(&flags.stale, "stale", false, "List only containers that have an older certificate than the disk")
 	f.StringVar(&flags.lacks, "lacks", "", "List the trust bundles in use that do not have the CA in this file")
 	f.StringVar(&flags.trusts, "trusts", "", "With --lacks, look only at the bundles that have the CA in this file")
-	f.StringVar(&flags.issuedBy, "issued-by", "", "List the leaves, in use or on disk, that chain to the CA in this file")
+	f.StringVar(
+		&flags.issuedBy,
+		"issued-by",
+		"",
+		"List the leaves, in use or on disk, that chain to the CA in this file",
+	)
 	f.BoolVar(&flags.probe, "probe", false, "Make a TLS handshake with each program, through port-forward")
 	f.BoolVar(&flags.exitCode, "exit-code", false, "Exit 1 if something is left, or else 3 if something cannot be told")
 	return command
@@ -93,7 +98,12 @@ func (f certsFlags) run(command *cobra.Command, global *globalFlags, args []stri
 		return err
 	}
 	ctx := command.Context()
-	scope := certs.Scope{Namespace: f.namespace(c.Cluster), Selector: f.selector, Targets: targets, Leaving: q.IsAboutCA()}
+	scope := certs.Scope{
+		Namespace: f.namespace(c.Cluster),
+		Selector:  f.selector,
+		Targets:   targets,
+		Leaving:   q.IsAboutCA(),
+	}
 	survey, err := certs.Take(ctx, c, scope)
 	if err != nil {
 		return err

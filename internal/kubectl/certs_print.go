@@ -111,7 +111,12 @@ func (p certsPrinter) summary(answer certs.Answer) string {
 	case len(all) == 0:
 		return "No running pod in " + where + " mounts a certificate."
 	case len(q.Lacks) > 0:
-		words = fmt.Sprintf("Without %s: %d of %s in use.", subjects(q.Lacks), answer.Left, text.Count(len(all), "trust bundle"))
+		words = fmt.Sprintf(
+			"Without %s: %d of %s in use.",
+			subjects(q.Lacks),
+			answer.Left,
+			text.Count(len(all), "trust bundle"),
+		)
 	case q.IsAboutCA():
 		words = fmt.Sprintf("Issued by %s: %d of %s in containers.", subjects(q.IssuedBy), answer.Left,
 			text.Count(len(all), "certificate"))

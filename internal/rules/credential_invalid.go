@@ -78,7 +78,8 @@ func mendFirst(invalid *finding.Finding) string {
 func yieldToInvalid(pod *model.Pod, findings []finding.Finding) []finding.Finding {
 	var invalid []finding.Finding
 	for _, f := range findings {
-		if f.Reason == api.CredentialInvalid && f.Circumstance != harmless && !pod.Accepts(f.Reason, f.Cause, f.Volume) {
+		if f.Reason == api.CredentialInvalid && f.Circumstance != harmless &&
+			!pod.Accepts(f.Reason, f.Cause, f.Volume) {
 			invalid = append(invalid, f)
 		}
 	}

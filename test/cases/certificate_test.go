@@ -32,7 +32,8 @@ func pairOf(certificate, key *pki.Pair) sim.Files {
 }
 
 func (s *scene) certificates() []api.Certificate {
-	list, err := client.New("http://"+s.agent.APIAddress, nil).CertificateVersions(s.Context(), client.Filter{PodUID: s.pod.UID})
+	list, err := client.New("http://"+s.agent.APIAddress, nil).
+		CertificateVersions(s.Context(), client.Filter{PodUID: s.pod.UID})
 	agenttest.Must(s, err)
 	return list.Items
 }
@@ -93,7 +94,10 @@ func TestCertificateRenewals(t *testing.T) {
 	})
 	n.each(t, "the key comes after its certificate", func(s *scene) {
 		v := s.volume(sim.Secret, pairOf(first, first))
-		c := s.start("app", v, sim.Shell(`load() { read -r a </config/k; read -r b </config/key; echo "load $((n+=1))"; }
+		c := s.start(
+			"app",
+			v,
+			sim.Shell(`load() { read -r a </config/k; read -r b </config/key; echo "load $((n+=1))"; }
 			trap load HUP; load; while :; do sleep 1000 & wait; kill $!; done`)...)
 		c.WaitLine(s, "load 1")
 		s.swap(v, pairOf(second, first))
@@ -174,7 +178,15 @@ func TestSpoiltCertificateOutlastsTheAgentAndLeaksNothing(t *testing.T) {
 		}
 		n.start(t, state.flag(), "--log.level=debug")
 		s.opens(api.CredentialInvalid, api.KeyMismatch, api.Warning)
-		if out := s.certs("", 1, "First to end: in 29 days", "does not match its private key"); strings.Contains(out, "restart") {
+		if out := s.certs(
+			"",
+			1,
+			"First to end: in 29 days",
+			"does not match its private key",
+		); strings.Contains(
+			out,
+			"restart",
+		) {
 			t.Errorf("a restart is advised:\n%s", out)
 		}
 	}
@@ -199,7 +211,12 @@ func TestSpoiltCertificateOutlastsTheAgentAndLeaksNothing(t *testing.T) {
 	for _, pair := range []*pki.Pair{root, old} {
 		number, err := pair.Key.(*ecdsa.PrivateKey).Bytes()
 		agenttest.Must(t, err)
-		secrets = append(secrets, string(number), strings.Split(pair.KeyPEM, "\n")[1][48:], strings.Split(pair.PEM, "\n")[2])
+		secrets = append(
+			secrets,
+			string(number),
+			strings.Split(pair.KeyPEM, "\n")[1][48:],
+			strings.Split(pair.PEM, "\n")[2],
+		)
 	}
 	for _, value := range files(next) {
 		sum := sha256.Sum256([]byte(value))

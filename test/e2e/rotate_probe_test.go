@@ -76,7 +76,10 @@ func TestRotateLeaves(t *testing.T) {
 	r.start("mismatch", nginxProgram, nginx)
 	r.start("empty", nginxProgram, nginx)
 	r.awaitCerts("certs --exit-code pod/empty pod/mismatch", 0, "empty", "empty", "mismatch", "mismatch")
-	r.write("mismatch", data{"tls.crt": r.root.Leaf(t, "shop.example", 83.5).PEM, "tls.key": r.first["mismatch"].KeyPEM})
+	r.write(
+		"mismatch",
+		data{"tls.crt": r.root.Leaf(t, "shop.example", 83.5).PEM, "tls.key": r.first["mismatch"].KeyPEM},
+	)
 	r.write("empty", data{"tls.crt": "", "tls.key": ""})
 	r.signal(r.pods["mismatch"], "SIGHUP")
 	r.awaitLog(r.pods["mismatch"], "key values mismatch")
@@ -93,7 +96,9 @@ func TestRotateLeaves(t *testing.T) {
 	r.awaitCerts("certs --probe --exit-code secret/mismatch", 0, "mismatch", "mismatch")
 	r.expect(0, "wait secret/mismatch")
 
-	outputs := []string{r.Node.Run(t, "busybox", "wget", "-qO-", "http://127.0.0.1:9754"+api.CertificatesPath+"?versions")}
+	outputs := []string{
+		r.Node.Run(t, "busybox", "wget", "-qO-", "http://127.0.0.1:9754"+api.CertificatesPath+"?versions"),
+	}
 	for _, flags := range []string{"", "--lacks " + r.root.File(t), "--issued-by " + r.root.File(t)} {
 		for _, format := range []string{"table", "json"} {
 			_, out := r.run("certs --probe -o " + format + " " + flags)
@@ -134,7 +139,8 @@ func (r *renewals) requireServes(name string, want *pki.Pair) {
 		}
 		client := tls.Client(conn, &tls.Config{ServerName: "shop.example", InsecureSkipVerify: true})
 		defer client.Close()
-		if err = client.Handshake(); err == nil && !client.ConnectionState().PeerCertificates[0].Equal(want.Certificate) {
+		if err = client.Handshake(); err == nil &&
+			!client.ConnectionState().PeerCertificates[0].Equal(want.Certificate) {
 			err = fmt.Errorf("%s presents another certificate", name)
 		}
 		return err

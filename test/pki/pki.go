@@ -61,10 +61,15 @@ func Issue(t testing.TB, issuer *Pair, r Request) *Pair {
 	}
 	const day = float64(24 * time.Hour)
 	template := &x509.Certificate{
-		Subject: pkix.Name{CommonName: r.Name}, IsCA: r.CA, BasicConstraintsValid: true, SignatureAlgorithm: r.Algorithm,
-		NotBefore: time.Now().Add(-time.Hour - time.Duration(r.Age*day)),
-		NotAfter:  time.Now().Add(time.Duration(r.Days * day)),
-		KeyUsage:  x509.KeyUsageCertSign,
+		Subject: pkix.Name{
+			CommonName: r.Name,
+		},
+		IsCA:                  r.CA,
+		BasicConstraintsValid: true,
+		SignatureAlgorithm:    r.Algorithm,
+		NotBefore:             time.Now().Add(-time.Hour - time.Duration(r.Age*day)),
+		NotAfter:              time.Now().Add(time.Duration(r.Days * day)),
+		KeyUsage:              x509.KeyUsageCertSign,
 	}
 	if !r.CA {
 		template.DNSNames, template.KeyUsage = []string{r.Name}, x509.KeyUsageDigitalSignature

@@ -24,7 +24,11 @@ func (f *format3) load() (*Checkpoint, error) {
 		Node: gaps(f.Coverage.Node), Containers: eachValue(f.Coverage.Containers, gaps),
 		Strangers: gaps(f.Coverage.Strangers), Until: f.Until,
 	}
-	k := model.Kubelet{Process: f.Kubelet.Process.load(), LastSync: f.Kubelet.LastSync, ActiveSince: f.Kubelet.ActiveSince}
+	k := model.Kubelet{
+		Process:     f.Kubelet.Process.load(),
+		LastSync:    f.Kubelet.LastSync,
+		ActiveSince: f.Kubelet.ActiveSince,
+	}
 	c := &Checkpoint{BootID: f.BootID, Epoch: f.Epoch, Key: f.Key, Mark: fact.Mark(f.Mark), State: State{
 		Saved:   model.Saved{SavedAt: f.SavedAt, Pods: map[string]*model.Pod{}, Coverage: seen, Kubelet: k},
 		History: f.History, Guesses: each(f.Guesses, guess.load),

@@ -40,7 +40,12 @@ func ReadCAs(name string) (cas []CA, err error) {
 	for _, c := range certificates {
 		ca := CA{credential.Describe(c), !c.MaxPathLenZero}
 		if !ca.CA && !ca.SelfSigned {
-			return nil, fmt.Errorf("%s has a certificate that is no CA: %s, which %s issued", name, ca.Subject, ca.Issuer)
+			return nil, fmt.Errorf(
+				"%s has a certificate that is no CA: %s, which %s issued",
+				name,
+				ca.Subject,
+				ca.Issuer,
+			)
 		} else if ca.PublicKey == "" {
 			return nil, fmt.Errorf("%s has a key of over 8,192 bits", name)
 		}

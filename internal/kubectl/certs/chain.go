@@ -129,7 +129,8 @@ func (ch *chains) anchor(leaf api.X509) (first api.X509) {
 		// Of several ways to a root, a client can take any. Without one it trusts an intermediate.
 		var last api.X509
 		for _, c := range chain[1:] {
-			better := c.SelfSigned && !last.SelfSigned || c.SelfSigned == last.SelfSigned && c.NotAfter.After(last.NotAfter)
+			better := c.SelfSigned && !last.SelfSigned ||
+				c.SelfSigned == last.SelfSigned && c.NotAfter.After(last.NotAfter)
 			if better && slices.Contains(bundle[strings.ToLower(c.Subject)], c) {
 				last = c
 			}

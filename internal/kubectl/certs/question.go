@@ -65,9 +65,10 @@ func (s *Survey) Ask(q Question, now time.Time) Answer {
 		} else if len(q.IssuedBy) > 0 {
 			match = item.issuedBy(ch, q.IssuedBy)
 		}
-		if match == Yes {
+		switch match {
+		case Yes:
 			a.Left++
-		} else if match == Unknown {
+		case Unknown:
 			a.Unknown++
 		}
 		if item.Match != no || !q.IsAboutCA() && (item.Stale || !q.Stale) {
@@ -130,7 +131,8 @@ func (c *Item) mayBeBundle(trusts []CA) bool {
 		trusted := slices.ContainsFunc(trusts, func(ca CA) bool {
 			return slices.ContainsFunc(v.Certificates, func(x api.X509) bool { return x.PublicKey == ca.PublicKey })
 		})
-		return len(v.Certificates) == 0 || v.Bundle && (len(trusts) == 0 || trusted || v.Partial || !c.versions.Complete)
+		return len(v.Certificates) == 0 ||
+			v.Bundle && (len(trusts) == 0 || trusted || v.Partial || !c.versions.Complete)
 	})
 }
 
@@ -194,7 +196,8 @@ func (c *Item) issuedBy(ch *chains, cas []CA) Match {
 	}
 	// A bundle presents nothing, whichever version of it a program has.
 	present := c.present()
-	if len(present) > 0 && !slices.ContainsFunc(present, func(v *api.Contents) bool { return !v.Bundle || len(v.Leaves) > 0 }) {
+	if len(present) > 0 &&
+		!slices.ContainsFunc(present, func(v *api.Contents) bool { return !v.Bundle || len(v.Leaves) > 0 }) {
 		return no
 	} else if why != "" {
 		return c.answer(Unknown, why)

@@ -76,12 +76,17 @@ type Survey struct {
 func Take(ctx context.Context, c *agents.Client, scope Scope) (*Survey, error) {
 	s := &Survey{ports: map[[2]string][]uint16{}, lists: map[uint64][]api.X509{}, seed: maphash.MakeSeed()}
 	pods := cluster.PodsByNode{}
-	err := c.EachLivePod(ctx, scope.Namespace, metav1.ListOptions{LabelSelector: scope.Selector}, func(pod *corev1.Pod) {
-		if pod.DeletionTimestamp == nil || scope.Leaving {
-			s.notePorts(pod)
-			pods.Add(pod)
-		}
-	})
+	err := c.EachLivePod(
+		ctx,
+		scope.Namespace,
+		metav1.ListOptions{LabelSelector: scope.Selector},
+		func(pod *corev1.Pod) {
+			if pod.DeletionTimestamp == nil || scope.Leaving {
+				s.notePorts(pod)
+				pods.Add(pod)
+			}
+		},
+	)
 	if err == nil {
 		err = scope.Targets.Check(ctx, c.Cluster, scope.Namespace, pods)
 	}
@@ -175,7 +180,10 @@ func (s *Survey) noteUnseen(pod *corev1.Pod, unread map[string]string, targets f
 
 // share also drops what an agent cannot have meant.
 func (s *Survey) share(version *api.Contents) {
-	version.Leaves = slices.DeleteFunc(version.Leaves, func(at int) bool { return at < 0 || at >= len(version.Certificates) })
+	version.Leaves = slices.DeleteFunc(
+		version.Leaves,
+		func(at int) bool { return at < 0 || at >= len(version.Certificates) },
+	)
 	version.Partial = version.Partial || len(version.Certificates) == 0
 	var hash maphash.Hash
 	hash.SetSeed(s.seed)
