@@ -171,8 +171,8 @@ func (u *use) triedAgain(h Holder, s *model.Spoilt) bool {
 	if !h.Current {
 		return s.Cause == api.KeyMismatch && h.Rhythm.LastAt.After(s.Until)
 	}
-	private := u.standing(h.Process, s.KeyFile)
-	return private.Holding == nil || private.Current
+	return s.KeyFile == "" ||
+		!slices.ContainsFunc(u.read(s.KeyFile).lags, func(lag Lag) bool { return lag.Process == h.Process })
 }
 
 // mayHave lists the processes that were seen to take a key. Where that says too little, it lists all.

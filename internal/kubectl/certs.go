@@ -129,8 +129,10 @@ func (f certsFlags) run(command *cobra.Command, global *globalFlags, args []stri
 }
 
 func (f certsFlags) notLookedAt(scope certs.Scope, answer certs.Answer) string {
-	parts := []string{"programs outside the cluster", "certificates in variables, in images or read from the API",
-		"workloads with no pod"}
+	parts := []string{
+		"programs outside the cluster", "workloads with no pod",
+		"certificates from variables, the API, images or other files that the agents do not follow",
+	}
 	if scope.Namespace != "" {
 		parts = append(parts, "other namespaces")
 	}
