@@ -3,6 +3,7 @@
 #pragma once
 #include "copy.h"
 #include "kubelet.h"
+#include "loose.h"
 
 __noinline int on_volume_open(u32 slot, u64 leaf, u64 generation)
 {
@@ -50,16 +51,26 @@ extern void *bpf_rdonly_cast(const void *object, u32 type) __ksym __weak;
 // check needs a helper call for each field.
 static __always_inline bool is_plainly_elsewhere(u32 fd)
 {
+	struct task_struct *task;
+	struct hlist_head *entry;
+	struct vfsmount *mount;
 	struct dentry *dentry;
 	struct file *file;
 
 	if (!bpf_rdonly_cast)
 		return false;
-	file = pointer_at(bpf_get_current_task_btf()->files->fdt->fd + fd);
-	file = bpf_rdonly_cast(file, bpf_core_type_id_kernel(struct file));
+	task = bpf_get_current_task_btf();
+	// Only a struct can be cast to, and this one is a single pointer.
+	entry = bpf_rdonly_cast(task->files->fdt->fd + fd, bpf_core_type_id_kernel(struct hlist_head));
+	file = bpf_rdonly_cast(entry->first, bpf_core_type_id_kernel(struct file));
 	dentry = file->f_path.dentry;
+	mount = file->f_path.mnt;
 	if (may_be_written(dentry->d_inode->i_ino))
 		return false;
+	if (may_be_loose(mount->mnt_sb->s_magic, mount->mnt_flags) && (dentry->d_inode->i_mode & S_IFMT) == S_IFREG &&
+	    (u64)mount != (u64)task->fs->root.mnt)
+		return false;
+	// The name of a pod's directory of emptyDirs is as long as a generation's.
 #pragma unroll
 	for (int i = 0; i < KEY_DEPTH; i++) {
 		dentry = dentry->d_parent;
@@ -81,10 +92,13 @@ static __always_inline void on_opened(u32 slot, u32 fd)
 	file = file_of(fd);
 	dentry = BPF_CORE_READ(file, f_path.dentry);
 	generation = generation_of((u64)BPF_CORE_READ(dentry, d_parent));
-	if (generation)
+	if (generation) {
 		on_volume_open(slot, (u64)dentry, generation);
-	else if (may_be_written(BPF_CORE_READ(dentry, d_inode, i_ino)))
+		return;
+	}
+	if (may_be_written(BPF_CORE_READ(dentry, d_inode, i_ino)))
 		on_copy_open(slot, (u64)dentry);
+	on_loose_open(slot, (u64)file);
 }
 
 // on_open sorts a successful open. One for both reading and writing counts as a read,

@@ -18,8 +18,9 @@ const (
 // pace is how fast the scans that repair the model go round.
 type pace struct {
 	tick, census time.Duration
-	// pods are looked at in each tick.
-	pods int
+	// pods are looked at in each tick, unless they have been within fresh.
+	pods  int
+	fresh time.Duration
 }
 
 // shortestTick is a small node's tick: short enough for the shortest grace.
@@ -29,11 +30,16 @@ func shortestTick(g model.Graces) time.Duration {
 
 func paceOf(n *model.Node, shortest time.Duration) pace {
 	if len(n.Pods) <= smallNode || n.Once {
-		return pace{tick: shortest, census: 3 * shortest, pods: 2}
+		small := pace{tick: shortest, census: 3 * shortest, pods: 2}
+		if n.Traced {
+			small.fresh = shortest * smallNode / 2
+		}
+		return small
 	}
 	tick, cycle := shortest*5/2, untracedCycle
+	census := 6 * tick
 	if n.Traced {
-		cycle = tracedCycle
+		cycle, census = tracedCycle, 24*tick // events name each new process
 	}
-	return pace{tick: tick, census: 6 * tick, pods: int((time.Duration(len(n.Pods))*tick + cycle - 1) / cycle)}
+	return pace{tick: tick, census: census, pods: int((time.Duration(len(n.Pods))*tick + cycle - 1) / cycle)}
 }

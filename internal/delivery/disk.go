@@ -32,7 +32,11 @@ func (j *judge) disk(v *model.Volume) *disk {
 	d, pod := &disk{judge: j, v: v}, j.Pod
 	d.forAll = d.wholeVolume(pod)
 	d.summary = d.forAll
-	if pod.Spec == nil {
+	if !v.Type.BuiltIn() {
+		d.sources = []Source{d.ownSource()}
+		d.summary = d.sources[0].Hop
+		return d
+	} else if pod.Spec == nil {
 		return d
 	}
 	for _, projection := range pod.Spec.Volumes[v.Name] {
@@ -40,7 +44,7 @@ func (j *judge) disk(v *model.Volume) *disk {
 		if ref.Name == "" || slices.ContainsFunc(d.sources, func(s Source) bool { return s.Object == ref.String() }) {
 			continue
 		}
-		source := Source{j.versionOf(ref), d.object(ref), j.wantsDigests(ref)}
+		source := Source{j.versionOf(ref), j.unlessFetching(ref, d.object(ref)), j.wantsDigests(ref)}
 		d.sources, d.summary = append(d.sources, source), worse(d.summary, source.Hop)
 	}
 	for _, projection := range pod.Spec.Volumes[v.Name] {
@@ -61,6 +65,14 @@ func (j *judge) versionOf(ref fact.Ref) api.ObjectVersion {
 	return source.ObjectVersion()
 }
 
+// unlessFetching withholds a pass that rests on a version which the API may have replaced.
+func (j *judge) unlessFetching(ref fact.Ref, hop Hop) Hop {
+	if hop.crossed() && j.Node.Cluster.Fetching(ref) {
+		return unknown(NotCompared).with(model.BeingFetched(ref))
+	}
+	return hop
+}
+
 // wholeVolume is the zero Hop if the keys have to be compared one by one.
 func (d *disk) wholeVolume(pod *model.Pod) Hop {
 	switch v := d.v; {
@@ -68,8 +80,10 @@ func (d *disk) wholeVolume(pod *model.Pod) Hop {
 		return unknown(Shed)
 	case v.Unread != "":
 		return unknown(VolumeUnread).with(v.Unread)
+	case !v.Type.BuiltIn() && !v.Present:
+		return unknown(NoContent)
 	case !v.Type.BuiltIn():
-		return unknown(CSISource)
+		return ok(WrittenBy)
 	case !d.Node.API:
 		return unknown(NoAPI)
 	case !d.Node.Cluster.Connected():
@@ -180,7 +194,7 @@ func (d *disk) key(name string) (object string, hop Hop) {
 	case wanted.Ref.Name != "":
 		hop = d.beforeComparing(wanted.Ref)
 		if hop.State == "" {
-			hop = d.compare(name)
+			hop = d.unlessFetching(wanted.Ref, d.compare(name))
 		}
 		return wanted.Ref.String(), hop
 	case isWanted:

@@ -46,10 +46,11 @@ const (
 	HeldBack
 	NoContent
 	BeingRead
+	HalfWritten
 	Shed
 
 	VolumeUnread
-	CSISource
+	WrittenBy
 	NoAPI
 	NotCompared
 	NotInAPI
@@ -172,7 +173,7 @@ func (h Hop) rank() int {
 // Unsettled says whether a pending hop shows no old content.
 func (h Hop) Unsettled() bool {
 	return h.Why == BeingRead || h.Why == CatchingUp || h.Why == NotRunning || h.Why == HeldBack ||
-		h.Why == Unusable
+		h.Why == HalfWritten || h.Why == Unusable
 }
 
 func (h Hop) or(other Hop) Hop {

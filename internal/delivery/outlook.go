@@ -70,7 +70,7 @@ func (u *use) unreached(s *sum) Outlook {
 			return Outlook{OnChange: api.NeedsRestart, Why: RunsOnlyAtStart, Detail: u.titleOf(cp.Writer)}
 		}
 	}
-	if init := u.initContainer(); init != nil && !whole && onlyInitMounts(u.Pod, u.Volume) {
+	if init := u.initContainer(); init != nil && u.Volume.Place == nil && !whole && onlyInitMounts(u.Pod, u.Volume) {
 		return Outlook{OnChange: api.NeedsRestart, Why: RunsOnlyAtStart, Detail: init.Name}
 	}
 	return Outlook{}
@@ -144,7 +144,7 @@ func (u *use) follows() Outlook {
 // comesBack says whether a process polls, or has opened a key again at a time that was no longer its start.
 func (u *use) comesBack(p *process.Process) bool {
 	_, startUnseen := u.missed(fact.Opens, p.StartedAt, firstOpen(p.StartedAt))
-	for slot, h := range p.Has.All() {
+	for slot, h := range p.Has.Glance() {
 		if slot.Volume != u.Volume.Name || h.Taker != p.Run || slot.Kind == process.Absence || h.Copy != nil {
 			continue
 		}

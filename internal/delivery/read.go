@@ -77,6 +77,9 @@ func (u *use) read(key string) (r reading) {
 	case r.hop.behind():
 	case !v.Present:
 		r.hop = unknown(NoContent)
+	case !u.unsettledSince(key).IsZero():
+		r.hop = pending(HalfWritten, u.unsettledSince(key))
+		r.hop.Key = key
 	case !v.Current():
 		r.hop = pending(BeingRead, v.SwappedAt)
 	case u.catchingUp(u.changedAt(key)):
@@ -107,7 +110,7 @@ func (u *use) judgeHolders(key string, r *reading) {
 	for _, h := range r.fresh {
 		// What tee or a logger is fed makes it no reader worth listing.
 		fed := h.Holding.Via == process.FromPipe && !h.Process.Listens && len(r.holders) > 0
-		if h.Holding == u.holding(h.Process, key) && !fed {
+		if h.Holding.Identity() == u.holding(h.Process, key).Identity() && !fed {
 			r.holders = append(r.holders, h)
 		}
 	}

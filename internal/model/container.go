@@ -97,7 +97,7 @@ func (p *Pod) specOf(id, name string) *fact.ContainerSpec {
 // HasOpened says whether one of its processes holds a key of a volume, or with "" any.
 func (c *Container) HasOpened(volume, key string) bool {
 	for _, p := range c.Tree.Processes {
-		for slot := range p.Has.All() {
+		for slot := range p.Has.Glance() {
 			if slot.Volume == volume && (key == "" || slot.Key == key) && !c.Tree.IsOutsider(p) {
 				return true
 			}
@@ -119,7 +119,9 @@ func (c *Container) addTo(query *fact.PodQuery) {
 		put(&query.Variables, c.ID, c.Spec().Cuts())
 	}
 	for _, m := range c.Mounts {
-		query.Mounts = append(query.Mounts, fact.MountHint{Container: c.ID, Path: m.Path, Volume: m.Volume})
+		if !m.Loose {
+			query.Mounts = append(query.Mounts, fact.MountHint{Container: c.ID, Path: m.Path, Volume: m.Volume})
+		}
 	}
 	for _, use := range c.Uses {
 		query.PIDs = slices.AppendSeq(query.PIDs, maps.Keys(use.Watchers))

@@ -94,6 +94,7 @@ func (n *Node) Expire() {
 	n.Cluster.expireVersions(n.Now)
 	for _, pod := range n.Pods {
 		pod.askForCounts()
+		pod.askForMissing()
 		pod.expireTrees()
 		pod.expireEnds()
 		for _, v := range pod.Volumes {
@@ -231,7 +232,7 @@ func (n *Node) route(call fact.ContainerCall) {
 }
 
 // sideEffects are the streams whose events name no volume.
-const sideEffects = fact.Processes | fact.Writes | fact.Copies | fact.Lookups
+const sideEffects = fact.Processes | fact.Writes | fact.Copies | fact.Lookups | fact.LooseOpens
 
 // handOver gives a pod the calls that one of its containers made before the pod was known.
 func (n *Node) handOver(container string, pod *Pod) {
@@ -266,7 +267,7 @@ func (n *Node) applyLoss(lost fact.Lost) {
 		n.WantLook(uid)
 		for _, v := range pod.Volumes {
 			if lost.Streams&fact.KubeletCalls != 0 || lost.Via == fact.Inotify {
-				*v.attemptVia(lost.Via) = attempt{}
+				v.forgetAttempt(lost.Via)
 			}
 		}
 	}
@@ -285,7 +286,8 @@ func (n *Node) Sizes() map[string]int {
 			sizes["shed_pods"]++
 		}
 		sizes["copies"] += len(pod.Flow.Copies)
-		sizes["reads"] += pod.Flow.Size()
+		reads, _ := pod.Flow.Size()
+		sizes["reads"] += reads
 		sizes["held_events"] += len(pod.waiting.calls)
 	}
 	for _, c := range n.containers {

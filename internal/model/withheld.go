@@ -7,6 +7,7 @@ import (
 	"github.com/mountsight/mountsight/internal/fact"
 	"github.com/mountsight/mountsight/internal/fact/environ"
 	"github.com/mountsight/mountsight/internal/fact/layout"
+	"github.com/mountsight/mountsight/internal/fact/loose"
 )
 
 // A program can put a Secret's value into its own name or a file's. Such a name is withheld as it enters the
@@ -30,6 +31,18 @@ func (p *Pod) noteSecrets(scan *fact.PodScan) {
 		for name, value := range found.Variables {
 			if spec != nil && maybeFromSecret(spec, name, found.Variables) {
 				p.secrets.Add(value.Mark)
+			}
+		}
+	}
+}
+
+// noteLooseSecrets follows the taking of new keys, or a file would be withheld whose value is its own name.
+func (p *Pod) noteLooseSecrets(scan *fact.PodScan) {
+	for _, place := range scan.Places {
+		// Any other file may hold what is only a program's name.
+		for key, file := range place.Files {
+			if place.Type == layout.CSI || place.Asked || loose.HoldsSecret(&place.Site, key) {
+				p.secrets.Add(file.Mark)
 			}
 		}
 	}

@@ -32,6 +32,8 @@ type Request struct {
 	Digests []api.Digests
 	// Certificates asks for those, and Versions for their chains too.
 	Certificates, Versions bool
+	// Scrape lets a heavy pod's volumes and certificates be as of its last judgement.
+	Scrape bool
 	// History asks for the records of Workload, or with "" for all.
 	History  bool
 	Workload string

@@ -38,10 +38,10 @@ var (
 	}
 )
 
-// Suspicions runs every rule.
+// Suspicions runs every rule. Those about a pod's containers answer as of the last Memo.Refresh.
 func Suspicions(node Node) []finding.Finding {
 	n := node.Model
-	inPods, findings := node.Memo.suspicions(n), node.Quotas.Suspicions()
+	inPods, findings := node.Memo.suspicions(), node.Quotas.Suspicions()
 	onDisk, kubeletDown := diskFindings(node, findings)
 	findings = slices.Concat(
 		findings,
@@ -92,6 +92,9 @@ func judgePod(n *model.Node, pod *model.Pod) memo {
 	}
 	for i := range verdict.Volumes {
 		m.addVolume(n, pod, &verdict.Volumes[i])
+	}
+	for i := range m.findings {
+		reword(pod, &m.findings[i])
 	}
 	m.findings = yieldToInvalid(pod, m.findings)
 	return m

@@ -148,6 +148,7 @@ type volume struct {
 	FormerSources map[string]string    `json:"formerSources,omitempty"`
 	Spoilt        map[string]spoilt    `json:"spoilt,omitempty"`
 	Backlog       *backlog             `json:"backlog,omitempty"`
+	Place         *place               `json:"place,omitempty"`
 	Root          inode                `json:"root,omitzero"`
 	SeenAt        time.Time            `json:"seenAt,omitzero"`
 	KnownSince    time.Time            `json:"knownSince,omitzero"`
@@ -353,7 +354,7 @@ type proc struct {
 	Born         bool      `json:"born,omitempty"`
 	Script       bool      `json:"script,omitempty"`
 	Listens      bool      `json:"listens,omitempty"`
-	Absences     int       `json:"absences,omitempty"`
+	Absences     int16     `json:"absences,omitempty"`
 }
 
 type holding struct {

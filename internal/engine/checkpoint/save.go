@@ -11,6 +11,7 @@ import (
 // streamBits are the streams in the order of their bits in a stored gap.
 var streamBits = []fact.Streams{
 	fact.KubeletCalls, fact.Opens, fact.Watches, fact.Copies, fact.Writes, fact.Processes, fact.Lookups,
+	fact.LooseOpens,
 }
 
 func eachValue[K comparable, A, B any](from map[K]A, convert func(A) B) (to map[K]B) {
@@ -102,6 +103,7 @@ func saveVolume(v *model.Volume) volume {
 		SwappedAt:     v.SwappedAt,
 		FormerSources: v.FormerSources,
 		Spoilt:        eachValue(v.Spoilt, saveSpoilt),
+		Place:         ifSet(v.Place, savePlace),
 		Root:          saveInode(v.Root), SeenAt: v.SeenAt, KnownSince: v.KnownSince, LastSync: v.LastSync,
 		Failed: ifSet(v.Failure, func(f model.Failure) failedWrite {
 			return failedWrite{

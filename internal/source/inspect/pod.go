@@ -49,6 +49,11 @@ type podLook struct {
 	query  fact.PodQuery
 	places map[fact.Inode]fact.Watch
 	local  []fact.LocalVolume
+	// sites can hold loose files, and looseTargets says what each inode is of those that do.
+	sites        []*site
+	looseTargets map[fact.Inode]fact.Watch
+	// hostMounts is read only to find a site.
+	hostMounts *mounts.Table
 	// listeners are those of the pod's network, once a process has been found to have a socket.
 	listeners proc.Listeners
 	// files counts those that the look has kept.
@@ -62,6 +67,7 @@ type podMemory struct {
 	names           map[string]string        // of containers, by ID
 	statsFollowed   map[string]*fact.Content // by volume
 	replaced        map[fact.Inode]fact.File // old files that processes hold open
+	loose           map[fact.Origin]siteMemory
 	pause           fact.ProcessID
 	namespace, name string
 }
@@ -118,6 +124,7 @@ func (l *podLook) readVolumes(scan *fact.PodScan) error {
 	for _, dir := range dirs {
 		v := l.pods.Volume(scan.UID, dir, l.before.volumes[dir.Name], l.refusal())
 		if v == nil {
+			l.noteSite(dir)
 			continue
 		}
 		l.volumes[v.Name] = v
@@ -172,10 +179,21 @@ func (l *podLook) readContainers(scan *fact.PodScan) {
 		}
 	}
 	members := l.census.Containers(scan.UID)
+	var found, own []*running
 	for _, id := range slices.Sorted(maps.Keys(members)) {
-		if container, ok := l.container(id, l.processes(id, members[id])); ok {
-			scan.Containers = append(scan.Containers, container)
+		c := &running{processes: l.processes(id, members[id])}
+		if container, ok := l.container(id, c); ok {
+			if c.ContainerScan, found = &container, append(found, c); c.table != nil {
+				own = append(own, c)
+			}
 		}
+	}
+	l.readPlaces(scan, own)
+	for _, c := range own {
+		l.readProcesses(c)
+	}
+	for _, c := range found {
+		scan.Containers = append(scan.Containers, *c.ContainerScan)
 	}
 }
 
@@ -189,6 +207,9 @@ func (l *podLook) processes(id string, pids []int) []proc.Process {
 	var processes []proc.Process
 	for _, pid := range pids {
 		process, err := l.Proc.Stat(pid)
+		if err != nil {
+			l.census.Place(pid) // the next census may be minutes away
+		}
 		// Until it has run the container's command, runc has the host's mounts.
 		if err != nil || strings.HasPrefix(process.Name, "runc:[") {
 			continue
@@ -209,21 +230,24 @@ func (l *podLook) startOf(process proc.Process) time.Time {
 	return l.Clock.FromBoot(time.Duration(process.Start) * fact.Tick)
 }
 
-func (l *podLook) container(id string, processes []proc.Process) (fact.ContainerScan, bool) {
-	parents := make(map[int]int, len(processes))
-	for _, process := range processes {
-		parents[process.PID] = process.Parent
-	}
-	topOf := func(pid int) int {
-		for range processes { // bounded: parents read at different moments could loop
-			if _, inside := parents[parents[pid]]; !inside {
-				break
-			}
-			pid = parents[pid]
+func (c *running) topOf(pid int) int {
+	for range c.processes { // bounded: parents read at different moments could loop
+		if _, inside := c.parents[c.parents[pid]]; !inside {
+			break
 		}
-		return pid
+		pid = c.parents[pid]
 	}
-	at := slices.IndexFunc(processes, func(p proc.Process) bool { return topOf(p.PID) == p.PID })
+	return pid
+}
+
+// container reads a container's mounts. It sets found.table unless there is no more to read of it.
+func (l *podLook) container(id string, found *running) (fact.ContainerScan, bool) {
+	processes := found.processes
+	found.parents = make(map[int]int, len(processes))
+	for _, process := range processes {
+		found.parents[process.PID] = process.Parent
+	}
+	at := slices.IndexFunc(processes, func(p proc.Process) bool { return found.topOf(p.PID) == p.PID })
 	if at < 0 {
 		return fact.ContainerScan{}, false
 	}
@@ -249,7 +273,7 @@ func (l *podLook) container(id string, processes []proc.Process) (fact.Container
 		c.Unread = err.Error()
 		return c, true
 	}
-	c.Name = l.containerName(&c, table)
+	c.Name = l.containerName(&c, first, table)
 	if !c.Sandbox {
 		c.Mounts = l.mountsOf(&c, table)
 		c.Storage, c.Nested = storageOf(table, c.Mounts), nestedIn(table, c.Mounts)
@@ -268,8 +292,13 @@ func (l *podLook) container(id string, processes []proc.Process) (fact.Container
 	if cuts, asked := l.query.Variables[id]; asked && !c.Sandbox {
 		c.Variables = l.Proc.Variables(first.PID, l.Key, cuts)
 	}
-	for _, process := range processes {
-		scan, err := l.process(process, &c)
+	found.table = table
+	return c, true
+}
+
+func (l *podLook) readProcesses(c *running) {
+	for _, process := range c.processes {
+		scan, err := l.process(process, c.ContainerScan)
 		if disk.IsGone(err) {
 			continue
 		} else if err != nil {
@@ -281,11 +310,10 @@ func (l *podLook) container(id string, processes []proc.Process) (fact.Container
 			return parent.Script && parent.PID == scan.Parent && parent.Name == scan.Name
 		})
 		// With a shared PID namespace, the pod's pause container adopts a daemon.
-		top := topOf(process.PID)
-		scan.Outsider = top != first.PID && l.census.PodOf(parents[top]) != l.query.UID
+		top := c.topOf(process.PID)
+		scan.Outsider = top != c.First.PID && l.census.PodOf(c.parents[top]) != l.query.UID
 		c.Processes = append(c.Processes, scan)
 	}
-	return c, true
 }
 
 // seesHost says whether a process reaches the volumes by the host's own paths.
@@ -293,7 +321,7 @@ func (l *podLook) seesHost(table *mounts.Table) bool {
 	return table.Origin(l.pods.Dir) == l.pods.Mounts.Origin(l.pods.Dir)
 }
 
-func (l *podLook) containerName(c *fact.ContainerScan, table *mounts.Table) string {
+func (l *podLook) containerName(c *fact.ContainerScan, first proc.Process, table *mounts.Table) string {
 	// The kubelet binds containers/NAME/x into each container, for its last words.
 	for _, m := range table.All {
 		if _, rest, ok := strings.Cut(m.Root, "/"+l.query.UID+"/containers/"); ok {
@@ -303,7 +331,7 @@ func (l *podLook) containerName(c *fact.ContainerScan, table *mounts.Table) stri
 	}
 	// The pause container has neither, and listing the log links for it every time is costly.
 	name, asked := l.before.names[c.ID]
-	if !asked || name == "" && l.Clock.Now().Sub(c.StartedAt) < time.Minute {
+	if first.Name != "pause" && (!asked || name == "" && l.Clock.Now().Sub(c.StartedAt) < time.Minute) {
 		name = l.logs.Container(c.ID)
 	}
 	l.names[c.ID] = name

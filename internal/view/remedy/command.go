@@ -76,6 +76,10 @@ type Workload struct {
 	Rolling, Abandoned bool
 }
 
+// StaticPod is the Note of a static pod.
+const StaticPod = "deleting a static pod with kubectl restarts nothing, so on one node at a time move its manifest " +
+	"out of the kubelet's directory (often /etc/kubernetes/manifests), and back once the pod has stopped"
+
 // Named is what a workload's name alone says of it.
 func Named(namespace, name string) Workload {
 	w := Workload{Namespace: namespace, Name: name}
@@ -114,6 +118,11 @@ func fixPods(namespace string, pods []string) string {
 		words = append(words, "pod/"+pod)
 	}
 	return kubectl(words...)
+}
+
+// FixUsers brings an object to the pods of one namespace that are behind on a key of it.
+func FixUsers(namespace, object, key string) string {
+	return kubectl("mountsight", "fix", "-n", namespace, object, "--key", key, "--yes")
 }
 
 // ForFinding is the first thing to run about a finding that these pods have alike: a restart
