@@ -87,6 +87,7 @@ const (
 	InitTookVariables
 	EnvFileStale
 	NoSuchObject
+	Unusable
 
 	KeyAbsent
 	NeverOpened
@@ -171,7 +172,8 @@ func (h Hop) rank() int {
 
 // Unsettled says whether a pending hop shows no old content.
 func (h Hop) Unsettled() bool {
-	return h.Why == BeingRead || h.Why == HalfWritten || h.Why == CatchingUp || h.Why == NotRunning || h.Why == HeldBack
+	return h.Why == BeingRead || h.Why == CatchingUp || h.Why == NotRunning || h.Why == HeldBack ||
+		h.Why == HalfWritten || h.Why == Unusable
 }
 
 func (h Hop) or(other Hop) Hop {

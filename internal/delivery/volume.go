@@ -42,6 +42,9 @@ type Consumer struct {
 	// Lags are the processes that have not caught up.
 	Lags        []Lag
 	Certificate *Certificate
+
+	// others is Read without the Lags.
+	others Hop
 }
 
 func (j *judge) addVolume(v *model.Volume) {
@@ -69,7 +72,8 @@ func (j *judge) addVolume(v *model.Volume) {
 		key.Consumers = append(key.Consumers, absent...)
 		for i := range key.Consumers {
 			consumer := &key.Consumers[i]
-			consumer.Certificate = certificateOf(v, name, consumer)
+			j.judgeCertificate(v, name, consumer)
+			j.stopIfSpoilt(v, name, consumer)
 			out.Hops.Container, out.Hops.Read = worse(
 				out.Hops.Container,
 				consumer.Container,
@@ -196,7 +200,7 @@ func (u *use) consumer(key string) Consumer {
 	case u.holds(key):
 		r = u.readWithDoubt(key)
 	}
-	out.Holders, out.Lags = r.holders, r.lags
+	out.Holders, out.Lags, out.others = r.holders, r.lags, r.others
 	// The containers that share a loose file have it from the one mount, and need no copy of it.
 	if out.Read = r.hop; u.Volume.Place == nil {
 		out.Read = worse(r.hop, u.unseenInit(key, &r))

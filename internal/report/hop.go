@@ -1,6 +1,7 @@
 package report
 
 import (
+	"strings"
 	"time"
 
 	"github.com/mountsight/mountsight/internal/delivery"
@@ -36,6 +37,8 @@ func failuresOf(open []finding.Finding) failures {
 	return all
 }
 
+var noRestart = strings.NewReplacer(orRestart, "", orTrigger, "")
+
 func (b builder) hops(volume string, hops delivery.Hops) api.Hops {
 	return api.Hops{Disk: b.diskHop(volume, hops.Disk), Container: b.hop(hops.Container), Read: b.hop(hops.Read)}
 }
@@ -51,6 +54,12 @@ func (b builder) diskHop(volume string, hop delivery.Hop) api.Hop {
 }
 
 func (b builder) hop(hop delivery.Hop) api.Hop {
+	// A spoilt certificate speaks first, since the usual cure of any other fault would do harm.
+	for _, stop := range hop.Stops {
+		if f := b.failures[podStop{b.pod.UID, stop}]; f != nil && f.Reason == api.CredentialInvalid {
+			return b.failed(f, false)
+		}
+	}
 	// What has been accepted, or proves nothing, hides no other trouble.
 	var lesser *finding.Finding
 	allLesser := true
@@ -78,6 +87,9 @@ func (b builder) hop(hop delivery.Hop) api.Hop {
 	}
 	if hop.Doubt != nil && out.Crossed() {
 		out.Doubt = reason(*hop.Doubt)
+	}
+	if b.spoilt {
+		out.Reason, out.Doubt = noRestart.Replace(out.Reason), noRestart.Replace(out.Doubt)
 	}
 	return b.waiting(out, hop.Since)
 }

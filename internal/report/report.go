@@ -29,8 +29,9 @@ type Request struct {
 	// Keys leaves out the object's other keys.
 	Keys []string
 	// Digests stand in for objects that the agent does not watch.
-	Digests      []api.Digests
-	Certificates bool
+	Digests []api.Digests
+	// Certificates asks for those, and Versions for their chains too.
+	Certificates, Versions bool
 	// Scrape lets a heavy pod's volumes and certificates be as of its last judgement.
 	Scrape bool
 	// History asks for the records of Workload, or with "" for all.
@@ -111,7 +112,7 @@ func Take(n *model.Node, judge Judge, open []finding.Finding, request Request) *
 	}
 	for cost := 0; len(s.Rest) > 0 && (!request.Paged || cost < pageCost); s.Rest = s.Rest[1:] {
 		if pod := n.Pods[s.Rest[0]]; pod != nil {
-			b.pod = pod
+			b.pod, b.spoilt = pod, pod.IsSpoilt()
 			b.add(s, judge(pod, question), request)
 			cost += pod.Cost()
 		}
@@ -158,7 +159,7 @@ func (b builder) add(s *Snapshot, verdict delivery.Verdict, request Request) {
 	}
 	for _, v := range verdict.Volumes {
 		if request.Certificates {
-			s.Certificates = append(s.Certificates, b.certificates(v)...)
+			s.Certificates = append(s.Certificates, b.certificates(v, request.Versions)...)
 		}
 		if request.Volumes {
 			s.Volumes = append(s.Volumes, b.volume(v, request.Details))
@@ -200,6 +201,8 @@ type builder struct {
 	Node     *model.Node
 	pod      *model.Pod
 	failures failures
+	// spoilt is set if the pod has a certificate that it could not start on.
+	spoilt bool
 }
 
 func (b builder) wall(t time.Time) time.Time { return b.Node.Wall(t) }

@@ -150,6 +150,7 @@ type volume struct {
 	SwappedAt     time.Time            `json:"swappedAt,omitzero"`
 	Sources       map[string]delivered `json:"sources,omitempty"`
 	FormerSources map[string]string    `json:"formerSources,omitempty"`
+	Spoilt        map[string]spoilt    `json:"spoilt,omitempty"`
 	Backlog       *backlog             `json:"backlog,omitempty"`
 	Place         *place               `json:"place,omitempty"`
 	Root          inode                `json:"root,omitzero"`
@@ -188,15 +189,7 @@ type file struct {
 	Digest     digest.Sum `json:"digest"`
 	Credential *life      `json:"credential,omitempty"`
 	Sealed     bool       `json:"sealed,omitempty"`
-}
-
-type life struct {
-	Kind      string    `json:"kind"`
-	Start     time.Time `json:"start"`
-	End       time.Time `json:"end"`
-	Authority bool      `json:"authority,omitempty"`
-	Link      int       `json:"link,omitempty"`
-	Root      bool      `json:"root,omitempty"`
+	PrivateKey uint32     `json:"keyTag,omitempty"`
 }
 
 type change struct {

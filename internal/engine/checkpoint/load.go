@@ -96,8 +96,9 @@ func (v volume) load() *model.Volume {
 	return &model.Volume{
 		Type: layout.VolumeType(v.Type), ContentAt: v.ContentAt, Removed: v.Removed, SteadySince: v.SteadySince,
 		Latest: v.Latest, SwappedAt: v.SwappedAt, FormerSources: v.FormerSources,
-		Place: ifSet(v.Place, place.load),
-		Root:  v.Root.load(), SeenAt: v.SeenAt, KnownSince: v.KnownSince, LastSync: v.LastSync,
+		Spoilt: eachValue(v.Spoilt, spoilt.load),
+		Place:  ifSet(v.Place, place.load),
+		Root:   v.Root.load(), SeenAt: v.SeenAt, KnownSince: v.KnownSince, LastSync: v.LastSync,
 		Failure: ifSet(v.Failed, func(f failedWrite) model.Failure {
 			return model.Failure{
 				Step: fact.Step(f.Step), Errno: api.Cause(f.Errno), Inferred: f.Inferred, Generation: f.Generation,
@@ -125,17 +126,9 @@ func (c content) load() fact.Content {
 }
 
 func (f file) load() fact.File {
-	return fact.File{Digest: f.Digest, Credential: ifSet(f.Credential, life.load), Sealed: f.Sealed}
-}
-
-func (l life) load() credential.Life {
-	return credential.Life{
-		Kind:      credential.Kind(l.Kind),
-		Start:     l.Start,
-		End:       l.End,
-		Authority: l.Authority,
-		Link:      l.Link,
-		Root:      l.Root,
+	return fact.File{
+		Digest: f.Digest, Credential: ifSet(f.Credential, life.load), Sealed: f.Sealed,
+		PrivateKey: credential.KeyTag(f.PrivateKey),
 	}
 }
 

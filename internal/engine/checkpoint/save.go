@@ -2,7 +2,6 @@ package checkpoint
 
 import (
 	"github.com/mountsight/mountsight/internal/fact"
-	"github.com/mountsight/mountsight/internal/fact/credential"
 	"github.com/mountsight/mountsight/internal/model"
 	"github.com/mountsight/mountsight/internal/model/coverage"
 	"github.com/mountsight/mountsight/internal/rules/quota"
@@ -102,6 +101,7 @@ func saveVolume(v *model.Volume) volume {
 		Latest:        v.Latest,
 		SwappedAt:     v.SwappedAt,
 		FormerSources: v.FormerSources,
+		Spoilt:        eachValue(v.Spoilt, saveSpoilt),
 		Place:         ifSet(v.Place, savePlace),
 		Root:          saveInode(v.Root), SeenAt: v.SeenAt, KnownSince: v.KnownSince, LastSync: v.LastSync,
 		Failed: ifSet(v.Failure, func(f model.Failure) failedWrite {
@@ -121,14 +121,12 @@ func saveVolume(v *model.Volume) volume {
 	}
 }
 
-func saveContent(c fact.Content) content {
-	return content{c.Generation, eachValue(c.Files, saveFile), c.Partial}
+func saveFile(f fact.File) file {
+	return file{f.Digest, ifSet(f.Credential, saveLife), f.Sealed, uint32(f.PrivateKey)}
 }
 
-func saveFile(f fact.File) file { return file{f.Digest, ifSet(f.Credential, saveLife), f.Sealed} }
-
-func saveLife(l credential.Life) life {
-	return life{string(l.Kind), l.Start, l.End, l.Authority, l.Link, l.Root}
+func saveContent(c fact.Content) content {
+	return content{c.Generation, eachValue(c.Files, saveFile), c.Partial}
 }
 
 func saveInode(i fact.Inode) inode { return inode{uint32(i.Dev), i.Number} }

@@ -1,8 +1,9 @@
-// Package credential finds when a certificate or token begins and ends.
+// Package credential finds when a certificate or token begins and ends, and who issued a certificate.
 package credential
 
 import (
 	"bytes"
+	"crypto/x509"
 	"errors"
 	"fmt"
 	"time"
@@ -28,6 +29,16 @@ type Life struct {
 	Link int
 	// Root is set if that one is self-signed.
 	Root bool
+
+	// List is nil for a token, and where it was not kept. Main is the place in it of the one that stands for the file.
+	List *List
+	Main int
+	// Partial is set if the file may have more certificates than List, and Damaged if one of those is broken.
+	Partial, Damaged bool
+	// Bare is set if the file is known to be nothing but certificates and keys, as a configuration is not.
+	Bare bool
+	// Key is that of the first certificate, which programs hold against their private key. A keystore has none.
+	Key KeyTag
 }
 
 // Which names the certificate that ends at End.
@@ -55,15 +66,19 @@ func (l *Life) At(share float64) time.Time {
 
 // Reasons why something that looks like a credential has no Life.
 var (
-	ErrDates     = errors.New("its dates are out of order, or outside the years 0 to 9999")
-	ErrMalformed = errors.New("it looks like a certificate, and cannot be parsed")
-	ErrSealed    = errors.New("it is a keystore that cannot be opened without its password")
+	ErrDates      = errors.New("its dates are out of range")
+	ErrNeverValid = fmt.Errorf("%w: it ends before it begins", ErrDates)
+	ErrMalformed  = errors.New("it looks like a certificate, and cannot be parsed")
+	ErrUnusual    = errors.New("it is a certificate of a kind that the agent cannot parse")
+	ErrSealed     = errors.New("it is a keystore that cannot be opened without its password")
 )
 
 // Parser reads the files of one volume. Its zero value is ready to use.
 type Parser struct {
 	// iterations counts the work spent on opening keystores.
 	iterations int
+	// These count the certificates, their files and the private keys.
+	listed, files, keys int
 }
 
 // Parse returns the life of the certificates in a file, or of a JWT. It returns
@@ -78,17 +93,36 @@ func (p *Parser) Parse(value []byte) (*Life, error) {
 	}
 	// JSON cannot carry every offset that a certificate can, nor every year.
 	life.Start, life.End = life.Start.UTC(), life.End.UTC()
-	if !life.End.After(life.Start) || life.Start.Year() < 0 || life.End.Year() > 9999 {
+	if !life.End.After(life.Start) {
+		return nil, ErrNeverValid
+	} else if life.Start.Year() < 0 || life.End.Year() > 9999 {
 		return nil, ErrDates
 	}
 	return life, nil
 }
 
-func (p *Parser) parseCertificates(value []byte) (*Life, error) {
+// Certificates returns those of a file. With an error, it may still have the ones that could be read.
+func (p *Parser) Certificates(value []byte) ([]*x509.Certificate, error) {
 	if isBinaryStore(value) {
-		certificates, err := p.inBinary(value)
-		return lifeOf(certificates, everyLeaf), err
+		return p.inBinary(value)
 	}
-	certificates, err := inText(value)
-	return lifeOf(certificates, firstLeaf), err
+	return inText(value)
+}
+
+func (p *Parser) parseCertificates(value []byte) (*Life, error) {
+	binary := isBinaryStore(value)
+	certificates, err := p.Certificates(value)
+	life := lifeOf(certificates, binary)
+	if life == nil {
+		return nil, err
+	}
+	life.Partial, life.Damaged = err != nil || len(certificates) >= maxCertificates, errors.Is(err, ErrMalformed)
+	life.Bare = binary || isOnlyPEM(value)
+	if p.listed += len(certificates); p.listed <= maxListed {
+		life.List = listOf(certificates)
+	}
+	if p.files++; p.files <= maxPairedFiles && (!binary || bytes.HasPrefix(value, certificates[0].Raw)) {
+		life.Key = tagOf(certificates[0].PublicKey)
+	}
+	return life, nil
 }
