@@ -83,6 +83,7 @@ func TestAStaticPodsReadsOutlastTheComingAndGoingOfTheAPI(t *testing.T) {
 	s.require(t, "file/etc-pki", api.OK)
 
 	spec := &fact.PodSpec{Dir: staticUID, UID: "mirror", Name: "server-node"}
+	spec.Containers = []fact.ContainerSpec{{Name: "server"}} // it has no ID yet
 	s.Deliver(fact.PodSpecs{Present: []*fact.PodSpec{spec}})
 	s.site.Name = "certs"
 	s.write("two")

@@ -351,7 +351,9 @@ func (p *Pod) settleWriters() {
 			if write := p.writes.find(key.File); write != nil {
 				key.Writer = write.LooseWriter
 			}
-			p.nameWriter(&key.Writer.Writer)
+			if key.Writer.Container != "" {
+				p.nameWriter(&key.Writer.Writer)
+			}
 		}
 		if r := v.Rollout(v.Latest); r != nil && len(r.ChangedKeys) > 0 {
 			object := v.ObjectOf("")
