@@ -15,6 +15,7 @@ const (
 	fileCost    = 130
 	changeCost  = 170
 	readCost    = 450
+	packedCost  = 100
 	processCost = 550
 	copyCost    = 500
 	callCost    = 400
@@ -32,6 +33,9 @@ func (p *Pod) Cost() int {
 	}
 	return bytes
 }
+
+// IsHeavy marks a pod with thousands of keys or processes, whose scans and judgements wait for the other pods'.
+func (p *Pod) IsHeavy() bool { return p.Cost() > 128<<10 }
 
 // cost covers what shedding frees. It divides a shared table among those that have it, if sharers counts them.
 func (p *Pod) cost(sharers map[*fact.SharedFiles]int) (bytes int) {
@@ -61,7 +65,11 @@ func (p *Pod) cost(sharers map[*fact.SharedFiles]int) (bytes int) {
 			}
 		}
 	}
-	return bytes + p.Flow.Size()*readCost + len(p.Flow.Copies)*copyCost + len(p.waiting.calls)*callCost
+	reads, packed := p.Flow.Size()
+	if sharers != nil {
+		bytes -= packed * (readCost - packedCost)
+	}
+	return bytes + reads*readCost + len(p.Flow.Copies)*copyCost + len(p.waiting.calls)*callCost
 }
 
 // Costed is a pod and the memory that it alone takes.

@@ -267,7 +267,7 @@ func (n *Node) applyLoss(lost fact.Lost) {
 		n.WantLook(uid)
 		for _, v := range pod.Volumes {
 			if lost.Streams&fact.KubeletCalls != 0 || lost.Via == fact.Inotify {
-				*v.attemptVia(lost.Via) = attempt{}
+				v.forgetAttempt(lost.Via)
 			}
 		}
 	}
@@ -286,7 +286,8 @@ func (n *Node) Sizes() map[string]int {
 			sizes["shed_pods"]++
 		}
 		sizes["copies"] += len(pod.Flow.Copies)
-		sizes["reads"] += pod.Flow.Size()
+		reads, _ := pod.Flow.Size()
+		sizes["reads"] += reads
 		sizes["held_events"] += len(pod.waiting.calls)
 	}
 	for _, c := range n.containers {

@@ -361,7 +361,7 @@ type proc struct {
 	Born         bool      `json:"born,omitempty"`
 	Script       bool      `json:"script,omitempty"`
 	Listens      bool      `json:"listens,omitempty"`
-	Absences     int       `json:"absences,omitempty"`
+	Absences     int16     `json:"absences,omitempty"`
 }
 
 type holding struct {

@@ -11,11 +11,16 @@ import (
 // flowSaver stores each of a pod's holdings once, however many share it.
 type flowSaver struct {
 	*pod
-	places map[*process.Holding]int
+	places map[held]int
+}
+
+type held struct {
+	process.Slot
+	process.Identity
 }
 
 func (out *pod) saveFlow(f *process.Flow) {
-	s := flowSaver{out, map[*process.Holding]int{}}
+	s := flowSaver{out, map[held]int{}}
 	out.Forgetful, out.Programs = f.Forgetful, f.Programs
 	out.Refusal = ifSet(f.Refusal, func(r process.Refusal) refusal {
 		return refusal{r.At, r.Container, named(r.Process)}
@@ -25,11 +30,12 @@ func (out *pod) saveFlow(f *process.Flow) {
 }
 
 func (s flowSaver) list(has *process.Holdings) (list []int) {
-	for slot, h := range has.All() {
-		if _, saved := s.places[h]; !saved {
-			s.places[h], s.Holdings = len(s.Holdings), append(s.Holdings, saveHolding(slot, h))
+	for slot, h := range has.Glance() {
+		id := held{slot, h.Identity()}
+		if _, saved := s.places[id]; !saved {
+			s.places[id], s.Holdings = len(s.Holdings), append(s.Holdings, saveHolding(slot, h))
 		}
-		list = append(list, s.places[h])
+		list = append(list, s.places[id])
 	}
 	return list
 }

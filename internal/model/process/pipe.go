@@ -26,7 +26,7 @@ func (t *Tree) pour(from *Process, inode fact.Inode, slot Slot, h *Holding) {
 		at = len(t.Pipes) - 1
 	}
 	// What does not fit still reaches the shell, at the writer's exit.
-	if has := &t.Pipes[at].Has; len(has.own) < maxCarried || has.Get(slot) != nil {
+	if has := &t.Pipes[at].Has; has.own.len() < maxCarried || has.Get(slot) != nil {
 		has.Put(slot, h)
 	}
 	for _, p := range t.Processes {
@@ -45,7 +45,7 @@ func (t *Tree) noteDescriptors(p *Process, d fact.Descriptors) {
 		return
 	}
 	t.Pipes[at].Read = true
-	for slot, h := range t.Pipes[at].Has.own {
+	for slot, h := range t.Pipes[at].Has.own.all {
 		t.offer(p, slot, h, FromPipe, true)
 	}
 }

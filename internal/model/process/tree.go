@@ -48,19 +48,29 @@ type Process struct {
 	Has          Holdings
 	// SignalledAt is its last signal from outside the pod or from an exec session, as an operator sends.
 	SignalledAt time.Time
+	fact.Descriptors
+	Scanned
 	// Served is set once it has been seen to listen.
 	Served bool
 	// Born is set if its fork was seen.
 	Born bool
 	// Absences counts the missing keys that it has looked for.
-	Absences int
-	fact.Descriptors
-	Scanned
+	Absences int16
 
 	// sought is set once a scan has been told its PID.
 	sought bool
 	// heardAt is its last event, and goneAt the first scan since then that did not find it.
-	heardAt, goneAt time.Time
+	heardAt, goneAt moment
+}
+
+// moment is a time in a third of the room, or 0 for none. A node has thousands of processes.
+type moment int64
+
+func momentOf(t time.Time) moment {
+	if t.IsZero() {
+		return 0
+	}
+	return moment(t.UnixNano())
 }
 
 // Scanned is what the last scan found of a process.
@@ -103,7 +113,7 @@ func (p *Process) Opened(h *Holding) bool { return h != nil && h.Taker == p.Run 
 func (p *Process) Execed() bool { return p.Program != p.ForkedBy.Program }
 
 // Gone says whether a scan has missed the process. Its exit event may still be on its way.
-func (p *Process) Gone() bool { return !p.goneAt.IsZero() }
+func (p *Process) Gone() bool { return p.goneAt != 0 }
 
 // IsWrapper says whether the process is a shell, an init or the like.
 func (p *Process) IsWrapper() bool { return p.Script || fact.IsWrapper(p.Name) }
@@ -165,6 +175,7 @@ func (t *Tree) adopt(p, parent *Process) {
 func (p *Process) Restore(slot Slot, h *Holding) {
 	if h.Taker.ProcessID == p.ProcessID {
 		p.Has.Put(slot, h)
+		p.Has.tidy(slot)
 	} else {
 		p.Has.inherit(slot, h)
 	}
@@ -187,7 +198,7 @@ func (t *Tree) Caller(by fact.Caller) *Process {
 		}
 	}
 	p.rename(by.Process.Name)
-	p.heardAt = clock.Later(p.heardAt, by.At)
+	p.heardAt = max(p.heardAt, momentOf(by.At))
 	t.noteDescriptors(p, by.Descriptors)
 	return p
 }
@@ -201,7 +212,7 @@ func (t *Tree) fork(forked fact.Forked) {
 	if parent == nil || child == nil || child.Born {
 		return
 	}
-	child.Born, child.heardAt, child.StartedAt = true, clock.Later(child.heardAt, forked.At), forked.At
+	child.Born, child.heardAt, child.StartedAt = true, max(child.heardAt, momentOf(forked.At)), forked.At
 	child.Program, child.ForkedBy, child.Parent, child.Origin = parent.Program, parent.Run, parent.PID, parent.Origin
 	child.Has, child.Descriptors, child.ExecAt = parent.Has.fork(), parent.Descriptors, time.Time{}
 	if child.ScannedAt.IsZero() {
@@ -224,7 +235,7 @@ func (t *Tree) exec(exec fact.Execed) {
 	if p.Origin == p.ProcessID && t.Console.Number == 0 {
 		t.Console = exec.Outputs[0]
 	}
-	if len(p.Has.own) > 0 {
+	if p.Has.own.len() > 0 {
 		t.flow.Log.Changed()
 	}
 }
@@ -257,13 +268,10 @@ func (t *Tree) end(p *Process, unsure bool) {
 	if heir != nil && heir.Program != p.ForkedBy.Program {
 		heir = nil
 	}
-	for slot, h := range p.Has.own {
-		if h == nil {
-			continue
-		}
+	for slot, h := range p.Has.own.all {
 		if unsure {
 			h = new(*h)
-			h.Unsure = true
+			h.Unsure, h.unpacked = true, false
 		}
 		if heir != nil && heir.IsWrapper() {
 			t.substitute(p, slot, h)
@@ -274,7 +282,7 @@ func (t *Tree) end(p *Process, unsure bool) {
 			t.leave(p.Origin, slot, h)
 		}
 	}
-	if len(p.Has.own) > 0 {
+	if p.Has.own.len() > 0 {
 		t.flow.Log.Changed()
 	}
 }
@@ -296,10 +304,11 @@ func (t *Tree) leave(origin fact.ProcessID, slot Slot, h *Holding) {
 		t.Left[origin] = &Holdings{}
 	}
 	left := t.Left[origin]
-	if old := left.Get(slot); old == nil && len(left.own) >= maxHoldings {
+	if old := left.Get(slot); old == nil && left.own.len() >= maxHoldings {
 		t.flow.Log.Lost(t.ID, fact.Opens, h.At)
 	} else if old == nil || h.At.After(old.At) {
 		left.Put(slot, h)
+		left.tidy(slot)
 	}
 }
 
