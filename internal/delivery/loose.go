@@ -129,3 +129,8 @@ func (u *use) unsettledSince(name string) time.Time {
 	}
 	return time.Time{}
 }
+
+// isStaticPods says whether the volume is a static pod's hostPath.
+func (u *use) isStaticPods() bool {
+	return u.Volume.Type == layout.Other && layout.IsStaticPod(u.Pod.UID)
+}

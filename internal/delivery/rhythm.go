@@ -53,7 +53,8 @@ func (u *use) rhythmOf(p *process.Process, h *process.Holding) Rhythm {
 	// An entrypoint retries until its database is up, and then never comes back.
 	const longestStart = 5 * time.Minute
 	opening, asOf := out.LastAt.Sub(clock.Later(p.StartedAt, p.ExecAt)), u.Pod.SeenAt
-	if !h.ReplacedAt.IsZero() {
+	// A control plane opens its kubeconfig many times as it starts, however soon after that a renewal comes.
+	if !h.ReplacedAt.IsZero() && !u.isStaticPods() {
 		asOf = h.ReplacedAt
 	}
 	if h.Taker == p.Run && opening < longestStart && asOf.Sub(out.LastAt) > max(3*opening, startUp) {

@@ -7,7 +7,6 @@ import (
 
 	"github.com/mountsight/mountsight/internal/fact"
 	"github.com/mountsight/mountsight/internal/fact/clock"
-	"github.com/mountsight/mountsight/internal/fact/loose"
 	"github.com/mountsight/mountsight/internal/model/coverage"
 	"github.com/mountsight/mountsight/internal/model/process"
 	"github.com/mountsight/mountsight/pkg/api"
@@ -237,7 +236,7 @@ func (u *use) notOpened(key string, p *process.Process) (Lag, bool) {
 	added, mayOnlyNotify := change.AddedAt.Equal(change.At), statsPoll(u.FileStats) || u.hasTold(key) || u.onlyWatches()
 	lag.Wanted = !added && (isServed(file) && (!thisKey || !mayOnlyNotify) || lag.Watcher != nil && !anyKey)
 	// An API server reloads what it serves at once, and each of its client certificates when it next connects.
-	if anyKey && v.Place != nil && loose.OnlyCertificates(&v.Place.Site) {
+	if anyKey && u.isStaticPods() {
 		lag.Wanted = false
 	}
 	lag.MayNotNeed = !lag.Wanted && (added || anyKey)

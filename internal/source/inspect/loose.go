@@ -134,7 +134,7 @@ func (s *siteLook) choose(listing disk.Listing) map[string]*disk.Entry {
 	known, opened, named := s.query.Loose.Known[s.Origin], s.keysOf(s.query.Loose.Opened), s.named()
 	skipped, listed := s.keysOf(s.query.Loose.Skipped), listing.Names
 	// A static pod often mounts every component's certificates, and its arguments say which are its own.
-	if loose.OnlyCertificates(&s.Site) && len(named) > 0 {
+	if len(named) > 0 {
 		listed = nil
 	}
 	chosen, keyOf := map[string]*disk.Entry{}, map[uint64]string{}
@@ -186,7 +186,7 @@ func (s *siteLook) keysOf(files map[fact.Origin]bool) (keys []string) {
 func (s *siteLook) named() (keys []string) {
 	if s.only != "" {
 		return []string{s.only}
-	} else if !loose.OnlyCertificates(&s.Site) {
+	} else if s.Type != layout.Other || !layout.IsStaticPod(s.query.UID) {
 		return nil
 	}
 	for _, m := range s.mounts {
