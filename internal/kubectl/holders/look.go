@@ -132,7 +132,9 @@ func (l *look) findNamespaces(ctx context.Context) error {
 
 // addNotSeen names what no search reaches and what this one left out. What was refused is also unknown.
 func (l *look) addNotSeen() {
-	l.NotSeen = []string{"clients outside the cluster", "programs that read the API"}
+	l.NotSeen = []string{
+		"clients outside the cluster", "programs that read the API", "files that a sidecar or a CSI driver fetches",
+	}
 	if !l.AllNamespaces {
 		l.NotSeen = append(l.NotSeen, "other namespaces (pass -A)")
 	}
