@@ -159,6 +159,11 @@ func (au auditor) ask(
 	tally := audit.Tally{Workload: inspector(ctx, c)}
 	answers := map[string]agents.Answer{}
 	add := func(node string, pods []*corev1.Pod, a agents.Answer) {
+		for _, pod := range pods {
+			if status.IsSpoilt(pod, a) {
+				tally.Spoil(pod.Namespace, workload.Of(pod))
+			}
+		}
 		a.Findings = slices.DeleteFunc(a.Findings, func(f api.Finding) bool {
 			concerns := func(pod *corev1.Pod) bool {
 				return f.PodUID == cluster.DirectoryUID(pod) || f.PodUID == "" && f.Namespace == pod.Namespace

@@ -163,3 +163,21 @@ func TestALostAnswerIsAnError(t *testing.T) {
 		c.Run(command, gate.ExitError, "no space left")
 	}
 }
+
+func TestNoRestartOntoAnotherObjectsInvalidCertificate(t *testing.T) {
+	for _, command := range []string{"audit cm/app", "status cm/app", "status deployment/web"} {
+		for _, accepted := range []bool{false, true} {
+			c := fake.NewCluster(t, Run)
+			for _, name := range []string{"web-a", "web-b"} {
+				c.AddWebPod(name, "new", api.Hop{State: api.Pending, Reason: "it has a copy", Stuck: true})
+			}
+			f, answer := fake.MissedReload("web-b"), c.Answers["node-web-b"]
+			f.Reason, f.Cause, f.Volume, f.Object, f.Accepted = api.CredentialInvalid, api.Empty, "tls", "secret/tls", accepted
+			answer.Findings = []api.Finding{f}
+			c.Answers["node-web-b"] = answer
+			if out := c.Run(command, 0); strings.Contains(out, "rollout restart") != accepted {
+				t.Errorf("%s, with accepted=%t:\n%s", command, accepted, out)
+			}
+		}
+	}
+}

@@ -201,8 +201,9 @@ func (p printer) stops(r status.Report) {
 		hop := rows[0].Hops.At(name)
 		p.Heading(stateCell(hop.State), fmt.Sprintf("at %s: %s", name, group.Names(rows, status.Row.Name)))
 		p.Detail(hop.Reason)
-		spoilt := slices.ContainsFunc(r.Findings, func(f status.Finding) bool {
-			return f.Reason == api.CredentialInvalid && !f.Accepted && f.PodUID == rows[0].PodUID
+		// A rollout would replace the workload's other pods too.
+		spoilt := slices.ContainsFunc(r.Rows, func(row status.Row) bool {
+			return row.Spoilt && row.Workload == rows[0].Workload
 		})
 		if hop.Stuck && name != api.HopDisk && !spoilt {
 			var pods []string

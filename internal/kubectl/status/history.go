@@ -116,7 +116,7 @@ func ofPods(
 			if own.Deliveries = byPod[uid]; t.Kind != cluster.Pod {
 				own.Deliveries = append(own.Deliveries, Unanswered(pod, own)...)
 			}
-			r.Rows, uids[uid] = append(r.Rows, podRows(pod, own.Deliveries)...), true
+			r.Rows, uids[uid] = append(r.Rows, markSpoilt(podRows(pod, own.Deliveries), pod, a)...), true
 		}
 		if q.Volumes {
 			r.Volumes = a.Volumes

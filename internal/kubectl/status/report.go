@@ -51,6 +51,8 @@ type Row struct {
 	Copies     []api.Copy `json:"copies,omitempty"`
 	// ReadsOnce is as in api.Delivery.
 	ReadsOnce bool `json:"-"`
+	// Spoilt is set if the pod has a certificate that cannot be used, in whichever volume.
+	Spoilt bool `json:"-"`
 	// ReadAt is when a process last took up a key's present bytes, if one has.
 	ReadAt time.Time `json:"-"`
 	// Until is when a gate will stop waiting for the row, if that is before its timeout.

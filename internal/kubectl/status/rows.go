@@ -9,6 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/mountsight/mountsight/internal/kubectl/agents"
+	"github.com/mountsight/mountsight/internal/kubectl/cluster"
 	"github.com/mountsight/mountsight/internal/kubectl/release"
 	"github.com/mountsight/mountsight/internal/view/workload"
 	"github.com/mountsight/mountsight/pkg/api"
@@ -28,7 +29,22 @@ func objectRows(version api.ObjectVersion, pod *corev1.Pod, uses []release.Use, 
 			rows = append(rows, deliveryRow(pod, d, about(version, d)))
 		}
 	}
+	return markSpoilt(rows, pod, a)
+}
+
+func markSpoilt(rows []Row, pod *corev1.Pod, a agents.Answer) []Row {
+	spoilt := IsSpoilt(pod, a)
+	for i := range rows {
+		rows[i].Spoilt = spoilt
+	}
 	return rows
+}
+
+// IsSpoilt says whether a pod has a certificate on which it could not start again.
+func IsSpoilt(pod *corev1.Pod, a agents.Answer) bool {
+	return slices.ContainsFunc(a.Findings, func(f api.Finding) bool {
+		return f.Reason == api.CredentialInvalid && !f.Accepted && f.PodUID == cluster.DirectoryUID(pod)
+	})
 }
 
 func podRow(pod *corev1.Pod) Row {

@@ -81,10 +81,10 @@ func (t *Tally) Add(d api.Delivery, checksums ...string) {
 		cmp.Or(d.Object, "volume/"+d.Volume),
 	}
 	if t.items == nil {
-		t.items, t.spoilt = map[[4]string]*Item{}, map[[2]string]bool{}
+		t.items = map[[4]string]*Item{}
 	}
 	if d.Hops.Container.Finding == api.CredentialInvalid {
-		t.spoilt[[2]string(id[:2])] = true
+		t.Spoil(id[0], id[1])
 	}
 	if t.items[id] == nil {
 		t.items[id] = &Item{Namespace: id[0], Workload: id[1], Container: id[2], Object: id[3]}
@@ -94,6 +94,14 @@ func (t *Tally) Add(d api.Delivery, checksums ...string) {
 		item.ProtectedBy = protectedBy // every pod must have it
 	}
 	item.add(d)
+}
+
+// Spoil withholds the restart of a workload that has a certificate which cannot be used.
+func (t *Tally) Spoil(namespace, workload string) {
+	if t.spoilt == nil {
+		t.spoilt = map[[2]string]bool{}
+	}
+	t.spoilt[[2]string{namespace, workload}] = true
 }
 
 // Items is as the function of that name.
