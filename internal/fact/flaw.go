@@ -63,7 +63,9 @@ func (c *Content) lostKey(key, keyFile string) bool {
 		life.Key <= credential.AnyKey || life.Key == private.PrivateKey || c.KeyFileOf(key) != "" {
 		return false
 	}
-	if !life.Named().CA && !life.Authority {
+	// Several certificates that sign themselves are a bundle, whether or not they call themselves CAs.
+	named := life.Named()
+	if pinned := named.SelfSigned && len(life.List.Certificates) > 1; !named.CA && !life.Authority && !pinned {
 		return true
 	}
 	// A bundle may have had a key only while it was all that was trusted, or was its own leaf.

@@ -49,6 +49,8 @@ func TestWhichRenewalsAreFlawed(t *testing.T) {
 	withRSA := pki.Issue(t, root, pki.Request{Name: "web", Days: 90, Key: rsaKey})
 	rsaPEM := block("RSA PRIVATE KEY", x509.MarshalPKCS1PrivateKey(rsaKey))
 	own, otherOwn := pki.Root(t, "web", 90), pki.Root(t, "web", 90)
+	selfSigned := pki.Request{Name: "web", Days: 90}
+	pinned, nextPinned := pki.Issue(t, nil, selfSigned), pki.Issue(t, nil, selfSigned)
 	crlf := strings.NewReplacer("\n", "\r\n").Replace
 	inYAML := "tls:\n  cert: |\n    " + strings.ReplaceAll(old.PEM, "\n", "\n    ")
 
@@ -69,6 +71,14 @@ func TestWhichRenewalsAreFlawed(t *testing.T) {
 		"a peer's, beside some key": {pair(old.PEM, root.KeyPEM), pair(next.PEM, root.KeyPEM), ""},
 		"a configuration loses it":  {files{"tls.crt": inYAML}, files{"tls.crt": "tls: off"}, ""},
 		"a bundle beside its key":   {root.Files(), pair(own.PEM+root.PEM, root.KeyPEM), ""},
+		"self-signed ones that are trusted": {
+			files{"tls.crt": pinned.PEM, "tls.key": pinned.KeyPEM, "served.crt": pinned.PEM},
+			files{"tls.crt": pinned.PEM + nextPinned.PEM, "tls.key": nextPinned.KeyPEM, "served.crt": nextPinned.PEM}, "",
+		},
+		"a bundle gains an expired root": {
+			files{"tls.crt": root.PEM},
+			files{"tls.crt": pki.Issue(t, nil, pki.Request{Name: "old", Days: -1, Age: 9, CA: true}).PEM + root.PEM}, "",
+		},
 
 		"another certificate":      {nil, pair(next.PEM, old.KeyPEM), api.KeyMismatch},
 		"another key":              {nil, pair(old.PEM, rsaPEM), api.KeyMismatch},
