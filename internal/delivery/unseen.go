@@ -7,6 +7,7 @@ import (
 
 	"github.com/mountsight/mountsight/internal/fact"
 	"github.com/mountsight/mountsight/internal/fact/clock"
+	"github.com/mountsight/mountsight/internal/fact/layout"
 	"github.com/mountsight/mountsight/internal/model/coverage"
 	"github.com/mountsight/mountsight/internal/model/process"
 	"github.com/mountsight/mountsight/pkg/api"
@@ -237,6 +238,10 @@ func (u *use) notOpened(key string, p *process.Process) (Lag, bool) {
 	lag.Wanted = !added && (isServed(file) && (!thisKey || !mayOnlyNotify) || lag.Watcher != nil && !anyKey)
 	// An API server reloads what it serves at once, and each of its client certificates when it next connects.
 	if anyKey && u.isStaticPods() {
+		lag.Wanted = false
+	}
+	// An injector mounts its emptyDir in every container, so the one that has opened the file may be its only reader.
+	if thisKey && v.Type == layout.EmptyDir && lag.Watcher == nil {
 		lag.Wanted = false
 	}
 	lag.MayNotNeed = !lag.Wanted && (added || anyKey)

@@ -106,6 +106,9 @@ func (u *use) leftOutBy(p *process.Process) *Reloader {
 		if layout.IsServiceAccountVolume(name) || own.Watchers[p.PID] != nil || !own.takes(p) {
 			continue
 		}
+		if own.Volume.Type == layout.EmptyDir {
+			continue // a log shipper watches such a directory too
+		}
 		for _, other := range append(own.others(), own) {
 			if helper := other.helper(); helper != nil {
 				return &Reloader{helper.Named(), other.Container.Title(), name}

@@ -7,6 +7,7 @@ import (
 
 	"github.com/mountsight/mountsight/internal/fact"
 	"github.com/mountsight/mountsight/internal/fact/clock"
+	"github.com/mountsight/mountsight/internal/fact/credential"
 	"github.com/mountsight/mountsight/internal/fact/layout"
 	"github.com/mountsight/mountsight/internal/fact/loose"
 	"github.com/mountsight/mountsight/internal/model/process"
@@ -316,6 +317,13 @@ func (v *Volume) LooseKey(name string) *LooseKey {
 		return nil
 	}
 	return v.Place.Keys[name]
+}
+
+// MayBeScratch says whether a key is followed only because one container wrote it and another opened it.
+func (v *Volume) MayBeScratch(name string) bool {
+	file, _ := v.File(name)
+	return v.Place != nil && v.Type == layout.EmptyDir && !v.Place.Asked && file.Credential == nil && !file.Sealed &&
+		file.PrivateKey == credential.NoKey && !loose.HoldsSecret(&v.Place.Site, name)
 }
 
 // WriterOf says who writes a key of a volume that the kubelet does not.

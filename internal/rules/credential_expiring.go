@@ -114,7 +114,7 @@ func (s scope) expiring(used inUse) *finding.Finding {
 	case !renewed && s.kubeletMayYetRenew(life, now):
 		return nil
 	case !renewed:
-		if s.vaultMayYetRenew(key, life, now) {
+		if s.vaultMayYetRenew(key, life, now) || s.sidecarMayYetRenew(key, life, now) {
 			f.Circumstance = harmless
 		}
 		f.Message += "; the disk has no newer one."

@@ -21,13 +21,16 @@ func credentialInvalid(s scope) (findings []finding.Finding) {
 		f := inContainer(api.CredentialInvalid, spoilt.Cause, s.Pod, s.Container)
 		f.Volume, f.Key, f.Subject, f.Since = s.Volume.Name, key.name, key.name, spoilt.Since
 		f.Object = s.Volume.ObjectOf(key.name)
-		switch {
+		switch deadline := spoilt.Since.Add(s.Node.Graces.Reload); {
 		case key.Read.State == api.Unused && s.isReadElsewhere(key.name):
 			continue
 		case key.Read.State == api.Unused:
 			f.Circumstance = harmless
 		case good.Authority && len(key.Holders) == 0:
 			f.Circumstance = unproven
+		case s.Volume.Place != nil && spoilt.Cause == api.KeyMismatch && s.Node.Now.Before(deadline):
+			// Its writer has no swap, and may make the key before it asks for the certificate.
+			f.Circumstance, f.Recheck = unproven, deadline
 		}
 		f.Message = fmt.Sprintf("Key %s %s since an update %s ago", key.name, flaw(spoilt), s.ago(spoilt.Since))
 		if c.Kept != nil && c.Read != nil {

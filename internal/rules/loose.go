@@ -4,6 +4,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/mountsight/mountsight/internal/delivery"
 	"github.com/mountsight/mountsight/internal/fact/credential"
 	"github.com/mountsight/mountsight/internal/fact/layout"
 	"github.com/mountsight/mountsight/internal/model"
@@ -12,7 +13,8 @@ import (
 	"github.com/mountsight/mountsight/pkg/api"
 )
 
-// The rules are the same for a file that the kubelet does not write. Only some words differ.
+// The rules are the same for a file that the kubelet does not write. Some words differ, and
+// so does what a healthy writer may do.
 
 const restartStaticPod = "Restart the pod by hand: " + remedy.StaticPod + "."
 
@@ -48,6 +50,33 @@ func reword(pod *model.Pod, f *finding.Finding) {
 		strings.Contains(strings.ToLower(f.Remedy), "restart") {
 		f.Remedy = strings.TrimPrefix(strings.TrimPrefix(f.Remedy, tellItToReload+".")+" "+restartStaticPod, " ")
 	}
+}
+
+// doubting keeps a file that may be only a status or a scratch file from raising an alarm. A watch on
+// the file itself shows that its changes matter, as one on a directory that holds anything does not.
+func (s scope) doubting(describe func(*delivery.Lag) *finding.Finding) func(*delivery.Lag) *finding.Finding {
+	return func(lag *delivery.Lag) *finding.Finding {
+		f, use := describe(lag), s.Container.Uses[s.Volume.Name]
+		if f != nil && s.Volume.MayBeScratch(lag.Key) && ruleFor(f).severity != info &&
+			(use == nil || len(use.WatchedBy[lag.Key]) == 0) {
+			f.Circumstance = unproven
+		}
+		return f
+	}
+}
+
+// longestCachedToken is the life up to which a token is commonly used to its last minutes, and only then renewed.
+const longestCachedToken = 24 * time.Hour
+
+// sidecarMayYetRenew covers such a token, for as long as it lasts and no writer of it is known to have gone.
+func (s scope) sidecarMayYetRenew(name string, life *credential.Life, now time.Time) bool {
+	key := s.Volume.LooseKey(name)
+	if key == nil || life.Kind != credential.Token || !now.Before(life.End) ||
+		life.End.Sub(life.Start) > longestCachedToken {
+		return false
+	}
+	writer := s.Pod.SpecOf(key.Writer.ContainerName)
+	return writer == nil || !writer.Done
 }
 
 // vaultRenewsBy is the latest that Vault's templates renew by default: they do at 85 to 95% of a life.

@@ -71,7 +71,7 @@ func (s scope) eachFile(reason api.Reason, describe func(*delivery.Lag) *finding
 			}
 		}
 		for _, lags := range bySubject {
-			findings = finding.Append(findings, worst(lags, describe))
+			findings = finding.Append(findings, worst(lags, s.doubting(describe)))
 		}
 	}
 	return findings

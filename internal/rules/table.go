@@ -65,6 +65,7 @@ var table = []rule{
 	{api.ReloadMissed, "", "", warning, reload, read},
 	{api.CopyStale, api.InitContainer, "", info, settle, read},
 	{api.CopyStale, "", harmless, info, reload, read},
+	{api.CopyStale, "", unproven, info, reload, read},
 	{api.CopyStale, "", notRewritten, info, reload, read},
 	{api.CopyStale, "", "", warning, reload, read},
 	{api.CredentialExpiring, "", harmless, info, settle, ""},

@@ -39,8 +39,9 @@ func certificate(t agenttest.T, spent float64) (text string, end time.Time) {
 	return string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: der})), template.NotAfter
 }
 
-func token(spent float64) string {
-	start, end := lifetime(spent)
+func token(spent float64) string { return tokenFor(lifetime(spent)) }
+
+func tokenFor(start, end time.Time) string {
 	encode := func(part string) string { return base64.RawURLEncoding.EncodeToString([]byte(part)) }
 	claims := fmt.Sprintf(`{"iat":%d,"nbf":%[1]d,"exp":%d}`, start.Unix(), end.Unix())
 	return encode(`{"alg":"RS256"}`) + "." + encode(claims) + "." + encode("signature")
