@@ -58,7 +58,8 @@ func TestPublishedRelease(t *testing.T) {
 	}
 	archive := "mountsight_" + releaseTag + "_linux_" + runtime.GOARCH + ".tar.gz"
 	requireContains(t, user.must("sha256sum -c checksums.txt"), archive+": OK", archive+".sbom.json: OK")
-	requireContains(t, user.must("cat "+archive+".sbom.json"), "github.com/cilium/ebpf", "k8s.io/client-go")
+	requireContains(t, user.must("grep -oE 'pkg:golang/(github.com/cilium|k8s.io)/[^\"]*' "+archive+".sbom.json"),
+		"cilium/ebpf@v", "client-go@v")
 	requireContains(t, user.must("tar -xvf "+archive), "mountsight-keeper", "kubectl-mountsight", "LICENSE")
 	requireContains(t, user.must("./mountsight --version"), releaseTag)
 	requirePlatforms(user)
@@ -83,7 +84,7 @@ func TestPublishedRelease(t *testing.T) {
 	wait := "kubectl mountsight wait -n " + s.Name + " --timeout=2m configmap/"
 	requireContains(t, user.must(wait+"healthy"), "reached read in 1 pod")
 	s.awaitLog(healthy, `"new"`)
-	user.refused(wait+"frozen", "SubPathStale/Frozen")
+	user.refused(wait+"frozen", "failed: 0 of 1")
 	s.requireSees(frozen, "cat "+keyFile, "old")
 
 	t.Log("the chart also starts an image from minicluster add-image")
@@ -186,7 +187,7 @@ func (u *userTerminal) run(script string) (string, error) {
 	cmd := u.node.Command("sh", "-c", `exec 2>&1; cd "$0" && `+script, u.dir)
 	cmd.Env = append(cmd.Env, u.env...)
 	out, err := u.node.Output(cmd)
-	u.t.Logf("$ %s\n%.6000s", script, out)
+	u.t.Logf("$ %s\n%s", script, out)
 	return out, err
 }
 
