@@ -161,7 +161,7 @@ spec:
             limits:
               memory: 256Mi
             requests:
-              cpu: 10m
+              cpu: 50m
               memory: 64Mi
           terminationMessagePolicy: FallbackToLogsOnError
           securityContext:

@@ -81,7 +81,8 @@ extraVolumeMounts: []
 
 resources:
   requests:
-    cpu: 10m
+    # Its share of a saturated node. An idle agent uses a tenth of this.
+    cpu: 50m
     memory: 64Mi
   limits:
     memory: 256Mi
