@@ -184,7 +184,8 @@ func TestHoldersAmongCopies(t *testing.T) {
 		notes,
 	)
 	r.Run("holders secret/db --key password", 0, "Not looked at: clients outside the cluster; programs that read "+
-		"the API; other namespaces (pass -A); the old value under other names (pass --old-value-file).")
+		"the API; files that a sidecar or a CSI driver fetches; other namespaces (pass -A); "+
+		"the old value under other names (pass --old-value-file).")
 	r.Run("fix secret/db --key password -A"+r.old, 0, "pod/late in b", "manual: cronjob/nightly in d")
 	r.Run("fix secret/db --key password --yes"+r.old, 1, "manual: configmap/notes in shop")
 }
