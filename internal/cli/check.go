@@ -63,8 +63,9 @@ Exit status: 0 it followed, 1 it did not, 2 it could not be tried.`,
 	flags.StringVar(&config.To, "to", "",
 		"The files of the first update; by default each text file gains an empty line")
 	flags.Var((*positive)(&config.Timeout), "timeout", "How long the program has to read an update")
-	flags.Var((*positive)(&config.StartTimeout), "start-timeout", "How long it has to open its first file")
-	flags.Var((*positive)(&config.Settle), "settle", "How long it needs after that to be ready for the first update")
+	flags.Var((*positive)(&config.StartTimeout), "start-timeout", "How long the program has to open its first file")
+	flags.Var((*positive)(&config.Settle), "settle",
+		"How long to wait between the program's first open and the first update")
 	format.register(flags, "output", "o", "The output's format", "text", "json")
 	// The flags that describe a node mean nothing here.
 	cmd.SetHelpFunc(func(cmd *cobra.Command, args []string) {

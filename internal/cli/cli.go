@@ -21,8 +21,11 @@ var errFaults = errors.New("faults found")
 // Command builds the command tree.
 func Command() *cobra.Command {
 	root := &cobra.Command{
-		Use:     "mountsight",
-		Short:   "Did this ConfigMap or Secret change reach every running process, and if not, where did it stop?",
+		Use:   "mountsight",
+		Short: "Did this ConfigMap or Secret change reach every running process, and if not, where did it stop?",
+		Long: `Did this ConfigMap or Secret change reach every running process, and if not, where did it stop?
+
+This is the agent, which runs on each node. To ask a cluster, use "kubectl mountsight".`,
 		Version: version.String(), SilenceUsage: true, SilenceErrors: true,
 	}
 	var shared options

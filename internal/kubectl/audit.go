@@ -74,12 +74,16 @@ func newAuditCommand(global *globalFlags) *cobra.Command {
 		Short: "List the workloads that are stale now, or would miss the next change",
 		Long: `List each workload, container and ConfigMap or Secret, worst first.
 
+` + targetHelp + `
+
 CURRENT is yes, no or unknown. ON CHANGE is what would become of the next edit:
-  reloads  it has been seen to read a change
-  watches  it watches or polls, and has not been seen with a change yet
-  restart  it needs new pods: env, subPath, an init container, or read once
-  broken   it means to follow, and cannot
-  unused   it has never opened the files`,
+  reloads    it has been seen to read a change
+  watches    it watches or polls, and has not been seen with a change yet
+  protected  its pods would be replaced: a checksum annotation, or a hashed name
+  restart    it needs new pods: env, subPath, an init container, or read once
+  broken     it means to follow, and cannot
+  unused     it has never opened the files
+  unknown    the agent cannot tell`,
 		Example:           "  kubectl mountsight audit -A\n  kubectl mountsight audit deployment/web --exit-code",
 		ValidArgsFunction: global.completeTarget(fix.Kinds),
 		RunE: func(command *cobra.Command, args []string) error {

@@ -39,6 +39,8 @@ func newCertsCommand(global *globalFlags) *cobra.Command {
 the one on disk does. The soonest comes first. In a chain the earliest end counts,
 up to the root in a bundle, and in a bundle of CAs the latest.
 
+` + targetHelp + `
+
 To rotate a CA, add the new root and wait until --lacks lists nothing. Then
 renew the leaves and wait until --issued-by lists nothing. Then drop the old root.`,
 		Example: `  kubectl mountsight certs -A

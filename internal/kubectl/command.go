@@ -20,6 +20,10 @@ import (
 	"github.com/mountsight/mountsight/internal/view/text"
 )
 
+// targetHelp is for the commands that take fix.Kinds.
+const targetHelp = `A TARGET is configmap/, secret/, deployment/, statefulset/, daemonset/, job/,
+cronjob/ or pod/NAME. Without one, it covers the namespace.`
+
 // globalFlags are the flags that every subcommand takes.
 type globalFlags struct {
 	kube           *genericclioptions.ConfigFlags
@@ -43,8 +47,16 @@ func (f *globalFlags) connectPlain() (*agents.Client, error) {
 func Run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 	flags := &globalFlags{kube: genericclioptions.NewConfigFlags(true), stderr: stderr}
 	root := &cobra.Command{
-		Use:           "kubectl-mountsight",
-		Short:         "Ask whether a ConfigMap or Secret change reached every running process",
+		Use:   "kubectl-mountsight",
+		Short: "Ask whether a ConfigMap or Secret change reached every running process",
+		Long: `Ask whether a ConfigMap or Secret change reached every running process.
+
+A change crosses three hops: to the node's disk, into the container, and to a
+process's read. The mountsight agent on each node says how far it has come.`,
+		Example: `  kubectl mountsight audit -A                 # what is stale?
+  kubectl mountsight status deployment/web    # why?
+  kubectl mountsight fix                      # what would make it current?
+  kubectl mountsight wait -f release/         # has my release arrived?`,
 		Annotations:   map[string]string{cobra.CommandDisplayNameAnnotation: "kubectl mountsight"},
 		Version:       version.String(),
 		SilenceErrors: true,

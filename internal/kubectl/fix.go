@@ -56,7 +56,9 @@ func newFixCommand(global *globalFlags) *cobra.Command {
   restart  replace its pods, by a rollout or one eviction at a time
   manual   nothing can be done safely; the reason says why
 
-With --key it is for what "holders" lists, the users of copies too.
+` + targetHelp + `
+
+With --key it mends what "holders" lists, including users of copies of the value.
 
 Nothing changes without --yes. With it, each step is confirmed before the next.
 

@@ -34,7 +34,7 @@ func newStatusCommand(global *globalFlags) *cobra.Command {
 		Use:   "status [KIND/NAME]",
 		Short: "Show how far a change has come, what is broken, and what happened",
 		Long: `For a configmap or secret, show each container that uses it against the three
-steps (disk, container, read), with the evidence and remedy for what is broken.
+hops (disk, container, read), with the evidence and remedy for what is broken.
 For a pod, deployment, statefulset or daemonset, show its volumes, their last
 changes and the findings that have ended, also in pods that were deleted.
 With no argument, list the findings, worst first.`,

@@ -57,7 +57,7 @@ Exit codes: 0 reached, 1 failed or timed out, 2 error, 3 cannot tell.`,
 	set.BoolVar(&flags.scope.SkipEnv, "ignore-env", false,
 		"Leave out environment variables, which only a restart updates")
 	set.StringArrayVar(&flags.scope.Keys, "key", nil,
-		"After the disk, wait only for this key of the objects; can be repeated")
+		"Wait only for processes to get this key; can be repeated")
 	set.BoolVar(&flags.AllowUnused, "allow-unused", false, "Pass even if some of the objects are used by no pod")
 	set.StringSliceVarP(&flags.manifests.Paths, "filename", "f", nil, "A manifest, a directory of them, or - for stdin")
 	set.BoolVarP(&flags.manifests.Recursive, "recursive", "R", false, "Read the subdirectories of -f too")
@@ -65,7 +65,7 @@ Exit codes: 0 reached, 1 failed or timed out, 2 error, 3 cannot tell.`,
 	set.StringArrayVar(&flags.containers, "container", nil, "Wait only for containers of this name; can be repeated")
 	set.BoolVarP(&flags.allNamespaces, "all-namespaces", "A", false, "Look for the targets in every namespace")
 	set.DurationVar(&flags.grace, "grace", 0,
-		"How long a process may take to read a file that has arrived (default: as the agents have it), "+
+		"How long a process may take to read a file that has arrived (default: the agents' --grace.reload), "+
 			"or a pod to find a node (default: 30s)")
 	set.DurationVar(&flags.settle, "settle", gate.DefaultSettle,
 		"How long a new container may take to open its files; 0 believes it at once")
