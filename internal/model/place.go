@@ -326,7 +326,7 @@ func (v *Volume) WriterOf(name string) string {
 		return w.Process.Name + " in container " + v.pod.TitleOfWriter(w.Writer)
 	case v.Type == layout.CSI:
 		return "the volume's CSI driver"
-	case v.Place != nil && loose.OnlyCertificates(&v.Place.Site):
+	case v.Type == layout.Other && layout.IsStaticPod(v.pod.UID):
 		return "a program on the node"
 	default:
 		return "a program that the agent has not seen write"

@@ -46,7 +46,12 @@ func reword(pod *model.Pod, f *finding.Finding) {
 	f.Message += " The file is written by " + writer + "."
 	if layout.IsStaticPod(pod.UID) && f.Cause != api.NotRenewed &&
 		strings.Contains(strings.ToLower(f.Remedy), "restart") {
-		f.Remedy = strings.TrimPrefix(strings.TrimPrefix(f.Remedy, tellItToReload+".")+" "+restartStaticPod, " ")
+		// SIGHUP ends a control plane's programs.
+		if strings.HasPrefix(f.Remedy, tellItToReload) {
+			f.Remedy = restartStaticPod
+		} else {
+			f.Remedy += " " + restartStaticPod
+		}
 	}
 }
 

@@ -155,6 +155,7 @@ func TestProgramsKubeadm(t *testing.T) {
 	// A new API server makes the clients shake hands again, and they still present the old certificates.
 	k.restartStaticPod("kube-apiserver")
 	agree(truth)
+	k.restartStaticPod("etcd") // alone, it has no use for its new peer certificate
 	k.restartStaticPod("kube-scheduler")
 	k.restartStaticPod("kube-controller-manager")
 	agree(renewed)
