@@ -257,6 +257,11 @@ func (v *Volume) takeKeys(kept *fact.Content, found *fact.Place) (next *fact.Con
 			v.noteRestless(name, key, file)
 		}
 	}
+	for _, file := range next.Files {
+		if life := file.Credential; life != nil && life.List != nil {
+			next.Lists = append(next.Lists, life.List)
+		}
+	}
 	return next, changedAt
 }
 

@@ -206,6 +206,16 @@ func TestFilesThatASidecarWrites(t *testing.T) {
 		s.changed(1)
 		s.delivered("app", api.OK)
 	})
+	n.each(t, "a renewal leaves a file that is no certificate", func(s *scene) {
+		good, _ := certificate(s, 0.5)
+		r := s.renewer(s.pod.AddEmptyDir(s, "config"), byRename, "tls.crt", good)
+		s.reader("read-once", "tls.crt", r.dir.At("/config"))
+		s.delivered("app", api.OK)
+		r.write("permission denied")
+		mentions(s, s.opens(api.CredentialInvalid, api.Unreadable, api.Warning).Message, "in container renewer")
+		r.write(good)
+		s.clears(api.CredentialInvalid)
+	})
 	n.each(t, "a link is turned to a new directory", func(s *scene) {
 		const turn = `mkdir /config/v$n; cp /source/next /config/v$n/%s; ln -s v$n /config/l; mv -T /config/l /config/now`
 		r := s.renewer(s.pod.AddEmptyDir(s, "config"), turn, "k", "one")
@@ -264,17 +274,8 @@ func TestFilesThatASidecarWrites(t *testing.T) {
 		s.delivered("app", api.OK)
 	})
 	n.each(t, "the writer has its own configuration from a ConfigMap", func(s *scene) {
-		own, dir, source := s.pod.AddVolume(
-			s,
-			sim.ConfigMap,
-			"own",
-			k("x"),
-		), s.pod.AddEmptyDir(
-			s,
-			"config",
-		), sim.TempDir(
-			s,
-		)
+		own := s.pod.AddVolume(s, sim.ConfigMap, "own", k("x"))
+		dir, source := s.pod.AddEmptyDir(s, "config"), sim.TempDir(s)
 		writeFile(s, source+"/next", "one")
 		r := &renewer{s: s, source: source, writes: 1, Container: s.pod.Start(s, sim.ContainerSpec{
 			Name: "renewer", Command: onHangup("read -r _ </own/k; " + fmt.Sprintf(byRename, "k")),
@@ -282,8 +283,17 @@ func TestFilesThatASidecarWrites(t *testing.T) {
 		})}
 		r.WaitLine(s, "done 1")
 		s.reader("read-once", "k", dir.At("/config"))
-		s.consumerOf("own", "app")
-		s.delivered("app", api.OK)
+		// Until it changes, the file is only a copy and has no delivery. A pod's opens
+		// are taken in order, so a later one shows that the agent has read this version.
+		s.pod.Start(s, sim.ContainerSpec{
+			Name: "later", Command: sim.App("read-once", "/own/k"), Mounts: []sim.Mount{own.At("/own")},
+		})
+		s.agent.WaitDelivery(s, s.pod.Name, "own", "later", func(d api.Delivery) error {
+			if len(d.Readers) == 0 {
+				return errors.New("want a reader")
+			}
+			return nil
+		})
 		r.write("two")
 		s.opens(api.ReloadMissed, api.ReadOnce, api.Info)
 	})
