@@ -258,6 +258,11 @@ func (v *Volume) takeKeys(kept *fact.Content, found *fact.Place) (next *fact.Con
 			v.noteRestless(name, key, file)
 		}
 	}
+	for _, file := range next.Files {
+		if life := file.Credential; life != nil && life.List != nil {
+			next.Lists = append(next.Lists, life.List)
+		}
+	}
 	return next, changedAt
 }
 
@@ -334,7 +339,7 @@ func (v *Volume) WriterOf(name string) string {
 		return w.Process.Name + " in container " + v.pod.TitleOfWriter(w.Writer)
 	case v.Type == layout.CSI:
 		return "the volume's CSI driver"
-	case v.Place != nil && loose.OnlyCertificates(&v.Place.Site):
+	case v.Type == layout.Other && layout.IsStaticPod(v.pod.UID):
 		return "a program on the node"
 	default:
 		return "a program that the agent has not seen write"
