@@ -32,10 +32,6 @@ func credentialInvalid(s scope) (findings []finding.Finding) {
 			// Its writer has no swap, and may make the key before it asks for the certificate.
 			f.Circumstance, f.Recheck = unproven, deadline
 		}
-		// Only the kubelet's kind of writer replaces a certificate and its key at once.
-		if s.Volume.Place != nil && spoilt.Cause == api.KeyMismatch {
-			f.NotBefore = spoilt.Since.Add(s.Node.Graces.Reload)
-		}
 		f.Message = fmt.Sprintf("Key %s %s since an update %s ago", key.name, flaw(spoilt), s.ago(spoilt.Since))
 		if c.Kept != nil && c.Read != nil {
 			f.Process, f.Expiry = new(c.Kept.Process.Named()), &finding.Expiry{Read: c.Read.End}

@@ -58,22 +58,6 @@ func TestHealthyPodsWithASharedEmptyDir(t *testing.T) {
 		s.swap(v, k("two"))
 		s.opens(api.ReloadMissed, api.ReadOnce, api.Info)
 	})
-	n.each(t, "a new key waits for its certificate", func(s *scene) {
-		root := pki.Root(s, "root", 900)
-		old, next := root.Leaf(s, "web", 30), root.Leaf(s, "web", 90)
-		dir := s.pod.AddEmptyDir(s, "config")
-		writeFile(s, dir.Dir+"/tls.key", old.KeyPEM)
-		r := s.renewer(dir, inPlace, "k", old.PEM)
-		s.reader("poll", "k", dir.At("/config"))
-		s.hasKeys("config/k", "config/tls.key")
-		s.has(old, false, "")
-		writeFile(s, dir.Dir+"/tls.key", next.KeyPEM)
-		mentions(s, s.opens(api.CredentialInvalid, api.KeyMismatch, api.Info).Remedy, "Do not restart")
-		s.allow(api.CredentialInvalid) // on a slow machine, the grace can pass
-		r.write(next.PEM)
-		s.clears(api.CredentialInvalid)
-		s.has(next, false, "")
-	})
 	for left, severity := range map[time.Duration]api.Severity{5 * time.Minute: api.Info, -time.Minute: api.Critical} {
 		n.each(t, fmt.Sprint("a sidecar's token has ", left, " left"), func(s *scene) {
 			end := time.Now().Add(left)
@@ -104,4 +88,23 @@ func TestABystanderThatIsOlderThanTheAgent(t *testing.T) {
 	s.delivered(app.Name, api.OK)
 	s.opens(api.ReloadMissed, api.NotOpened, api.Info)
 	s.delivered("proxy", api.Unknown)
+}
+
+func TestANewKeyWaitsForItsCertificate(t *testing.T) {
+	t.Parallel()
+	sim.NeedIsolation(t)
+	s := startNode(t, "--grace.reload=1h").scene(t)
+	root := pki.Root(s, "root", 900)
+	old, next := root.Leaf(s, "web", 30), root.Leaf(s, "web", 90)
+	dir := s.pod.AddEmptyDir(s, "config")
+	writeFile(s, dir.Dir+"/tls.key", old.KeyPEM)
+	r := s.renewer(dir, inPlace, "k", old.PEM)
+	s.reader("poll", "k", dir.At("/config"))
+	s.hasKeys("config/k", "config/tls.key")
+	s.has(old, false, "")
+	writeFile(s, dir.Dir+"/tls.key", next.KeyPEM)
+	mentions(s, s.opens(api.CredentialInvalid, api.KeyMismatch, api.Info).Remedy, "Do not restart")
+	r.write(next.PEM)
+	s.clears(api.CredentialInvalid)
+	s.has(next, false, "")
 }
