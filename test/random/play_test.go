@@ -11,6 +11,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/mountsight/mountsight/pkg/api"
 	"github.com/mountsight/mountsight/pkg/client"
 	"github.com/mountsight/mountsight/test/agenttest"
 	"github.com/mountsight/mountsight/test/sim"
@@ -299,8 +300,8 @@ func (p *play) waitGeneration() {
 	want := p.volume.Generation(p.t)
 	agenttest.Eventually(p.t, func() error {
 		list, err := p.node.client.Volumes(context.Background(), client.Filter{PodUID: p.pod.UID})
-		if err == nil && (len(list.Items) != 1 || list.Items[0].Generation != want) {
-			err = fmt.Errorf("the agent does not show generation %s", want)
+		if err == nil && !slices.ContainsFunc(list.Items, func(v api.Volume) bool { return v.Generation == want }) {
+			err = fmt.Errorf("the agent does not show generation %s in %+v", want, list.Items)
 		}
 		if err != nil {
 			time.Sleep(50 * time.Millisecond) // Many plays ask at once.

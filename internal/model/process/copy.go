@@ -241,6 +241,8 @@ func (p *Process) prefers(has, carried *Holding, cp *Copy) bool {
 		return true // it reads the key itself, so this is some other file of a process that does too
 	case carried.OpenedAt.After(has.OpenedAt):
 		return false
+	case has.Via == FromChild && carried.OpenedAt.Equal(has.OpenedAt):
+		return false // the file is how the child's bytes really reach it
 	default:
 		// A program's own older files are its data: a database has thousands.
 		return openedByProgram || cp.Program == p.Program && !p.IsWrapper()
