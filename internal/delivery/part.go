@@ -86,6 +86,8 @@ func (u *use) supervises(p *process.Process, f Holder) bool {
 		return false // a helper that a script started before it became the server does not speak for the server
 	case p.OnNetwork:
 		return f.Process.Listens && f.Process.Program == p.Program && f.Holding.Taker.ProcessID != p.ProcessID
+	case !f.Process.Execed() && !f.Process.Listens && (p.Listens || f.Holding.Taker.ProcessID == p.ProcessID):
+		return false // a server's errand, or an idle child whose older version happens to be back
 	default:
 		return f.Holding.Via == process.ByOpen || f.Process.Listens || !p.Sockets && p.IsWrapper()
 	}

@@ -91,7 +91,8 @@ func (u *use) read(key string) (r reading) {
 // catchingUp says whether events from before a change could still bring up another reader.
 func (u *use) catchingUp(changedAt time.Time) bool {
 	n := u.Node
-	return n.Traced && changedAt.After(u.podStart()) && (n.Coverage.Until.Before(changedAt) || u.Pod.Awaits())
+	return n.Traced && changedAt.After(u.podStart()) &&
+		(n.Coverage.Until.Before(changedAt) || u.Pod.Awaits() || u.Pod.HasStranger())
 }
 
 func (u *use) judgeHolders(key string, r *reading) {

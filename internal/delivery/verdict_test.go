@@ -198,7 +198,41 @@ var rows = []row{
 		s.edit()
 		primary.Read(s.v, "k")
 	}, api.Unknown, delivery.MayHoldOther},
+	{"an idle child has the value that has come back", func(s scene) {
+		s.sh.Read(s.v, "k")
+		s.sh.Fork("sh")
+		s.edit()
+		s.sh.Read(s.v, "k")
+		s.change(enginetest.Files{"k": "1"})
+	}, api.Pending, delivery.NotOpenedYet},
+	{"a new worker reads the file that its master's child wrote", func(s scene) {
+		master := s.sh.Fork("server").Listen()
+		render := func() *proc {
+			child := master.Fork("server")
+			child.Read(s.v, "k")
+			child.WriteFile("conf")
+			child.Exit()
+			worker := master.Fork("server")
+			worker.ReadFile("conf")
+			return worker
+		}
+		old := render()
+		s.edit()
+		render()
+		old.Exit()
+	}, api.OK, delivery.NoReason},
 	{"nothing ever opened the key", scene.edit, api.Unused, delivery.NeverOpened},
+}
+
+func TestAContainerThatNoScanHasFoundHoldsUpAPass(t *testing.T) {
+	s := newScene()
+	s.edit()
+	s.sh.Read(s.v, "k")
+	s.Look()
+	s.pod.Start("late")
+	if hop := s.judge().Volumes[0].Hops.Read; hop.Why != delivery.CatchingUp {
+		t.Errorf("got %+v, though it may have read an old copy", hop)
+	}
 }
 
 func TestReadHop(t *testing.T) {

@@ -39,6 +39,9 @@ func (l flowLog) Lost(container string, streams fact.Streams, at time.Time) {
 // Awaits says whether calls of the pod are still waiting for a scan.
 func (p *Pod) Awaits() bool { return len(p.waiting.calls) > 0 }
 
+// HasStranger says whether a container has started that no scan has had the chance to find.
+func (p *Pod) HasStranger() bool { return p.strangerAt.After(p.SeenAt) }
+
 func namesVolume(call fact.ContainerCall) bool {
 	switch call.(type) {
 	case fact.Opened, fact.Listed, fact.WatchAdded, fact.WatchRefused:
@@ -126,6 +129,7 @@ func (p *Pod) apply(call fact.ContainerCall) {
 		p.applyFailedOpen(call)
 	case fact.Execed:
 		if c == nil {
+			p.strangerAt = by.At
 			p.env.WantLook(p.UID)
 		}
 	}

@@ -63,6 +63,7 @@ type Pod struct {
 	workload string
 	// mountedSince is since when only a mount has kept its directory.
 	mountedSince time.Time
+	strangerAt   time.Time
 	waiting      waitingCalls
 	writes       recentWrites
 	secrets      digest.Marks

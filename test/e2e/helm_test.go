@@ -30,6 +30,7 @@ import (
 
 const (
 	agentNamespace = "mountsight"
+	agentLabel     = "app.kubernetes.io/name=mountsight"
 	// pipeline is an account with just the rights that docs/kubectl.md lists.
 	pipeline = "pipeline"
 )
@@ -140,7 +141,7 @@ func TestFromHelmInstallToAnAnswer(t *testing.T) {
 	agenttest.Eventually(t, func() error { // not for Ready: the lab's kubelet cannot probe that network
 		_, err := node.Output(
 			node.Command("sh", "-c", "kubectl -n "+agentNamespace+" logs daemonset/mountsight | grep msg=ready && "+
-				"kubectl -n "+agentNamespace+" get pods | grep Running"),
+				"kubectl -n "+agentNamespace+" get pods -l "+agentLabel+" | grep Running"),
 		)
 		return err
 	})

@@ -140,7 +140,7 @@ func (p *programTrial) alarms() (reasons []api.Reason) {
 
 func (p *programTrial) findingsLogged() (lines []string) {
 	pods := p.Node.Client.CoreV1().Pods(agentNamespace)
-	agents, err := pods.List(p.t.Context(), metav1.ListOptions{})
+	agents, err := pods.List(p.t.Context(), metav1.ListOptions{LabelSelector: agentLabel})
 	agenttest.Must(p.t, err)
 	if len(agents.Items) != 1 || agents.Items[0].Status.ContainerStatuses[0].RestartCount > 0 {
 		p.t.Fatalf("want one agent that never restarted, so that its log is whole: %v", agents.Items)

@@ -41,8 +41,7 @@ func TestRestarts(t *testing.T) {
 		{"kill -9", func(int) { node.Run(t, "kill", "-9", pidOf(t, node, "mountsight")) }},
 		{"an upgrade of both pods", func(round int) { upgrade(fmt.Sprint("podAnnotations.round=", round)) }},
 		{"the pod's deletion", func(int) {
-			node.Run(t, "kubectl", "-n", agentNamespace, "delete", "pods", "--wait=false", "-l",
-				"app.kubernetes.io/name=mountsight")
+			node.Run(t, "kubectl", "-n", agentNamespace, "delete", "pods", "--wait=false", "-l", agentLabel)
 		}},
 		{"an upgrade whose pods cannot start at first", func(round int) {
 			upgrade("image.tag=missing")

@@ -143,7 +143,7 @@ func (p *program) shellCopy(from, to string) string {
 		"cat FROM | sed s/^/value=/ >TO; PAUSE:",
 		"cat FROM | (PAUSEsed s/^/value=/) | cat >TO.new; mv TO.new TO",
 		`x=$(cat FROM); PAUSEecho "$x" >TO`,
-		`read x <FROM; PAUSEecho "$x" >TO`,
+		`while read l; do x=$l; done <FROM; PAUSEecho "$x" >TO`,
 		"(PAUSEcat FROM) >TO",
 		"printf header= >TO; PAUSEcat FROM >>TO",
 		"cat FROM >>TO; PAUSE:", // The last line counts.
