@@ -201,6 +201,7 @@ var rows = []row{
 	{"an idle child has the value that has come back", func(s scene) {
 		s.sh.Read(s.v, "k")
 		s.sh.Fork("sh")
+		s.sh.Writes++
 		s.edit()
 		s.sh.Read(s.v, "k")
 		s.change(enginetest.Files{"k": "1"})

@@ -91,7 +91,8 @@ func (s *site) awaitFindings(want ...string) {
 
 func (s *site) agentPod() string {
 	s.t.Helper()
-	return s.inAgents("get", "pods", "--field-selector=spec.nodeName="+s.node, "-o=jsonpath={.items[0].metadata.name}")
+	return s.inAgents("get", "pods", "-l", agentLabel, "--field-selector=spec.nodeName="+s.node,
+		"-o=jsonpath={.items[0].metadata.name}")
 }
 
 func (s *site) inAgents(args ...string) string {
