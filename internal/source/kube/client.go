@@ -81,9 +81,12 @@ type Client struct {
 	troubled      chan *fact.PodSpec
 }
 
+// Whatever matters comes back as an error.
+var silenceClientGo = sync.OnceFunc(func() { klog.SetLogger(logr.Discard()) })
+
 // New does not connect.
 func New(config Config) (*Client, error) {
-	klog.SetLogger(logr.Discard()) // whatever matters comes back as an error
+	silenceClientGo()
 	scheme := runtime.NewScheme()
 	scheme.AddKnownTypes(corev1.SchemeGroupVersion, &corev1.Pod{}, &corev1.PodList{}, &corev1.ConfigMap{},
 		&corev1.ConfigMapList{}, &corev1.Secret{}, &corev1.SecretList{}, &corev1.Event{}, &corev1.EventList{},
