@@ -42,7 +42,7 @@ func (u *use) partOf(s standing, fresh []Holder) part {
 		return noPart
 	case h.Untold && slices.ContainsFunc(fresh, func(f Holder) bool { return f.Process.Listens && f.Process.Opened(f.Holding) }):
 		return noPart // its launcher only ran a check
-	case p.ScannedAt.IsZero() && p.IsWrapper() && p.StartedAt.After(changedAt):
+	case p.ScannedAt.IsZero() && p.IsWrapper() && p.StartedAt.After(changedAt) && !p.Opened(h):
 		return noPart // a loop's sleep ends before any scan
 	case p.ScannedAt.IsZero() && len(fresh) > 0:
 		return notScanned
@@ -82,7 +82,7 @@ func (u *use) isIdle(p *process.Process, fresh []Holder, forked, piped bool) boo
 // supervises says whether p has started the process that has taken up the change, as a shell, an init or a master does.
 func (u *use) supervises(p *process.Process, f Holder) bool {
 	switch {
-	case !u.Container.Tree.Descends(f.Process, p) || f.Process.StartedAt.Before(p.ExecAt.Add(-fact.Tick)):
+	case !u.startedByProgram(f.Process, p):
 		return false // a helper that a script started before it became the server does not speak for the server
 	case p.OnNetwork:
 		return f.Process.Listens && f.Process.Program == p.Program && f.Holding.Taker.ProcessID != p.ProcessID
@@ -91,6 +91,19 @@ func (u *use) supervises(p *process.Process, f Holder) bool {
 	default:
 		return f.Holding.Via == process.ByOpen || f.Process.Listens || !p.Sockets && p.IsWrapper()
 	}
+}
+
+// startedByProgram says whether a process descends from the program that p runs now.
+func (u *use) startedByProgram(child, p *process.Process) bool {
+	t := u.Container.Tree
+	if !t.Descends(child, p) {
+		return false
+	}
+	for child.Parent != p.PID {
+		child = t.Processes[child.Parent]
+	}
+	// Without its fork, a start is known only to a tick.
+	return child.StartedAt.After(p.ExecAt) || !child.Born && child.StartedAt.Add(fact.Tick).After(p.ExecAt)
 }
 
 // isHelper says whether p was started by an application that has read the change itself.

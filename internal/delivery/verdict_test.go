@@ -222,6 +222,15 @@ var rows = []row{
 		render()
 		old.Exit()
 	}, api.OK, delivery.NoReason},
+	{"a helper is forked just before the script becomes the server", func(s scene) {
+		s.render()
+		helper := s.sh.Fork("helper")
+		s.sh.Exec("bash")
+		s.sh.ReadFile("conf")
+		s.sh.Writes++
+		s.edit()
+		helper.Read(s.v, "k")
+	}, api.Pending, delivery.OwnCopy},
 	{"nothing ever opened the key", scene.edit, api.Unused, delivery.NeverOpened},
 }
 

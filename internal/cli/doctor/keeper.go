@@ -14,7 +14,7 @@ func restarts(dir string) Check {
 	}
 	defer client.Close()
 	parcel, err := client.Borrow()
-	defer parcel.Close()
+	parcel.Close()
 	switch {
 	case err != nil:
 		check.Detail, check.Fix = err.Error()+cost, "give the keeper's pod the agent's security context"

@@ -30,8 +30,15 @@ func (f *format3) load() (*Checkpoint, error) {
 		ActiveSince: f.Kubelet.ActiveSince,
 	}
 	c := &Checkpoint{BootID: f.BootID, Epoch: f.Epoch, Key: f.Key, Mark: fact.Mark(f.Mark), State: State{
-		Saved:   model.Saved{SavedAt: f.SavedAt, Pods: map[string]*model.Pod{}, Coverage: seen, Kubelet: k, Waiting: f.Waiting},
-		History: f.History, Guesses: each(f.Guesses, guess.load),
+		Saved: model.Saved{
+			SavedAt:  f.SavedAt,
+			Pods:     map[string]*model.Pod{},
+			Coverage: seen,
+			Kubelet:  k,
+			Waiting:  f.Waiting,
+		},
+		History: f.History,
+		Guesses: each(f.Guesses, guess.load),
 		Projects: eachValue(f.Projects, func(projects map[string]project) map[string]*quota.Project {
 			return eachValue(projects, func(p project) *quota.Project {
 				return &quota.Project{ID: p.ID, Original: p.Original, SetBy: api.Process(p.SetBy), SetAt: p.SetAt}

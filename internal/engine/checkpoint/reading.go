@@ -23,7 +23,9 @@ type reading struct {
 // EncodeReading returns one line, without its end.
 func EncodeReading(r fact.Recalled) ([]byte, error) {
 	v := r.Volume
-	return json.Marshal(reading{r.At, r.Pod, v.Name, string(v.Type), saveInode(v.Root), v.SwappedAt, saveContent(*v.Content)})
+	return json.Marshal(
+		reading{r.At, r.Pod, v.Name, string(v.Type), saveInode(v.Root), v.SwappedAt, saveContent(*v.Content)},
+	)
 }
 
 // DecodeReading reads what EncodeReading wrote, in this release or an earlier one.

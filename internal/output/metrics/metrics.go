@@ -95,8 +95,10 @@ func New(snapshot Snapshotter) *Metrics {
 		WithLabelValues()
 	m.checkpoint = m.gauge("checkpoint_timestamp_seconds",
 		"When the checkpoint was last saved, or 0. An idle agent saves every four minutes. Absent without --state.dir.")
-	m.kept = m.gauge("tracer_kept",
-		"1 while the keeper holds the BPF programs, so that a restart misses no event. Absent without --state.dir or BPF.")
+	m.kept = m.gauge(
+		"tracer_kept",
+		"1 while the keeper holds the BPF programs, so that a restart misses no event. Absent without --state.dir or BPF.",
+	)
 	m.tracer = m.gauge("tracer_info", "The tracer in use.", "tracer")
 	m.degraded = m.gauge("tracer_degraded", "1 if --tracer=auto could attach no BPF program.")
 	m.gauge("build_info", "The agent's version.", "version").WithLabelValues(version.String()).Set(1)

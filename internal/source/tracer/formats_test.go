@@ -50,7 +50,10 @@ func TestAChangedFormatIsNotTakenOver(t *testing.T) {
 	agenttest.Must(t, err)
 	handover := Handover{}
 	handover.Parcel.Note = parcel
-	if last, err := handover.inherit(own); last != nil || err == nil || err.Error() != "the last agent's programs differ in header" {
+	if last, err := handover.inherit(
+		own,
+	); last != nil || err == nil ||
+		err.Error() != "the last agent's programs differ in header" {
 		t.Errorf("got %v, %v", last, err)
 	}
 }
