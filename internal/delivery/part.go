@@ -42,7 +42,7 @@ func (u *use) partOf(s standing, fresh []Holder) part {
 		return noPart
 	case h.Untold && slices.ContainsFunc(fresh, func(f Holder) bool { return f.Process.Listens && f.Process.Opened(f.Holding) }):
 		return noPart // its launcher only ran a check
-	case p.ScannedAt.IsZero() && p.IsWrapper() && p.StartedAt.After(changedAt) && !p.Opened(h):
+	case p.ScannedAt.IsZero() && p.IsWrapper() && p.StartedAt.After(changedAt) && h.At.Before(changedAt):
 		return noPart // a loop's sleep ends before any scan
 	case p.ScannedAt.IsZero() && len(fresh) > 0:
 		return notScanned
@@ -89,7 +89,8 @@ func (u *use) supervises(p *process.Process, f Holder) bool {
 	case !f.Process.Execed() && !f.Process.Listens && (p.Listens || f.Holding.Taker.ProcessID == p.ProcessID):
 		return false // a server's errand, or an idle child whose older version happens to be back
 	default:
-		return f.Holding.Via == process.ByOpen || f.Process.Listens || !p.Sockets && p.IsWrapper()
+		loaded := f.Process.Program != p.Program && !f.Process.IsWrapper() && !f.Holding.Untold
+		return f.Holding.Via == process.ByOpen || f.Process.Listens || !p.Sockets && (p.IsWrapper() || loaded)
 	}
 }
 

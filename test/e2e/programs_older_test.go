@@ -63,7 +63,11 @@ func (p *programTrial) auditAndChange() (api.OnChange, int, programTruth) {
 		p.sendTraffic()
 	}
 	items := p.awaitAudit(func(items []audit.Item) error {
-		if slices.ContainsFunc(items, func(item audit.Item) bool { return item.OnChange == api.OnChangeUnknown }) {
+		// The agent has only just started, and fetches the objects at a bounded rate.
+		early := func(item audit.Item) bool {
+			return item.OnChange == api.OnChangeUnknown || strings.Contains(item.Reason, "is being fetched")
+		}
+		if slices.ContainsFunc(items, early) {
 			return errors.New("want an answer about the next change")
 		}
 		return nil
