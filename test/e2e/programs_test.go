@@ -75,6 +75,9 @@ func TestPrograms(t *testing.T) {
 				started()
 				starting.Wait()
 				defer trial.takeTurn()()
+				if row.onDemand {
+					trial.sendTraffic() // requests only at its start would look like loading
+				}
 				for change, want := range row.truth {
 					results[i].changes = append(results[i].changes, trial.change(firstVersion+1+change, want))
 				}
@@ -119,9 +122,6 @@ func (p *programTrial) start() {
 	})
 	if got := p.served(); got != firstVersion {
 		p.t.Fatalf("the program starts with version %d", got)
-	}
-	if p.row.onDemand {
-		p.sendTraffic()
 	}
 }
 

@@ -93,7 +93,9 @@ func (p *programTrial) judgeStale(c programChange) (faults []string) {
 }
 
 func (p *programTrial) judgeNames(answer gateAnswer) (faults []string) {
-	if p.row.blames != "" && (!strings.Contains(answer.output, p.row.blames) || !p.findingNames(p.row.blames)) {
+	// The gate can end before the finding opens.
+	named := func() bool { return p.findingNames(p.row.blames) }
+	if p.row.blames != "" && (!strings.Contains(answer.output, p.row.blames) || !p.holdsWithin(applyTime, named)) {
 		faults = append(faults, fmt.Sprintf("does not name `%s`", p.row.blames))
 	}
 	for _, word := range p.row.says {

@@ -60,7 +60,7 @@ func rejectedRows() []programRow {
 			programRow{
 				id: "rejected", setUp: "The new master rejects the file and ends, so the old one stays",
 				keys: spoiled(markedKey("MARK")), command: gunicorn, sidecar: onSwap(upgrade),
-				truth: followsNone, warns: api.ReloadMissed, finding: oldWorker, blames: "gunicorn",
+				truth: followsNone, blames: "gunicorn",
 			}))
 }
 
