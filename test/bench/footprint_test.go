@@ -22,6 +22,8 @@ type footprint struct {
 	percent float64
 	// resident includes the keeper's, and peak does not.
 	resident, keeper, peak float64
+	// kernel is the memory of the BPF maps and programs.
+	kernel float64
 }
 
 // measureFootprint runs an agent as the chart does, with its memory limit, the API and a
@@ -55,6 +57,7 @@ func measureFootprint(b *testing.B, size size, flags ...string) footprint {
 	}
 	result.percent = 100 * float64(cpuTime(b, agent.PID())-before) / float64(time.Since(start))
 	_, result.peak = residentMiB(b, agent.PID())
+	result.kernel = bpfMiB(b, keeper.PID())
 	f.requireHealthy(b, agent)
 	return result
 }
@@ -88,6 +91,7 @@ func BenchmarkFootprint(b *testing.B) {
 	b.Run("110", func(b *testing.B) {
 		one = measureFootprint(b, fullNode)
 		report("RSS, 110 pods, API on", one.memory(), "at most 40 MiB", one.resident <= 40)
+		report("The kernel's memory for BPF", fmt.Sprintf("%.1f MiB", one.kernel), "none", true)
 		report("Idle CPU, 110 pods, 2,000 processes", fmt.Sprintf("%.2f%% of a core", one.percent), "at most 0.2%",
 			one.percent <= 0.2)
 	})

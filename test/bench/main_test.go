@@ -7,6 +7,9 @@ package bench
 import (
 	"fmt"
 	"os"
+	"path/filepath"
+	"regexp"
+	"strconv"
 	"testing"
 	"text/tabwriter"
 	"time"
@@ -62,4 +65,22 @@ func residentMiB(b *testing.B, pid int) (now, peak float64) {
 	status, err := process.NewStatus()
 	agenttest.Must(b, err)
 	return float64(status.VmRSS) / (1 << 20), float64(status.VmHWM) / (1 << 20)
+}
+
+var memlock = regexp.MustCompile(`(?m)^memlock:\s+(\d+)`)
+
+// bpfMiB adds up what the kernel says of the maps and programs that the keeper holds, each by one descriptor.
+func bpfMiB(b *testing.B, pid int) (total float64) {
+	b.Helper()
+	files, err := filepath.Glob(fmt.Sprintf("/proc/%d/fdinfo/*", pid))
+	agenttest.Must(b, err)
+	for _, file := range files {
+		info, err := os.ReadFile(file)
+		agenttest.Must(b, err)
+		if match := memlock.FindSubmatch(info); match != nil {
+			bytes, _ := strconv.ParseFloat(string(match[1]), 64) // it is all digits
+			total += bytes / (1 << 20)
+		}
+	}
+	return total
 }
