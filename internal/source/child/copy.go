@@ -67,6 +67,10 @@ func (c *Calls) wrote(by fact.Caller, path string, file file, flags uint64) {
 	}
 	c.stamps++
 	c.written[file.Inode] = &written{stamp: c.stamps, born: file.born}
+	// The call has yet to return, so no descriptor may show the file.
+	if out := &by.Outputs; !slices.Contains(out[:], file.Inode) {
+		out[1], out[2], out[3] = file.Inode, out[1], out[2]
+	}
 	c.report(fact.Written{
 		Caller: by, File: file.Inode, Path: path, Stamp: c.stamps,
 		Empty: file.size == 0 || flags&unix.O_TRUNC != 0, Appended: flags&unix.O_APPEND != 0,
