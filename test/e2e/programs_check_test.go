@@ -78,7 +78,7 @@ func (s *scene) check(row programRow) (result check.Result) {
 	addVolume(pod, "next", fromConfigMap("next"))
 	mountFromMachine(pod, map[string]string{"/opt/mountsight": agenttest.Binary(s.t)})
 	pod.Spec.Containers[0].Command = []string{
-		"dash", "-c", "/opt/mountsight check " + flags + ` -- dash -ec "$0" >/shared/result
+		"dash", "-c", row.prepare + "/opt/mountsight check " + flags + ` -- dash -ec "$0" >/shared/result
 			echo check has ended; exec sleep infinity`, script,
 	}
 	s.Start(pod)

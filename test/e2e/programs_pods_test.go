@@ -49,6 +49,8 @@ type programRow struct {
 	otherUser bool
 	// slowStart is a set-up that takes some seconds from its first read to its first answer.
 	slowStart bool
+	// prepare goes before the command. It runs outside "mountsight check", which would slow it too much.
+	prepare string
 	// restarts has the container killed once each change is on disk.
 	restarts bool
 	// drains has a client download endlessPage during each change.
@@ -118,7 +120,7 @@ func (row programRow) pod(s *scene) *corev1.Pod {
 		c.Name, c.Command = name, []string{"dash", "-ec", script}
 		return c
 	}
-	spec.Containers[0] = running("app", row.command)
+	spec.Containers[0] = running("app", row.prepare+row.command)
 	if row.copyOnly {
 		spec.Containers[0].VolumeMounts = template.VolumeMounts[1:]
 	}

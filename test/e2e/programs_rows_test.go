@@ -264,9 +264,9 @@ func oneMoreRuleFile(_ *testing.T, version int) data {
 func databaseRows() []programRow {
 	const (
 		postgresConfig = "lab.mark = 'MARK'\nlisten_addresses = '127.0.0.1'\nunix_socket_directories = ''\n"
-		runPostgres    = "initdb --no-sync --auth=trust /shared/data; " +
-			"exec postgres -D /shared/data -c config_file=/config/key"
-		runRedis = "exec redis-server --bind 127.0.0.1 --save '' --tls-port 8080 --tls-auth-clients no " +
+		initdb         = "initdb --no-sync --auth=trust /shared/data; "
+		runPostgres    = "exec postgres -D /shared/data -c config_file=/config/key"
+		runRedis       = "exec redis-server --bind 127.0.0.1 --save '' --tls-port 8080 --tls-auth-clients no " +
 			"--tls-cert-file /config/tls.crt --tls-key-file /config/tls.key"
 	)
 	postgres := realProgram{id: "postgres", name: "PostgreSQL", debian: "postgresql-15", etc: "/etc/passwd"}
@@ -275,21 +275,21 @@ func databaseRows() []programRow {
 		rowsOf(postgres, markedKey(postgresConfig), askPostgres,
 			programRow{
 				id: "sidecar", setUp: "A sidecar sends SIGHUP with `pg_ctl reload`",
-				command: runPostgres, sidecar: onSwap("pg_ctl reload -D /shared/data"),
+				prepare: initdb, command: runPostgres, sidecar: onSwap("pg_ctl reload -D /shared/data"),
 				truth: followsBoth,
 			},
 			programRow{
 				// An idle session's process rereads the file only before its next statement.
 				id: "idle-session", setUp: "The same, while a client holds an idle session",
-				command: runPostgres,
+				prepare: initdb, command: runPostgres,
 				sidecar: "until pg_isready -h 127.0.0.1; do sleep 0.5; done; " +
 					`psql -h 127.0.0.1 postgres -c '\! ` + onSwap("pg_ctl reload -D /shared/data") + "'",
 				truth: followsBoth,
 			},
 			programRow{
 				id: "no-reload", setUp: "Nothing reloads it",
-				command: runPostgres,
-				truth:   followsNone, blames: "postgres",
+				prepare: initdb, command: runPostgres,
+				truth: followsNone, blames: "postgres",
 			}),
 		rowsOf(redis, markedKeyPair, askHandshake,
 			programRow{
