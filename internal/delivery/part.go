@@ -48,6 +48,10 @@ func (u *use) partOf(s standing, fresh []Holder) part {
 		return notScanned
 	case p.ScannedAt.IsZero():
 		return noPart
+	case p.Sockets && !p.Listens && slices.ContainsFunc(fresh, func(f Holder) bool {
+		return areWorkers(f.Process, p) && u.Container.Tree.Overlooked(f.Process)
+	}):
+		return notScanned // that one may have taken over from it
 	case p.Execed() && p.Sockets && !p.Listens && !h.Untold && u.isHelper(p, fresh):
 		return mayServe
 	case u.isIdle(p, fresh, forked && !standsIn, h.Via == process.FromPipe && !forked):
@@ -59,9 +63,11 @@ func (u *use) partOf(s standing, fresh []Holder) part {
 
 // succeeds says whether a process takes the requests that an old one took. No scan may have found that one listening.
 func succeeds(next, old *process.Process) bool {
-	workers := next.ForkedBy == old.ForkedBy && !next.Execed() && !old.Execed()
-	return next.Listens && !old.Listens && (old.Served || old.Sockets && workers)
+	return next.Listens && !old.Listens && (old.Served || old.Sockets && areWorkers(next, old))
 }
+
+// areWorkers says whether one master forked both, and they still run its program.
+func areWorkers(a, b *process.Process) bool { return a.ForkedBy == b.ForkedBy && !a.Execed() && !b.Execed() }
 
 // isIdle says whether a process can have no use for a version that it was handed.
 func (u *use) isIdle(p *process.Process, fresh []Holder, forked, piped bool) bool {

@@ -6,6 +6,7 @@ import (
 
 	"github.com/mountsight/mountsight/internal/delivery"
 	"github.com/mountsight/mountsight/internal/engine/enginetest"
+	"github.com/mountsight/mountsight/internal/fact"
 	"github.com/mountsight/mountsight/pkg/api"
 )
 
@@ -256,5 +257,25 @@ func TestReadHop(t *testing.T) {
 				t.Errorf("got %+v, want %s for reason %d", hop, row.state, row.why)
 			}
 		})
+	}
+}
+
+func TestAScanThatOverlooksTheNewWorkerPassesNoOldOne(t *testing.T) {
+	s := newScene()
+	master := s.sh.Fork("nginx").Listen()
+	master.Read(s.v, "k")
+	s.Wait(time.Minute)
+	old := master.Fork("nginx")
+	s.v.Write(enginetest.Files{"k": "2"})
+	master.Read(s.v, "k")
+	old.Listens = false
+	s.Deliver(s.pod.ScanWithout(master.Fork("nginx")))
+	s.Send(fact.CaughtUp{At: s.Now()})
+	if read := s.judge().Volumes[0].Hops.Read; read.Why != delivery.CatchingUp {
+		t.Errorf("want to wait for the next scan, have %+v", read)
+	}
+	s.Look()
+	if read := s.judge().Volumes[0].Hops.Read; read.Why != delivery.Draining {
+		t.Errorf("want the old worker to drain, have %+v", read)
 	}
 }

@@ -24,13 +24,18 @@ func (t *Tree) ApplyScan(found *fact.ContainerScan, at, now time.Time) {
 	for i := range found.Processes {
 		t.applyProcess(&found.Processes[i], found.First, at)
 	}
-	t.ended = nil
+	t.ended, t.scanEndedAt = nil, now
 	for _, p := range t.Processes {
 		if p.sought && p.ScannedAt.Before(at) && p.heardAt < momentOf(at) {
 			p.goneAt, t.someGone = cmp.Or(p.goneAt, momentOf(now)), true
 		}
 	}
 	maps.DeleteFunc(t.Left, func(origin fact.ProcessID, _ *Holdings) bool { return origin != t.Origin })
+}
+
+// Overlooked says whether the last scan left out a process, and so may show only half of what its start changed.
+func (t *Tree) Overlooked(p *Process) bool {
+	return p.ScannedAt.IsZero() && !p.StartedAt.After(t.scanEndedAt)
 }
 
 func (t *Tree) applyProcess(scan *fact.ProcessScan, first fact.ProcessID, at time.Time) {

@@ -29,6 +29,8 @@ type Tree struct {
 	// ended has those that exited since a scan was asked for, which may still list them.
 	ended    map[fact.ProcessID]bool
 	someGone bool
+	// scanEndedAt is when the last scan was taken in.
+	scanEndedAt time.Time
 }
 
 // Process is a live process.
