@@ -296,11 +296,15 @@ func (p *play) poll(enough func(answer, time.Duration) bool) answer {
 	}
 }
 
+// waitGeneration also waits for the agent's first reading of the volume. Only that shows it the key "other".
 func (p *play) waitGeneration() {
 	want := p.volume.Generation(p.t)
+	shows := func(v api.Volume) bool {
+		return v.Generation == want && slices.ContainsFunc(v.Keys, func(key api.Key) bool { return key.Name == "other" })
+	}
 	agenttest.Eventually(p.t, func() error {
 		list, err := p.node.client.Volumes(context.Background(), client.Filter{PodUID: p.pod.UID})
-		if err == nil && !slices.ContainsFunc(list.Items, func(v api.Volume) bool { return v.Generation == want }) {
+		if err == nil && !slices.ContainsFunc(list.Items, shows) {
 			err = fmt.Errorf("the agent does not show generation %s in %+v", want, list.Items)
 		}
 		if err != nil {
