@@ -272,7 +272,7 @@ func (a *Agent) Run(ctx context.Context) (*report.Snapshot, error) {
 	}
 	a.close()
 	sources.Wait()
-	return a.engine.Snapshot(report.Request{Volumes: a.Once, Deliveries: a.Once}), err
+	return a.engine.Snapshot(report.Request{Volumes: a.Once, Deliveries: a.Once, Sizes: true}), err
 }
 
 func (a *Agent) close() {

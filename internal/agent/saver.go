@@ -31,6 +31,8 @@ type saver struct {
 	savedMark fact.Mark
 	// waiting is the restored checkpoint's. See model.Saved.
 	waiting map[string]time.Time
+	// ahead has the heavy pods that a checkpoint which is due has yet to encode.
+	ahead []string
 	// writing has a token in it while a write is under way, which owns the fields below.
 	writing chan struct{}
 	failing bool
@@ -106,17 +108,29 @@ func (s *saver) pressed() bool {
 	return s.mark.Recording == s.savedMark.Recording && s.mark.Position > s.savedMark.Position+tracer.JournalBytes/4
 }
 
-func (s *saver) offer() {
+// offer saves if that is due. It encodes heavy pods one at a call, and returns false while it has more of that to do.
+func (s *saver) offer() (done bool) {
 	select {
 	case s.writing <- struct{}{}:
 	default:
-		return
+		return true
 	}
-	if s.due() {
-		s.start()
-	} else {
+	if len(s.ahead) == 0 {
+		if !s.due() {
+			<-s.writing
+			return true
+		}
+		s.ahead = s.engine.Unencoded()
+	}
+	if len(s.ahead) > 1 {
+		s.engine.EncodeAhead(s.ahead[0])
+		s.ahead = s.ahead[1:]
 		<-s.writing
+		return false
 	}
+	s.ahead = nil
+	s.start()
+	return true
 }
 
 // markOf says how far a state goes. Events that wait for a scan are not in it, so the journal must keep them.
@@ -156,7 +170,7 @@ func (s *saver) start() {
 	go func() {
 		defer func() { <-s.writing }()
 		if err == nil {
-			err = s.store.Save(data)
+			err = s.store.Save(data...)
 		}
 		if err == nil && s.tracer != nil {
 			err = s.tracer.Saved(saved.Mark)

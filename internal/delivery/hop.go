@@ -107,6 +107,7 @@ const (
 	VersionUnread
 	TooLarge
 	TooDeep
+	Crowded
 	UnseenRing
 	KeepsOldFile
 	OnlyNotifies

@@ -67,7 +67,9 @@ func succeeds(next, old *process.Process) bool {
 }
 
 // areWorkers says whether one master forked both, and they still run its program.
-func areWorkers(a, b *process.Process) bool { return a.ForkedBy == b.ForkedBy && !a.Execed() && !b.Execed() }
+func areWorkers(a, b *process.Process) bool {
+	return a.ForkedBy == b.ForkedBy && !a.Execed() && !b.Execed()
+}
 
 // isIdle says whether a process can have no use for a version that it was handed.
 func (u *use) isIdle(p *process.Process, fresh []Holder, forked, piped bool) bool {

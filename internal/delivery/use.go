@@ -63,6 +63,21 @@ func (u *use) byAge() []*process.Process {
 	return u.processes
 }
 
+// maxPairs bounds the pod's keys times a container's processes. The agent answers nothing while it judges each pair.
+const maxPairs = 1 << 19
+
+// crowded marks a container whose reads are not judged. One that forks without end can seem to have thousands of processes.
+func (u *use) crowded() bool {
+	if u.keys == 0 {
+		for _, v := range u.Pod.Volumes {
+			if u.keys += len(v.Removed); v.Content != nil {
+				u.keys += len(v.Content.Files)
+			}
+		}
+	}
+	return u.keys*len(u.Container.Tree.Processes) > maxPairs
+}
+
 // application guesses the container's main program, for a finding to name: its oldest that is no wrapper.
 func (u *use) application() *process.Process {
 	return u.byAge()[max(0, slices.IndexFunc(u.byAge(), func(p *process.Process) bool { return !p.IsWrapper() }))]

@@ -76,6 +76,7 @@ type judge struct {
 	uses      map[useKey]*use
 	running   []*model.Container
 	startedAt time.Time
+	keys      int
 }
 
 type useKey struct {

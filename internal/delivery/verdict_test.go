@@ -1,6 +1,8 @@
 package delivery_test
 
 import (
+	"fmt"
+	"slices"
 	"testing"
 	"time"
 
@@ -278,4 +280,35 @@ func TestAScanThatOverlooksTheNewWorkerPassesNoOldOne(t *testing.T) {
 	if read := s.judge().Volumes[0].Hops.Read; read.Why != delivery.Draining {
 		t.Errorf("want the old worker to drain, have %+v", read)
 	}
+}
+
+func TestACrowdedContainerIsUnknownAndItsNeighbourIsNot(t *testing.T) {
+	s := newScene()
+	files := enginetest.Files{"k": "1"}
+	for i := range 1000 {
+		files[fmt.Sprint(i)] = "1"
+	}
+	s.change(files)
+	s.sh.Read(s.v, "k")
+	s.pod.Start("neighbour").Read(s.v, "k")
+	var crowd []*proc
+	for range 600 {
+		crowd = append(crowd, s.sh.Fork("sh"))
+	}
+	requireReads := func(want ...api.State) {
+		t.Helper()
+		s.Look()
+		var got []api.State
+		for _, d := range s.Snapshot().Deliveries {
+			got = append(got, d.Hops.Read.State)
+		}
+		if !slices.Equal(got, want) {
+			t.Errorf("want reads %v, have %v", want, got)
+		}
+	}
+	requireReads(api.Unknown, api.OK)
+	for _, p := range crowd {
+		p.Exit()
+	}
+	requireReads(api.OK, api.OK)
 }

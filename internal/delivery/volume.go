@@ -136,7 +136,7 @@ func (j *judge) keysOf(v *model.Volume, uses []*use) (names []string) {
 	if v.Content != nil {
 		for name, file := range v.Content.Files {
 			_, changed := v.Changes[name]
-			heldOpen := func(u *use) bool { return u.holdsReplaced(name) }
+			heldOpen := func(u *use) bool { return !u.crowded() && u.holdsReplaced(name) }
 			if !j.Trouble || changed || file.Credential != nil || file.Sealed || slices.ContainsFunc(uses, heldOpen) {
 				names = append(names, name)
 			}
@@ -193,6 +193,14 @@ func (u *use) consumer(key string) Consumer {
 	case c.Unread != "" && c.Mounts == nil:
 		out.Container = unknown(ContainerUnread).with(c.Unread)
 		r.hop = out.Container
+	case u.crowded():
+		out.Container, out.Read = unused(NoReason), unknown(Crowded)
+		if slices.ContainsFunc(c.Mounts, func(m fact.Mount) bool { return shows(m, u.Volume, key) }) {
+			out.Container, out.CutOff = u.mount(key), u.cutOff(key)
+		} else if declared && !mounted {
+			out.Container = unknown(MountNotFound)
+		}
+		return out
 	case u.reaches(key):
 		out.Container, out.CutOff, r = u.mount(key), u.cutOff(key), u.readWithDoubt(key)
 	case declared && !mounted:

@@ -24,6 +24,7 @@ type Engine struct {
 	Findings finding.Tracker
 	history  *history.Log
 	stored   map[string]*report.Snapshot
+	encoded  checkpoint.Encoded
 	// kept are the findings that shed pods had.
 	kept      []finding.Finding
 	resumedAt time.Time
@@ -35,6 +36,7 @@ func New(config model.Config, now time.Time) *Engine {
 	return &Engine{
 		history: history.New(n),
 		stored:  map[string]*report.Snapshot{},
+		encoded: checkpoint.Encoded{},
 		Node: rules.Node{
 			Model:   n,
 			Quotas:  quota.New(n),
@@ -51,7 +53,10 @@ func (e *Engine) Apply(f fact.Fact) {
 	e.Quotas.Apply(f)
 	e.Orphans.Apply(f)
 	e.Plugins.Apply(f)
-	e.Memo.Apply(e.Model, f)
+	e.Model.EachConcerned(f, func(pod *model.Pod) {
+		e.Memo.Touch(pod, f)
+		delete(e.encoded, pod.UID)
+	})
 }
 
 // Update runs the rules.
@@ -77,7 +82,8 @@ func (e *Engine) Snapshot(request report.Request) (s *report.Snapshot) {
 	} else {
 		s = report.Take(e.Model, e.judge, e.Findings.Open, request)
 	}
-	if s.Sizes != nil {
+	if request.Sizes && request.Rest == nil {
+		s.Sizes = e.Model.Sizes()
 		s.Sizes["quota_failures"] = e.Quotas.Failures()
 	}
 	if request.History {
@@ -114,9 +120,27 @@ func (e *Engine) State() checkpoint.State {
 	n := e.Model
 	return checkpoint.State{
 		Saved:    n.Save(n.Cheapest(maxSavedCost)),
+		Encoded:  e.encoded,
 		Projects: e.Quotas.Projects,
 		Guesses:  n.Guesses.Wrong,
 		History:  e.history.Saved(e.Findings.Open),
+	}
+}
+
+// Unencoded lists the heavy pods that the next checkpoint would have to encode.
+func (e *Engine) Unencoded() (uids []string) {
+	for uid, pod := range e.Model.Cheapest(maxSavedCost) {
+		if e.encoded[uid] == nil && pod.IsHeavy() {
+			uids = append(uids, uid)
+		}
+	}
+	return uids
+}
+
+// EncodeAhead does one pod's part of the next checkpoint now.
+func (e *Engine) EncodeAhead(uid string) {
+	if pod := e.Model.Pods[uid]; pod != nil {
+		_, _ = e.encoded.Of(pod) // the checkpoint meets the error again
 	}
 }
 

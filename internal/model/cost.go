@@ -35,7 +35,14 @@ func (p *Pod) Cost() int {
 }
 
 // IsHeavy marks a pod with thousands of keys or processes, whose scans and judgements wait for the other pods'.
-func (p *Pod) IsHeavy() bool { return p.Cost() > 128<<10 }
+func (p *Pod) IsHeavy() bool {
+	const heavy = 128 << 10
+	processes := 0
+	for _, c := range p.Containers {
+		processes += len(c.Tree.Processes)
+	}
+	return processes*processCost > heavy || p.Cost() > heavy // the cost takes a pass over the processes
+}
 
 // cost covers what shedding frees. It divides a shared table among those that have it, if sharers counts them.
 func (p *Pod) cost(sharers map[*fact.SharedFiles]int) (bytes int) {

@@ -34,6 +34,8 @@ type Request struct {
 	Certificates, Versions bool
 	// Scrape lets a heavy pod's volumes and certificates be as of its last judgement.
 	Scrape bool
+	// Sizes asks for those of the model's tables, which takes a pass over all of it.
+	Sizes bool
 	// History asks for the records of Workload, or with "" for all.
 	History  bool
 	Workload string
@@ -108,7 +110,7 @@ func Take(n *model.Node, judge Judge, open []finding.Finding, request Request) *
 	question := delivery.Question{Object: request.Object, Keys: request.Keys, Offered: offered(n.Key, request.Digests)}
 	question.NoDeliveries = !request.Deliveries
 	if request.Rest == nil {
-		s.Sizes, s.Findings, s.Rest = n.Sizes(), b.findings(open, request), podsFor(n, request)
+		s.Findings, s.Rest = b.findings(open, request), podsFor(n, request)
 	}
 	for cost := 0; len(s.Rest) > 0 && (!request.Paged || cost < pageCost); s.Rest = s.Rest[1:] {
 		if pod := n.Pods[s.Rest[0]]; pod != nil {

@@ -95,6 +95,8 @@ var words = [delivery.Reasons]string{
 	delivery.VersionUnread:   "the version of ${key} that was read was replaced before the agent compared it" + orTrigger,
 	delivery.TooLarge:        "${key} is too large to compare, and has been rewritten since it was read" + orTrigger,
 	delivery.TooDeep:         "${key} is nested too deeply for its reads to be seen; wait with --for=container",
+	delivery.Crowded: "the container has too many processes to follow each of the pod's keys through them; " +
+		"wait with --for=container",
 	delivery.UnseenRing: "${process} uses io_uring, whose opens can be seen only from Linux 5.19; " +
 		"wait with --for=container",
 

@@ -33,57 +33,14 @@ type memo struct {
 // NewMemo returns an empty one.
 func NewMemo() *Memo { return &Memo{pods: map[string]*memo{}} }
 
-// Apply notes which pods a fact can have changed.
-func (m *Memo) Apply(n *model.Node, f fact.Fact) {
-	switch f := f.(type) {
-	case fact.CaughtUp, fact.NodeScan, fact.Touched, fact.Kubelet, fact.ProjectFiles, fact.Plugins:
-	case *fact.PodScan:
-		m.touch(f.UID)
-	case fact.PathCall:
-		// A sync says nothing of a pod's containers, unless they were taken to be stopping.
-		if pod := n.Pods[f.Path.Pod]; pod != nil && (f.Step != fact.Readlink || !pod.StopAt.IsZero()) {
-			m.touch(pod.UID)
-		}
-	case fact.ContainerCall:
-		m.touch(f.By().Pod)
-	default:
-		for uid, pod := range n.Pods {
-			if concerns(f, pod) {
-				m.touch(uid)
-			}
-		}
+// Touch notes that a fact can have changed a pod.
+func (m *Memo) Touch(pod *model.Pod, f fact.Fact) {
+	// A sync says nothing of a pod's containers, unless they were taken to be stopping.
+	if call, is := f.(fact.PathCall); is && call.Step == fact.Readlink && pod.StopAt.IsZero() {
+		return
 	}
-}
-
-func concerns(f fact.Fact, pod *model.Pod) bool {
-	uses := func(ref fact.Ref) bool { return ref.Name == "" || ref.Namespace == pod.Namespace }
-	isPod := func(spec *fact.PodSpec) bool { return spec.Dir == pod.UID }
-	switch f := f.(type) {
-	case *fact.Object:
-		return uses(f.Ref)
-	case fact.Outdated:
-		return uses(f.Ref)
-	case fact.WatchState:
-		return uses(f.Ref)
-	case fact.PodSpecs:
-		return f.Listed || slices.ContainsFunc(f.Present, isPod) || slices.ContainsFunc(f.Deleted, isPod)
-	case fact.OutsideSignal:
-		return pod.Containers[f.Container] != nil
-	case fact.Lost:
-		return f.Streams != 0 && (f.Container == "" || pod.Flow.Trees[f.Container] != nil)
-	default:
-		return true
-	}
-}
-
-// touch takes "" for a container whose cgroup names no pod.
-func (m *Memo) touch(uid string) {
-	if old := m.pods[uid]; old != nil {
+	if old := m.pods[pod.UID]; old != nil {
 		old.changed = true
-	} else if uid == "" {
-		for _, old := range m.pods {
-			old.changed = true
-		}
 	}
 }
 

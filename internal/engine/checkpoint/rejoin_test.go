@@ -1,6 +1,7 @@
 package checkpoint_test
 
 import (
+	"bytes"
 	"encoding/json"
 	"errors"
 	"os"
@@ -22,8 +23,8 @@ func run(t *testing.T, dir string) (*checkpoint.Checkpoint, []byte) {
 	saved, err := store.Load(noProcess)
 	agenttest.Must(t, err)
 	data, err := saved.Encode()
-	agenttest.Must(t, errors.Join(err, store.Save(data), store.LeaveKey(*saved)))
-	return saved, data
+	agenttest.Must(t, errors.Join(err, store.Save(data...), store.LeaveKey(*saved)))
+	return saved, bytes.Join(data, nil)
 }
 
 func TestUpgradeRollBackUpgrade(t *testing.T) {

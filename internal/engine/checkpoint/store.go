@@ -1,6 +1,7 @@
 package checkpoint
 
 import (
+	"bufio"
 	"cmp"
 	"encoding/json"
 	"errors"
@@ -76,7 +77,9 @@ func read(path string, startOf StartOf) (*format3, error) {
 }
 
 // Save replaces the checkpoint in one step, readable by its owner only.
-func (s *Store) Save(data []byte) error { return s.replace(filepath.Join(s.Name, FileName), data) }
+func (s *Store) Save(parts ...[]byte) error {
+	return s.replace(filepath.Join(s.Name, FileName), parts...)
+}
 
 // LeaveKey must follow a Save, since it replaces what an earlier release stored. An agent that is rolled
 // back then knows no pod, but has the same key and timeline, so that what it learns can be joined later.
@@ -91,7 +94,7 @@ func (s *Store) LeaveKey(c Checkpoint) error {
 	return s.replace(earlierName, data)
 }
 
-func (s *Store) replace(name string, data []byte) error {
+func (s *Store) replace(name string, parts ...[]byte) error {
 	if s.stuck != "" {
 		return fmt.Errorf("an unusable %s is in the way in %s", s.stuck, s.Dir)
 	}
@@ -106,8 +109,11 @@ func (s *Store) replace(name string, data []byte) error {
 	if err != nil {
 		return err
 	}
-	_, err = f.Write(data)
-	if err := errors.Join(err, f.Sync(), f.Close()); err != nil {
+	out := bufio.NewWriterSize(f, 64<<10)
+	for _, part := range parts {
+		_, _ = out.Write(part) // Flush reports it
+	}
+	if err := errors.Join(out.Flush(), f.Sync(), f.Close()); err != nil {
 		os.Remove(temporary)
 		return err
 	}

@@ -92,7 +92,7 @@ func (w *World) Save() []byte {
 	if err != nil {
 		panic(err)
 	}
-	return data
+	return slices.Concat(data...)
 }
 
 // Restart replaces the agent by one that knows only a checkpoint, or with nil nothing.

@@ -92,7 +92,7 @@ func (s *state) Describe(out chan<- *prometheus.Desc) {
 func (s *state) Collect(out chan<- prometheus.Metric) {
 	var snapshot *report.Snapshot
 	sums := newSums()
-	for page := range report.Pages(s.snapshot, report.Request{Volumes: true, Certificates: true, Scrape: true}) {
+	for page := range report.Pages(s.snapshot, report.Request{Volumes: true, Certificates: true, Scrape: true, Sizes: true}) {
 		if page == nil {
 			// A failed scrape alerts; zeros would resolve every alert.
 			out <- prometheus.NewInvalidMetric(s.findings, errors.New("the agent is not answering"))
