@@ -1,5 +1,5 @@
 # The real agent on a simulated node.
-.PHONY: demo bench bench-kubelet test-kernels test-arm64 guest-install
+.PHONY: demo bench bench-kubelet test-kernels test-random-fentry test-arm64 guest-install
 
 SBIN_PATH := PATH="$$PATH:/usr/sbin:/sbin"
 KERNELS ?= 6.1 6.12
@@ -33,6 +33,13 @@ endef
 test-kernels: guest-install
 	$(call build_for_guest,x86_64,amd64,386)
 	set -e; $(foreach kernel,$(KERNELS),VMRUN_TIMEOUT=1200 test/guest/vmrun $(kernel) test/guest/run-tests '$(CASES_$(kernel))';)
+
+# This machine may refuse fentry, which is what current kernels get. Emulation carries only a few pods at once.
+RANDOM_FLAGS ?= -programs 100 -slow 20 -pods 6 -settle 30s
+test-random-fentry: guest-install
+	go build -buildvcs=false -o bin/guest/x86_64/ ./cmd/mountsight ./cmd/mountsight-keeper ./test/app ./test/random/actor
+	$(GO_TEST) -tags guest -c -o bin/guest/x86_64/ ./test/random
+	VMRUN_TIMEOUT=7200 test/guest/vmrun 6.12 test/guest/run-tests random $(RANDOM_FLAGS)
 
 # ARM64_CASES chooses among test/cases. The guest has no xfsprogs, Python or Prometheus,
 # and emulation cannot carry the tests of load.

@@ -298,7 +298,8 @@ func certificatesOfOlderPods(k *kubectlPlugin) func() {
 		pod := row.pod(k.scene)
 		pod.Name, pod.Spec.Volumes[0].VolumeSource = name, fromSecret(name)
 		k.Apply(secret(name, markedKeyPair(k.t, firstVersion)))
-		trials[name], pods = &programTrial{kubectlPlugin: *k, row: row, pod: pod}, append(pods, pod)
+		trials[name] = &programTrial{kubectlPlugin: *k, row: row, on: labNode{k.Node}, pod: pod}
+		pods = append(pods, pod)
 	}
 	k.Start(pods...)
 	k.awaitLogOf(trials["reloaded"].pod, "sidecar", "Watches established")

@@ -44,6 +44,8 @@ func (s *site) requireUsualNode() {
 		s.t.Error("the agent misses its own container")
 	}
 
+	s.requirePrograms()
+
 	s.upgrade("podSecurityContext.appArmorProfile.type=RuntimeDefault")
 	s.requireBlind(blind.AppArmor, s.kubeletRoot())
 }

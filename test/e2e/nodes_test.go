@@ -110,7 +110,8 @@ func (e environment) start(t *testing.T, image string) *site {
 	if e.kernel != "" {
 		// Under emulation the tracer takes minutes to load, and a healthy process seconds to run.
 		values = append(values,
-			"--set=livenessProbe.initialDelaySeconds=600,grace.rearm=10s,grace.reload=20s,grace.sync=1m",
+			"--set=livenessProbe.initialDelaySeconds=600,grace.rearm=10s,grace.sync=1m",
+			"--set=grace.reload="+(guestSlowdown*graceReload).String(),
 			// The first node may not be able to grant what the guest's agent asks for.
 			`--set=nodeSelector.kubernetes\.io/hostname=`+s.node)
 	}

@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/mountsight/mountsight/pkg/api"
 	"github.com/mountsight/mountsight/test/agenttest"
@@ -17,7 +18,7 @@ const (
 	endlessPage = "/endless"
 	endlessURL  = "http://127.0.0.1:8080" + endlessPage
 	// drainTimeout is for a gate that has to run out. It leaves room for the kubelet and the grace.
-	drainTimeout = "45s"
+	drainTimeout = 45 * time.Second
 )
 
 // download is a response that keeps one worker alive.
@@ -64,7 +65,7 @@ func (p *programTrial) changeWhileDraining(version int) programChange {
 	c.faults = p.judgeDraining(c.first)
 
 	d.stop()
-	if c.second = p.gate("20s"); c.second.code != gateReached {
+	if c.second = p.gate(secondTimeout); c.second.code != gateReached {
 		c.faults = append(c.faults, "should be 0 once the worker has ended")
 	}
 	for _, reason := range p.alarms() {

@@ -32,7 +32,7 @@ func TestProgramsOlderThanTheAgent(t *testing.T) {
 			defer started()
 			t.Run(row.program.id+"/"+row.id, func(t *testing.T) {
 				defer started()
-				trial := &programTrial{kubectlPlugin: *plugin, row: row, api: agent}
+				trial := &programTrial{kubectlPlugin: *plugin, row: row, api: agent, on: labNode{node}}
 				trial.scene = &scene{Namespace: node.Namespace(t), t: t}
 				trial.start()
 				started()
@@ -83,7 +83,7 @@ func (p *programTrial) auditAndChange() (api.OnChange, int, programTruth) {
 		p.t.Errorf("the program follows changes, and the audit says %+v", items)
 	}
 
-	timeout := "90s"
+	timeout := firstTimeout
 	if p.row.drains {
 		timeout = drainTimeout
 		defer p.requireRunning(p.startDownload(firstVersion))

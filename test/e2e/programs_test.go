@@ -7,7 +7,6 @@ import (
 	"flag"
 	"fmt"
 	"net/http"
-	"os"
 	"path"
 	"slices"
 	"strings"
@@ -40,6 +39,9 @@ const (
 // applyTime is how long a program may take from reading a file to serving it.
 const applyTime = 5 * time.Second
 
+// The gate's timeouts: with the edit, and once the change has arrived.
+const firstTimeout, secondTimeout = 90 * time.Second, 20 * time.Second
+
 // TestPrograms compares the plugin's verdict with what real programs serve.
 // See docs/programs.md.
 func TestPrograms(t *testing.T) {
@@ -69,18 +71,13 @@ func TestPrograms(t *testing.T) {
 				defer started()
 				results[i] = programResult{row: row, version: row.program.version(t)}
 				s := &scene{Namespace: node.Namespace(t), t: t}
-				trial := &programTrial{kubectlPlugin: *plugin, row: row, api: agent}
+				trial := &programTrial{kubectlPlugin: *plugin, row: row, api: agent, on: labNode{node}}
 				trial.scene = s
 				trial.start()
 				started()
 				starting.Wait()
 				defer trial.takeTurn()()
-				if row.onDemand {
-					trial.sendTraffic() // requests only at its start would look like loading
-				}
-				for change, want := range row.truth {
-					results[i].changes = append(results[i].changes, trial.change(firstVersion+1+change, want))
-				}
+				results[i].changes = trial.changes()
 			})
 		})
 	}
@@ -92,11 +89,13 @@ func TestPrograms(t *testing.T) {
 	}
 }
 
+const chartAPI = "http://127.0.0.1:9754"
+
 // chartAgent asks the chart's agent, which is on the node's network.
 func chartAgent(t *testing.T, node *lab.Node) *client.Client {
 	transport := &http.Transport{DialContext: node.Dial}
 	t.Cleanup(transport.CloseIdleConnections)
-	return client.New("http://127.0.0.1:9754", &http.Client{Transport: transport})
+	return client.New(chartAPI, &http.Client{Transport: transport})
 }
 
 // programTrial is one row while it runs.
@@ -104,12 +103,14 @@ type programTrial struct {
 	kubectlPlugin
 	row programRow
 	api *client.Client
+	on  programNode
 	pod *corev1.Pod
 }
 
 func (p *programTrial) start() {
 	p.Apply(configMap(programName, p.row.keys(p.t, firstVersion)))
 	p.pod = p.row.pod(p.scene)
+	p.pod.Spec.NodeName = p.on.nodeName()
 	p.Start(p.pod)
 	agenttest.Within(p.t, lab.Patience, func() error {
 		for _, c := range p.pod.Spec.Containers {
@@ -137,6 +138,16 @@ func (p *programTrial) takeTurn() (done func()) {
 	return func() { <-turns }
 }
 
+func (p *programTrial) changes() (changes []programChange) {
+	if p.row.onDemand {
+		p.sendTraffic() // requests only at its start would look like loading
+	}
+	for change, want := range p.row.truth {
+		changes = append(changes, p.change(firstVersion+1+change, want))
+	}
+	return changes
+}
+
 // change makes one edit, runs the gate at once as a pipeline would, and then
 // asks the program.
 func (p *programTrial) change(version int, want programTruth) (c programChange) {
@@ -153,17 +164,17 @@ func (p *programTrial) change(version int, want programTruth) (c programChange) 
 
 func (p *programTrial) changeAtRest(version int, want programTruth) programChange {
 	keys := p.edit(version)
-	c := programChange{truth: want, first: p.gate("90s")}
+	c := programChange{truth: want, first: p.gate(firstTimeout)}
 	current := func() bool { return p.served() == version }
 	passedEarly := c.first.code == gateReached && !p.holdsWithin(applyTime, current)
 	p.requireTruth(keys, version, want)
 
 	// The verdict must last, now that every grace has run out.
 	if c.truth == servesCurrent {
-		c.second = p.gate("20s")
+		c.second = p.gate(secondTimeout)
 		c.faults = p.judgeCurrent(c, passedEarly)
 	} else {
-		c.second = p.gate("0")
+		c.second = p.gate(0)
 		c.faults = p.judgeStale(c)
 	}
 	return c
@@ -182,7 +193,13 @@ func (p *programTrial) edit(version int) data {
 
 func (p *programTrial) awaitKeys(keys data) {
 	for key, value := range keys {
-		p.awaitDisk(p.pod, key, value)
+		agenttest.Within(p.t, lab.Patience, func() error {
+			got, err := p.on.readFile(p.t, path.Join(volumeDir(p.pod, "config"), key))
+			if err == nil && strings.TrimSpace(got) != strings.TrimSpace(value) {
+				err = fmt.Errorf("key %s is %.40q on disk, want %.40q", key, got, value)
+			}
+			return err
+		})
 	}
 }
 
@@ -194,8 +211,8 @@ func (p *programTrial) requireTruth(keys data, version int, want programTruth) {
 	}
 }
 
-func (p *programTrial) gate(timeout string) gateAnswer {
-	code, output := p.run("wait configmap/" + programName + " --settle=0 --timeout=" + timeout)
+func (p *programTrial) gate(timeout time.Duration) gateAnswer {
+	code, output := p.run("wait configmap/" + programName + " --settle=0 --timeout=" + p.on.allow(timeout).String())
 	return gateAnswer{code, output}
 }
 
@@ -216,7 +233,7 @@ func (p *programTrial) served() int {
 // holdsWithin is a wait whose failure is a result, and does not end the test.
 func (p *programTrial) holdsWithin(limit time.Duration, holds func() bool) bool {
 	check := func(context.Context) (bool, error) { return holds(), nil }
-	return wait.PollUntilContextTimeout(p.t.Context(), 250*time.Millisecond, limit, true, check) == nil
+	return wait.PollUntilContextTimeout(p.t.Context(), 250*time.Millisecond, p.on.allow(limit), true, check) == nil
 }
 
 // outlastGraces returns once the keys have been on the node's disk for so long
@@ -224,9 +241,7 @@ func (p *programTrial) holdsWithin(limit time.Duration, holds func() bool) bool 
 func (p *programTrial) outlastGraces(keys data) {
 	const secondLook = 2 * time.Second
 	p.awaitKeys(keys)
-	link, err := os.Lstat(p.Node.Path(p.t, path.Join(volumeDir(p.pod, "config"), "..data")))
-	agenttest.Must(p.t, err)
-	end := link.ModTime().Add(graceReload + secondLook)
+	end := p.on.modTime(p.t, path.Join(volumeDir(p.pod, "config"), "..data")).Add(p.on.allow(graceReload + secondLook))
 	agenttest.Within(p.t, lab.Patience, func() error {
 		volumes, err := p.api.Volumes(p.t.Context(), client.Filter{Namespace: p.Name})
 		synced := func(v api.Volume) bool { return v.Name == "config" && v.LastSync.After(end) }

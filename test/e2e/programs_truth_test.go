@@ -81,8 +81,8 @@ type versionQuery func(*programTrial) (int, error)
 
 const queryTimeout = 10 * time.Second
 
-func (p *programTrial) dial(ctx context.Context, network, address string) (net.Conn, error) {
-	return p.Node.DialContainer(ctx, containerID(p.pod), network, address)
+func (p *programTrial) dial(ctx context.Context, _, address string) (net.Conn, error) {
+	return p.on.dial(ctx, p.pod, address)
 }
 
 // askHTTP looks in the response's headers and body.
@@ -90,7 +90,7 @@ func askHTTP(port int, page string) versionQuery {
 	return func(p *programTrial) (int, error) {
 		// A connection that stayed open would keep an old worker alive.
 		transport := &http.Transport{DialContext: p.dial, DisableKeepAlives: true}
-		web := http.Client{Transport: transport, Timeout: queryTimeout}
+		web := http.Client{Transport: transport, Timeout: p.on.allow(queryTimeout)}
 		response, err := web.Get(fmt.Sprintf("http://127.0.0.1:%d%s", port, page))
 		if err != nil {
 			return 0, err

@@ -4,7 +4,6 @@ package e2e
 
 import (
 	"fmt"
-	"os"
 	"slices"
 	"strings"
 
@@ -121,8 +120,8 @@ func (p *programTrial) findingNames(name string) bool {
 		if f.Process == nil || f.Process.Name != name {
 			return false
 		}
-		comm, err := os.ReadFile(p.Node.Path(p.t, fmt.Sprintf("/proc/%d/comm", f.Process.PID)))
-		return err == nil && strings.TrimSpace(string(comm)) == name
+		comm, err := p.on.readFile(p.t, fmt.Sprintf("/proc/%d/comm", f.Process.PID))
+		return err == nil && strings.TrimSpace(comm) == name
 	})
 }
 
