@@ -115,9 +115,8 @@ func (l *loop) run(ctx context.Context) error {
 			rulesAt = clock.Later(l.rulesAt, l.rulesNotBefore)
 		}
 		if l.saver != nil && l.NotReady() == "" && (l.saveWanted || l.saver.pressed()) {
-			if l.saveWanted = !l.saver.offer(); l.saveWanted {
-				rulesAt = now // only what is waiting comes between
-			}
+			l.saveWanted = false
+			l.saver.offer()
 		}
 		// What happened while no agent ran goes before the first scan, which shows what came of it.
 		if l.replaying() {

@@ -31,8 +31,6 @@ type saver struct {
 	savedMark fact.Mark
 	// waiting is the restored checkpoint's. See model.Saved.
 	waiting map[string]time.Time
-	// ahead has the heavy pods that a checkpoint which is due has yet to encode.
-	ahead []string
 	// writing has a token in it while a write is under way, which owns the fields below.
 	writing chan struct{}
 	failing bool
@@ -108,29 +106,17 @@ func (s *saver) pressed() bool {
 	return s.mark.Recording == s.savedMark.Recording && s.mark.Position > s.savedMark.Position+tracer.JournalBytes/4
 }
 
-// offer saves if that is due. It encodes heavy pods one at a call, and returns false while it has more of that to do.
-func (s *saver) offer() (done bool) {
+func (s *saver) offer() {
 	select {
 	case s.writing <- struct{}{}:
 	default:
-		return true
+		return
 	}
-	if len(s.ahead) == 0 {
-		if !s.due() {
-			<-s.writing
-			return true
-		}
-		s.ahead = s.engine.Unencoded()
-	}
-	if len(s.ahead) > 1 {
-		s.engine.EncodeAhead(s.ahead[0])
-		s.ahead = s.ahead[1:]
+	if s.due() {
+		s.start()
+	} else {
 		<-s.writing
-		return false
 	}
-	s.ahead = nil
-	s.start()
-	return true
 }
 
 // markOf says how far a state goes. Events that wait for a scan are not in it, so the journal must keep them.
@@ -165,12 +151,13 @@ func (s *saver) start() {
 	saved := checkpoint.Checkpoint{BootID: s.bootID, Epoch: s.clock.Epoch(), Key: s.key, State: s.engine.State()}
 	saved.Mark = s.markOf(saved.State)
 	s.revision, s.forced, s.savedAt, s.savedMark = n.Revision, false, n.Now, saved.Mark
-	data, err := saved.Encode()
+	draft := saved.Draft()
 	at := n.Wall(n.Now)
 	go func() {
 		defer func() { <-s.writing }()
+		parts, err := draft.Encode()
 		if err == nil {
-			err = s.store.Save(data...)
+			err = s.store.Save(parts...)
 		}
 		if err == nil && s.tracer != nil {
 			err = s.tracer.Saved(saved.Mark)

@@ -4,7 +4,6 @@ import (
 	"log/slog"
 	"os"
 	"path/filepath"
-	"strconv"
 	"testing"
 	"time"
 
@@ -80,26 +79,5 @@ func TestAFailedSaveIsTriedAgain(t *testing.T) {
 	agenttest.Must(t, os.Remove(dir))
 	if !s.savesNext(t) {
 		t.Error("it waits for another change")
-	}
-}
-
-func TestHeavyPodsAreEncodedOneAtATime(t *testing.T) {
-	s := newSaving(t, t.TempDir())
-	files := enginetest.Files{}
-	for i := range 2000 {
-		files[strconv.Itoa(i)] = "1"
-	}
-	for _, name := range []string{"a", "b", "c"} {
-		s.AddPod(name).AddVolume("conf", files)
-	}
-	s.Wait(saveGap)
-	for left := 2; left >= 0; left-- {
-		if done := s.offer(); done != (left == 0) || len(s.engine.Unencoded()) != left {
-			t.Fatalf("want %d pods left, have %v; done: %t", left, s.engine.Unencoded(), done)
-		}
-	}
-	s.writing <- struct{}{}
-	if saved, err := s.store.Load(nil); err != nil || len(saved.Pods) != 3 {
-		t.Errorf("want all three saved: %v", err)
 	}
 }

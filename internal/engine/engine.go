@@ -24,7 +24,7 @@ type Engine struct {
 	Findings finding.Tracker
 	history  *history.Log
 	stored   map[string]*report.Snapshot
-	encoded  checkpoint.Encoded
+	drafted  checkpoint.Drafted
 	// kept are the findings that shed pods had.
 	kept      []finding.Finding
 	resumedAt time.Time
@@ -36,7 +36,7 @@ func New(config model.Config, now time.Time) *Engine {
 	return &Engine{
 		history: history.New(n),
 		stored:  map[string]*report.Snapshot{},
-		encoded: checkpoint.Encoded{},
+		drafted: checkpoint.Drafted{},
 		Node: rules.Node{
 			Model:   n,
 			Quotas:  quota.New(n),
@@ -55,7 +55,7 @@ func (e *Engine) Apply(f fact.Fact) {
 	e.Plugins.Apply(f)
 	e.Model.EachConcerned(f, func(pod *model.Pod) {
 		e.Memo.Touch(pod, f)
-		delete(e.encoded, pod.UID)
+		delete(e.drafted, pod.UID)
 	})
 }
 
@@ -120,27 +120,10 @@ func (e *Engine) State() checkpoint.State {
 	n := e.Model
 	return checkpoint.State{
 		Saved:    n.Save(n.Cheapest(maxSavedCost)),
-		Encoded:  e.encoded,
+		Drafted:  e.drafted,
 		Projects: e.Quotas.Projects,
 		Guesses:  n.Guesses.Wrong,
 		History:  e.history.Saved(e.Findings.Open),
-	}
-}
-
-// Unencoded lists the heavy pods that the next checkpoint would have to encode.
-func (e *Engine) Unencoded() (uids []string) {
-	for uid, pod := range e.Model.Cheapest(maxSavedCost) {
-		if e.encoded[uid] == nil && pod.IsHeavy() {
-			uids = append(uids, uid)
-		}
-	}
-	return uids
-}
-
-// EncodeAhead does one pod's part of the next checkpoint now.
-func (e *Engine) EncodeAhead(uid string) {
-	if pod := e.Model.Pods[uid]; pod != nil {
-		_, _ = e.encoded.Of(pod) // the checkpoint meets the error again
 	}
 }
 

@@ -33,7 +33,7 @@ func (e *Engine) Shed(bytes int) (shed []model.Costed) {
 		}
 		pod.Shed()
 		e.Memo.Forget(pod.UID)
-		delete(e.encoded, pod.UID)
+		delete(e.drafted, pod.UID)
 		shed, bytes = append(shed, pod), bytes-pod.Bytes
 	}
 	return shed

@@ -20,6 +20,7 @@ const (
 	copyCost    = 500
 	callCost    = 400
 	watchCost   = 130
+	listedCost  = 40
 )
 
 // Cost estimates the memory that a pod would take if it shared nothing. The work of
@@ -110,6 +111,12 @@ func (n *Node) Cheapest(bytes int) map[string]*Pod {
 	costs := make(map[*Pod]int, len(n.Pods))
 	for _, pod := range n.Pods {
 		costs[pod] = pod.Cost()
+		// A checkpoint lists what each process has, though forks share it in memory.
+		for _, t := range pod.Flow.Trees {
+			for _, p := range t.Processes {
+				costs[pod] += p.Has.Most() * listedCost
+			}
+		}
 	}
 	pods := map[string]*Pod{}
 	for _, pod := range slices.SortedFunc(maps.Keys(costs), func(a, b *Pod) int { return costs[a] - costs[b] }) {

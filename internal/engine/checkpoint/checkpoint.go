@@ -2,12 +2,9 @@
 package checkpoint
 
 import (
-	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
-	"maps"
-	"slices"
 	"time"
 
 	"github.com/mountsight/mountsight/internal/fact"
@@ -39,51 +36,12 @@ type State struct {
 	Guesses  []*model.WrongGuess
 	// History is in wall time, and outlasts a reboot.
 	History []api.Record
-	// Encoded may be nil.
-	Encoded Encoded
+	// Drafted may be nil.
+	Drafted Drafted
 }
-
-// Encoded keeps the bytes of heavy pods from one checkpoint to the next, by UID. Each takes a tenth of a second
-// to make, during which the agent answers nothing. Whoever changes a pod must delete its entry.
-type Encoded map[string][]byte
 
 // StartOf says when a live process started, in ticks. Format 1 named processes by their PIDs alone.
 type StartOf func(pid int) (start uint64, alive bool)
-
-// Encode returns the file's bytes, in parts. It reads the model, so it belongs on the model's goroutine.
-// It takes one pod at a time, since all at once would need four times the file's size.
-func (c Checkpoint) Encode() ([][]byte, error) {
-	pods := c.Pods
-	c.Pods = map[string]*model.Pod{}
-	rest, err := json.Marshal(save(c))
-	// Only the header comes before, and a quote inside a string is escaped.
-	const opening = `"pods":{`
-	before, after, _ := bytes.Cut(rest, []byte(opening))
-	parts := [][]byte{before, []byte(opening)}
-	maps.DeleteFunc(c.Encoded, func(uid string, _ []byte) bool { return pods[uid] == nil })
-	for i, uid := range slices.Sorted(maps.Keys(pods)) {
-		entry, podErr := c.Encoded.Of(pods[uid])
-		if podErr != nil {
-			return nil, podErr
-		} else if i > 0 {
-			parts = append(parts, []byte(","))
-		}
-		parts = append(parts, entry[1:len(entry)-1])
-	}
-	return append(parts, after), err
-}
-
-// Of returns an object with the pod as its only member.
-func (e Encoded) Of(p *model.Pod) ([]byte, error) {
-	if entry := e[p.UID]; entry != nil {
-		return entry, nil
-	}
-	entry, err := json.Marshal(map[string]pod{p.UID: savePod(p)})
-	if e != nil && p.IsHeavy() {
-		e[p.UID] = entry
-	}
-	return entry, err
-}
 
 // Decode reads any version up to Version.
 func Decode(data []byte, startOf StartOf) (*Checkpoint, error) {

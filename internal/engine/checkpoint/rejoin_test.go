@@ -22,7 +22,7 @@ func run(t *testing.T, dir string) (*checkpoint.Checkpoint, []byte) {
 	store := checkpoint.Store{Dir: dir}
 	saved, err := store.Load(noProcess)
 	agenttest.Must(t, err)
-	data, err := saved.Encode()
+	data, err := saved.Draft().Encode()
 	agenttest.Must(t, errors.Join(err, store.Save(data...), store.LeaveKey(*saved)))
 	return saved, bytes.Join(data, nil)
 }

@@ -1,6 +1,9 @@
 package checkpoint
 
 import (
+	"maps"
+	"slices"
+
 	"github.com/mountsight/mountsight/internal/fact"
 	"github.com/mountsight/mountsight/internal/model"
 	"github.com/mountsight/mountsight/internal/model/coverage"
@@ -74,16 +77,17 @@ func saveGap(g coverage.Gap) gap {
 	return out
 }
 
+// savePod shares with the model only what never changes.
 func savePod(p *model.Pod) pod {
 	out := pod{Containers: eachValue(p.Containers, saveContainer), podBase: podBase{
 		Namespace: p.Namespace,
 		Name:      p.Name,
 		Volumes:   eachValue(p.Volumes, saveVolume),
 		StopAt:    p.StopAt,
-		InitEnv:   p.InitEnv,
+		InitEnv:   eachValue(p.InitEnv, maps.Clone),
 		Ends: eachValue(
 			p.Ends,
-			func(e *model.End) end { return end{e.At, e.Count, (*update)(e.Update), e.Restarts} },
+			func(e *model.End) end { return end{e.At, e.Count, ifSet(e.Update, saveUpdate), e.Restarts} },
 		),
 	}}
 	out.RunningSince, out.HasRun, out.Hook = p.RunningSince, p.HasRun, hook(p.Hook)
@@ -92,15 +96,17 @@ func savePod(p *model.Pod) pod {
 	return out
 }
 
+func saveUpdate(u model.Update) update { return update(u) }
+
 func saveVolume(v *model.Volume) volume {
 	return volume{
 		Type:          string(v.Type),
 		ContentAt:     v.ContentAt,
-		Removed:       v.Removed,
+		Removed:       maps.Clone(v.Removed),
 		SteadySince:   v.SteadySince,
 		Latest:        v.Latest,
 		SwappedAt:     v.SwappedAt,
-		FormerSources: v.FormerSources,
+		FormerSources: maps.Clone(v.FormerSources),
 		Spoilt:        eachValue(v.Spoilt, saveSpoilt),
 		Place:         ifSet(v.Place, savePlace),
 		Root:          saveInode(v.Root), SeenAt: v.SeenAt, KnownSince: v.KnownSince, LastSync: v.LastSync,
@@ -111,7 +117,7 @@ func saveVolume(v *model.Volume) volume {
 			}
 		}),
 		Backlog: ifSet(v.SavedBacklog(), func(b model.Backlog) backlog {
-			return backlog{b.Objects, b.ChangedAt, b.WantedAt, b.WatchedSince}
+			return backlog{slices.Clone(b.Objects), b.ChangedAt, b.WantedAt, b.WatchedSince}
 		}),
 		Content: ifSet(v.Content, saveContent),
 		Changes: eachValue(v.Changes, func(c model.Change) change {
@@ -136,9 +142,9 @@ func saveContainer(c *model.Container) container {
 		Name:         c.Name,
 		First:        processID(c.First),
 		StartedAt:    c.StartedAt,
-		Env:          c.Env,
-		EnvWitnessed: c.EnvWitnessed,
-		EnvKeys:      c.EnvKeys,
+		Env:          eachValue(c.Env, maps.Clone),
+		EnvWitnessed: maps.Clone(c.EnvWitnessed),
+		EnvKeys:      eachValue(c.EnvKeys, slices.Clone),
 		PodVersion:   c.PodVersion,
 		FoundAt:      c.FoundAt,
 		Mounts: each(

@@ -20,7 +20,9 @@ type held struct {
 }
 
 func (out *pod) saveFlow(f *process.Flow) {
-	s := flowSaver{out, map[held]int{}}
+	size, _ := f.Size()
+	s := flowSaver{out, make(map[held]int, size)}
+	out.Holdings = make([]holding, 0, size)
 	out.Forgetful, out.Programs = f.Forgetful, f.Programs
 	out.Refusal = ifSet(f.Refusal, func(r process.Refusal) refusal {
 		return refusal{r.At, r.Container, named(r.Process)}

@@ -88,7 +88,7 @@ func (w *World) Deliver(f fact.Fact) { w.Engine.Apply(f) }
 
 // Save returns a checkpoint of the agent.
 func (w *World) Save() []byte {
-	data, err := checkpoint.Checkpoint{BootID: "boot", Epoch: boot, Key: Key, State: w.Engine.State()}.Encode()
+	data, err := checkpoint.Checkpoint{BootID: "boot", Epoch: boot, Key: Key, State: w.Engine.State()}.Draft().Encode()
 	if err != nil {
 		panic(err)
 	}

@@ -224,6 +224,14 @@ func (hs *Holdings) yielding(room *unpacked) iter.Seq2[Slot, *Holding] {
 	}
 }
 
+// Most is a bound on how many holdings there are.
+func (hs *Holdings) Most() int {
+	if hs.shared == nil {
+		return hs.own.len()
+	}
+	return hs.own.len() + hs.shared.len()
+}
+
 // Empty says whether nothing has ever been put in.
 func (hs *Holdings) Empty() bool { return hs.own.len() == 0 && hs.shared == nil }
 

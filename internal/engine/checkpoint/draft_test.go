@@ -26,7 +26,7 @@ func TestAHeavyPodIsSavedAsOfItsLastEvent(t *testing.T) {
 	files["0"] = "two"
 	v.Write(files)
 	w.Wait(time.Minute)
-	if w.Save(); len(w.Engine.State().Encoded) != 1 {
+	if w.Save(); len(w.Engine.State().Drafted) != 1 {
 		t.Fatal("the pod's bytes are not kept")
 	}
 
