@@ -23,7 +23,7 @@ type Engine struct {
 	rules.Node
 	Findings finding.Tracker
 	history  *history.Log
-	stored   map[string]*report.Snapshot
+	stored   map[string]stored
 	drafted  checkpoint.Drafted
 	// kept are the findings that shed pods had.
 	kept      []finding.Finding
@@ -35,7 +35,7 @@ func New(config model.Config, now time.Time) *Engine {
 	n := model.New(config, now)
 	return &Engine{
 		history: history.New(n),
-		stored:  map[string]*report.Snapshot{},
+		stored:  map[string]stored{},
 		drafted: checkpoint.Drafted{},
 		Node: rules.Node{
 			Model:   n,

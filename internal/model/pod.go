@@ -67,6 +67,8 @@ type Pod struct {
 	waiting      waitingCalls
 	writes       recentWrites
 	secrets      digest.Marks
+	// readsCheckedAt is when askForCounts last looked for unwatched reads.
+	readsCheckedAt time.Time
 }
 
 func newPod(env *Env, uid string) *Pod {

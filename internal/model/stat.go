@@ -55,8 +55,13 @@ func (p *Pod) askForCounts() {
 	if p.env.Now.Sub(p.SeenAt) < every {
 		return
 	}
+	// A process can have thousands of keys to go through.
+	readsDue := p.env.Now.Sub(p.readsCheckedAt) >= every
+	if readsDue {
+		p.readsCheckedAt = p.env.Now
+	}
 	for _, c := range p.Containers {
-		isNew := p.env.Now.Sub(c.FoundAt) < statWindow
+		isNew := readsDue && p.env.Now.Sub(c.FoundAt) < statWindow
 		for _, process := range c.Tree.Processes {
 			parent := c.Tree.Processes[process.Parent]
 			worker := process.ScannedAt.IsZero() && !process.Has.Empty() && parent != nil && parent.Listens

@@ -32,7 +32,7 @@ type Request struct {
 	Digests []api.Digests
 	// Certificates asks for those, and Versions for their chains too.
 	Certificates, Versions bool
-	// Scrape lets a heavy pod's volumes and certificates be as of its last judgement.
+	// Scrape lets a heavy pod's volumes and certificates be some seconds old.
 	Scrape bool
 	// Sizes asks for those of the model's tables, which takes a pass over all of it.
 	Sizes bool

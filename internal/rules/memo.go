@@ -15,6 +15,8 @@ import (
 const (
 	shortestLife = time.Second
 	longestLife  = 2 * time.Minute
+	// HeavyLife is the shortest for a heavy pod.
+	HeavyLife = 10 * time.Second
 )
 
 // Memo keeps the suspicions about each pod's containers until a fact concerns that pod.
@@ -23,9 +25,9 @@ type Memo struct{ pods map[string]*memo }
 
 type memo struct {
 	// at is when the pod was judged, and changedAt its last fact before then.
-	at, changedAt time.Time
-	changed       bool
-	findings      []finding.Finding
+	at, changedAt  time.Time
+	changed, heavy bool
+	findings       []finding.Finding
 	// disks has the volumes that are not as the API has them.
 	disks map[string]diskVerdict
 }
@@ -51,6 +53,9 @@ func (m *memo) isCurrent(now time.Time) bool {
 	life := shortestLife
 	if len(m.findings)+len(m.disks) == 0 {
 		life = min(max(m.at.Sub(m.changedAt)/2, shortestLife), longestLife)
+	}
+	if m.heavy {
+		life = max(life, HeavyLife)
 	}
 	return !m.changed && now.Sub(m.at) < life
 }
@@ -85,7 +90,7 @@ func (m *Memo) Refresh(n *model.Node, mostHeavy int) (judged []*model.Pod, more 
 
 func (m *Memo) judge(n *model.Node, pod *model.Pod) {
 	old, next := m.pods[pod.UID], judgePod(n, pod)
-	if next.changedAt = old.changedAt; old.changed {
+	if next.heavy, next.changedAt = pod.IsHeavy(), old.changedAt; old.changed {
 		next.changedAt = n.Now
 	}
 	*old = next
