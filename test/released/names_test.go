@@ -7,6 +7,7 @@ import (
 
 	"sigs.k8s.io/yaml"
 
+	"github.com/mountsight/mountsight/internal/kubectl/gate"
 	"github.com/mountsight/mountsight/internal/output/metrics"
 	"github.com/mountsight/mountsight/pkg/api"
 	"github.com/mountsight/mountsight/test/agenttest"
@@ -48,4 +49,9 @@ func TestReasonsAndCauses(t *testing.T) {
 		}
 	}
 	requirePinned(t, "findings.txt", facts)
+}
+
+func TestAnnotations(t *testing.T) {
+	requirePinned(t, "annotations.txt",
+		[]string{api.IgnoreAnnotation, api.FollowAnnotation, api.ReloadAnnotation, gate.SyncAnnotation})
 }
