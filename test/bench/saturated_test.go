@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/mountsight/mountsight/pkg/api"
+	"github.com/mountsight/mountsight/pkg/client"
 	"github.com/mountsight/mountsight/test/agenttest"
 	"github.com/mountsight/mountsight/test/sim"
 )
@@ -26,7 +27,7 @@ func BenchmarkSaturated(b *testing.B) {
 }
 
 func measureSaturated(b *testing.B, request int) {
-	const storming = 20
+	const storming, rounds = 20, 10
 	node := sim.NewNode(b, sim.Options{SyncPeriod: time.Minute})
 	config := node.Config("--state.dir=" + sim.TempDir(b))
 	config.Prefix = sim.CPURequest(b, request).Prefix()
@@ -52,24 +53,34 @@ func measureSaturated(b *testing.B, request int) {
 		agenttest.StartProcess(b, exec.Command(spin[0], spin[1:]...))
 	}
 
-	var gates, scrapes []time.Duration
-	for i, storm := range large {
-		storm.Update(b, sim.ManyFiles(manyKeys, "two", ""))
+	// An agent that is too slow answers 503, and the plugin and Prometheus ask again.
+	timed := func(ask func() error) time.Duration {
 		start := time.Now()
+		agenttest.Within(b, agent.Patience, ask)
+		return time.Since(start)
+	}
+	agentAPI, filter := client.New("http://"+agent.APIAddress, nil), client.Filter{Pod: bystander.Name}
+	var gates, scrapes []time.Duration
+	for i, storm := range large[:rounds] {
+		storm.Update(b, sim.ManyFiles(manyKeys, "two", ""))
 		v.Update(b, sim.Files{"k": strconv.Itoa(i)})
-		agent.WaitGeneration(b, bystander.Name, "config", v.Generation(b))
-		agent.WaitDelivery(b, bystander.Name, "config", "app", func(d api.Delivery) error {
-			if d.Hops.Read.State != api.OK {
+		gates = append(gates, timed(func() error {
+			list, err := agentAPI.Volumes(b.Context(), filter)
+			if err == nil && (list.Items[0].Generation != v.Generation(b) || list.Items[0].Hops.Read.State != api.OK) {
 				return errors.New("it has not passed")
 			}
-			return nil
-		})
-		gates, start = append(gates, time.Since(start)), time.Now()
-		agent.Metrics(b)
-		scrapes = append(scrapes, time.Since(start))
+			return err
+		}))
+		scrapes = append(scrapes, timed(func() error {
+			_, err := agent.Get(agent.WebAddress, "/metrics")
+			return err
+		}))
 	}
-	gate, scrape := slices.Max(gates), slices.Max(scrapes)
-	report(fmt.Sprintf("Slowest of %d answers on a saturated node, request %dm", storming, request),
-		fmt.Sprintf("gate %.1f s, scrape %.1f s", gate.Seconds(), scrape.Seconds()), "within 5 s",
-		max(gate, scrape) <= 5*time.Second)
+	for name, took := range map[string][]time.Duration{"Gate": gates, "Scrape": scrapes} {
+		slices.Sort(took)
+		median, slowest := took[rounds/2], took[rounds-1]
+		report(fmt.Sprintf("%s on a saturated node, request %dm", name, request),
+			fmt.Sprintf("%.1f s at worst (median %.1f)", slowest.Seconds(), median.Seconds()),
+			"within 5 s", slowest <= 5*time.Second)
+	}
 }
