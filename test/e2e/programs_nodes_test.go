@@ -132,7 +132,7 @@ func (s *site) requirePrograms() {
 	agent := client.New(chartAPI, &http.Client{Transport: transport})
 
 	rows := slices.DeleteFunc(programRows(), func(row programRow) bool { return !row.quick })
-	results, places := make([]programResult, len(rows)), make(chan struct{}, 4)
+	results, places := make([]programResult, len(rows)), make(chan struct{}, 2)
 	var running sync.WaitGroup
 	for i, row := range rows {
 		places <- struct{}{}
