@@ -4,6 +4,7 @@ package cases
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"math/rand/v2"
 	"os"
@@ -163,6 +164,13 @@ func TestKilledAtRandomMoments(t *testing.T) {
 		n.agent.WaitMetric(t, 0, "mountsight_checkpoint_errors_total")
 	}
 	b.change("last")
+	// The finding can open on an earlier agent's word, and is confirmed once this change has had its grace.
+	agenttest.Eventually(t, func() error {
+		if f := b.deaf.opens(api.ReloadMissed, api.Notified, api.Warning); f.Unconfirmed {
+			return errors.New(f.Message)
+		}
+		return nil
+	})
 	b.keepTheirAnswers()
 }
 

@@ -95,7 +95,8 @@ func TestFixAHelmRelease(t *testing.T) {
 		k.Node.Run(t, chart.Helm(t), verb, "shop", dir, "-n", k.Name, "--wait")
 	}
 	helm("install", "old")
-	k.expect(0, "wait configmap/app --settle=0")
+	// The kubelet syncs a pod again in the seconds after its start, which would bring the upgrade by itself.
+	k.expect(0, "wait configmap/app --settle=10s")
 	before := k.livePods()
 	helm("upgrade", "new")
 

@@ -65,7 +65,15 @@ func (n guestNode) nodeName() string { return n.site.node }
 // dial starts a kubectl for each connection, since one ends when a connection is refused.
 func (n guestNode) dial(ctx context.Context, pod *corev1.Pod, address string) (net.Conn, error) {
 	_, port, _ := strings.Cut(address, ":")
-	forward := n.site.Node.Command("kubectl", "-n", pod.Namespace, "port-forward", "--address=127.0.0.1", pod.Name, ":"+port)
+	forward := n.site.Node.Command(
+		"kubectl",
+		"-n",
+		pod.Namespace,
+		"port-forward",
+		"--address=127.0.0.1",
+		pod.Name,
+		":"+port,
+	)
 	out, err := forward.StdoutPipe()
 	if err == nil {
 		err = n.site.Node.Launch(forward)

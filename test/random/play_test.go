@@ -300,7 +300,8 @@ func (p *play) poll(enough func(answer, time.Duration) bool) answer {
 func (p *play) waitGeneration() {
 	want := p.volume.Generation(p.t)
 	shows := func(v api.Volume) bool {
-		return v.Generation == want && slices.ContainsFunc(v.Keys, func(key api.Key) bool { return key.Name == "other" })
+		return v.Generation == want &&
+			slices.ContainsFunc(v.Keys, func(key api.Key) bool { return key.Name == "other" })
 	}
 	agenttest.Eventually(p.t, func() error {
 		list, err := p.node.client.Volumes(context.Background(), client.Filter{PodUID: p.pod.UID})
