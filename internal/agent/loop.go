@@ -111,7 +111,7 @@ func (l *loop) run(ctx context.Context) error {
 		}
 		rulesAt := clock.Later(l.rulesAt, l.rulesNotBefore)
 		if !now.Before(rulesAt) {
-			l.runRules(1)
+			l.runDueRules()
 			rulesAt = clock.Later(l.rulesAt, l.rulesNotBefore)
 		}
 		if l.saver != nil && l.NotReady() == "" && (l.saveWanted || l.saver.pressed()) {
@@ -237,12 +237,25 @@ func (l *loop) finishJob(r result) error {
 	return nil
 }
 
-// runRules judges at most so many heavy pods, since nothing else happens meanwhile.
-func (l *loop) runRules(mostHeavy int) {
-	began := time.Now()
+// runDueRules is for the runs that nobody waits for, which are rationed.
+func (l *loop) runDueRules() {
+	now, began, mostHeavy := l.node.Now, time.Now(), 0
+	if l.plan.turns.mayJudge(now) {
+		mostHeavy = 1
+	}
+	judged := l.runRules(mostHeavy)
+	took := time.Since(began)
+	if judged > 0 {
+		l.plan.turns.judged(now, now.Add(took))
+	}
+	l.rulesNotBefore = now.Add(min(max(minRulesGap, dutyCycle*took), maxRulesGap))
+}
+
+// runRules judges at most so many heavy pods, since nothing else happens meanwhile, and says how many it did.
+func (l *loop) runRules(mostHeavy int) int {
 	n := l.node
 	n.Skew = l.clock.Skew()
-	changes := l.engine.UpdateWithin(mostHeavy)
+	changes, judged, waiting := l.engine.UpdateWithin(mostHeavy)
 	l.announce(changes)
 	l.announceBlindSpots()
 	for uid, at := range changes.Looks {
@@ -252,10 +265,11 @@ func (l *loop) runRules(mostHeavy int) {
 	if !changes.Next.IsZero() {
 		l.rulesAt = clock.Earlier(l.rulesAt, changes.Next)
 	}
-	// Requests must not keep putting off the heavy pods' turn.
-	if mostHeavy > 0 || !changes.Next.Equal(n.Now) {
-		l.rulesNotBefore = n.Now.Add(min(max(minRulesGap, dutyCycle*time.Since(began)), maxRulesGap))
+	// The end of a scan runs the rules too.
+	if waiting > 0 && !l.plan.turns.scanning {
+		l.rulesAt = clock.Earlier(l.rulesAt, l.plan.turns.judgeFrom)
 	}
+	return judged
 }
 
 // passDone says whether a single pass has heard from every source, and has

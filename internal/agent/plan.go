@@ -43,8 +43,7 @@ type plan struct {
 	// notBefore keeps a pod that is costly to read from taking all the time.
 	notBefore map[string]time.Time
 	followUps map[string]bool
-	// heavyAt is when a costly pod was last looked at.
-	heavyAt time.Time
+	turns     turns
 
 	// job collects everything but the pods that were asked for.
 	job               inspect.Job
@@ -86,7 +85,8 @@ func (p *plan) routine(n *model.Node, pace pace, open []finding.Finding) {
 	maps.DeleteFunc(p.notBefore, func(_ string, at time.Time) bool { return at.Before(n.Now) })
 	pods := slices.Collect(maps.Values(n.Pods))
 	p.routinePods = p.stalest(slices.DeleteFunc(pods, func(pod *model.Pod) bool {
-		return n.Now.Sub(pod.SeenAt) < pace.fresh
+		age := n.Now.Sub(pod.SeenAt)
+		return age < pace.fresh || n.Traced && age < tracedCycle && pod.IsHeavy()
 	}), pace.pods)
 	// What is paging someone should clear soon after it is mended.
 	troubled := map[*model.Pod]bool{}
@@ -96,11 +96,21 @@ func (p *plan) routine(n *model.Node, pace pace, open []finding.Finding) {
 		}
 	}
 	p.routinePods = append(p.routinePods, p.stalest(slices.Collect(maps.Keys(troubled)), max(4, 2*pace.pods))...)
+	p.routinePods = slices.DeleteFunc(p.routinePods, func(uid string) bool {
+		heavy := n.Pods[uid].IsHeavy()
+		if heavy {
+			p.look(uid, n.Now) // so that it waits for its turn
+		}
+		return heavy
+	})
 }
 
-// stalest leaves out the pods that are resting after a look.
+// stalest leaves out the pods that are resting after a look, and heavy ones that wait for their turn.
 func (p *plan) stalest(pods []*model.Pod, count int) []string {
-	pods = slices.DeleteFunc(pods, func(pod *model.Pod) bool { return !p.notBefore[pod.UID].IsZero() })
+	pods = slices.DeleteFunc(pods, func(pod *model.Pod) bool {
+		_, planned := p.looks[pod.UID]
+		return planned && pod.IsHeavy() || !p.notBefore[pod.UID].IsZero()
+	})
 	slices.SortFunc(pods, func(a, b *model.Pod) int { return a.SeenAt.Compare(b.SeenAt) })
 	var uids []string
 	for _, pod := range pods[:min(count, len(pods))] {
@@ -133,10 +143,7 @@ func (p *plan) next(n *model.Node) (inspect.Job, bool) {
 	job.Hurry = !p.listedAll()
 	p.hurried = job.Hurry && p.unseen != nil
 
-	due := p.due(n)
-	for _, uid := range due {
-		delete(p.looks, uid)
-	}
+	due := p.takeDue(n)
 	switch {
 	case job.Hurry:
 		job.CensusAge = time.Minute // a census for each batch would make start-up quadratic
@@ -144,10 +151,6 @@ func (p *plan) next(n *model.Node) (inspect.Job, bool) {
 		job.CensusAge = freshCensus
 	default:
 		job.CensusAge = p.pace.census - p.pace.tick/2
-	}
-	p.earliest = time.Time{}
-	for _, at := range p.looks {
-		p.earliest = clock.Earlier(cmp.Or(p.earliest, at), at)
 	}
 	p.onlyRoutine = len(due) == 0 && len(job.Space) == 0
 
@@ -161,8 +164,8 @@ func (p *plan) next(n *model.Node) (inspect.Job, bool) {
 	return job, true
 }
 
-// due picks the pods for the next job, longest waiting first.
-func (p *plan) due(n *model.Node) []string {
+// takeDue picks the pods for the next job, longest waiting first.
+func (p *plan) takeDue(n *model.Node) []string {
 	var light, heavy []string
 	for uid, at := range p.looks {
 		if pod := n.Pods[uid]; at.After(n.Now) {
@@ -175,17 +178,30 @@ func (p *plan) due(n *model.Node) []string {
 	}
 	byTime := func(a, b string) int { return p.looks[a].Compare(p.looks[b]) }
 	slices.SortFunc(light, byTime)
-	light = light[:min(len(light), maxPodsPerJob)]
-	if len(heavy) > 0 && (len(light) == 0 || n.Now.Sub(p.heavyAt) > longestWait) {
-		p.heavyAt = n.Now
-		return append(light, slices.MinFunc(heavy, byTime))
+	due := light[:min(len(light), maxPodsPerJob)]
+	// Nobody waits for an answer before the first list is done.
+	inTurn := p.turns.mayScan(n.Now) || !p.listedAll() || n.Once
+	if len(heavy) > 0 && inTurn && (len(light) == 0 || n.Now.Sub(p.turns.scanFrom) > longestWait) {
+		due, p.turns.scanning = append(due, slices.MinFunc(heavy, byTime)), true
 	}
-	return light
+	for _, uid := range due {
+		delete(p.looks, uid)
+	}
+	p.earliest = time.Time{}
+	for uid, at := range p.looks {
+		if !inTurn && slices.Contains(heavy, uid) {
+			at = p.turns.scanFrom
+		}
+		p.earliest = clock.Earlier(cmp.Or(p.earliest, at), at)
+	}
+	return due
 }
 
 // finish says whether the job was only routine.
 func (p *plan) finish(n *model.Node, r result) bool {
-	p.busy = false
+	if p.busy = false; p.turns.scanning {
+		p.turns.scanned(p.busySince, n.Now)
+	}
 	for _, f := range r.facts {
 		switch f := f.(type) {
 		case fact.NodeScan:

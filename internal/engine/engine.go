@@ -60,19 +60,19 @@ func (e *Engine) Apply(f fact.Fact) {
 }
 
 // Update runs the rules.
-func (e *Engine) Update() finding.Changes { return e.UpdateWithin(len(e.Model.Pods)) }
-
-// UpdateWithin judges at most so many heavy pods anew. The other heavy ones keep their findings for now.
-func (e *Engine) UpdateWithin(mostHeavy int) finding.Changes {
-	e.Model.Expire()
-	judged, more := e.Memo.Refresh(e.Model, mostHeavy)
-	changes := e.Findings.Update(e.Model, append(rules.Suspicions(e.Node), e.keptFindings()...))
-	if more {
-		changes.Next = e.Model.Now
-	}
-	e.store(judged)
-	e.history.Update(changes)
+func (e *Engine) Update() finding.Changes {
+	changes, _, _ := e.UpdateWithin(len(e.Model.Pods))
 	return changes
+}
+
+// UpdateWithin judges at most so many heavy pods anew. Those that are left waiting keep their findings for now.
+func (e *Engine) UpdateWithin(mostHeavy int) (changes finding.Changes, judged, waiting int) {
+	e.Model.Expire()
+	heavy, waiting := e.Memo.Refresh(e.Model, mostHeavy)
+	changes = e.Findings.Update(e.Model, append(rules.Suspicions(e.Node), e.keptFindings()...))
+	e.store(heavy)
+	e.history.Update(changes)
+	return changes, len(heavy), waiting
 }
 
 // Snapshot is the answer as of the last Update.

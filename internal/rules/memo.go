@@ -61,8 +61,8 @@ func (m *memo) isCurrent(now time.Time) bool {
 }
 
 // Refresh judges the pods that need it, but of the heavy ones only so many, longest waiting first.
-// It returns the heavy ones that it judged, and whether others wait.
-func (m *Memo) Refresh(n *model.Node, mostHeavy int) (judged []*model.Pod, more bool) {
+// It returns the heavy ones that it judged, and how many wait.
+func (m *Memo) Refresh(n *model.Node, mostHeavy int) (judged []*model.Pod, waiting int) {
 	isJudged := func(pod *model.Pod) bool { return pod != nil && !pod.SeenAt.IsZero() && !pod.IsShed() }
 	maps.DeleteFunc(m.pods, func(uid string, _ *memo) bool { return !isJudged(n.Pods[uid]) })
 	var heavy []*model.Pod
@@ -85,7 +85,7 @@ func (m *Memo) Refresh(n *model.Node, mostHeavy int) (judged []*model.Pod, more 
 	for _, pod := range judged {
 		m.judge(n, pod)
 	}
-	return judged, len(judged) < len(heavy)
+	return judged, len(heavy) - len(judged)
 }
 
 func (m *Memo) judge(n *model.Node, pod *model.Pod) {

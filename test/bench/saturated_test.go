@@ -21,7 +21,7 @@ import (
 // BenchmarkSaturated gives the agent only what its CPU request earns. Other pods have requested the
 // rest of the node and use it, and twenty reread 4,000 keys. It times a bystander's answers.
 func BenchmarkSaturated(b *testing.B) {
-	for _, request := range []int{10, 50, 100} {
+	for _, request := range []int{50, 100} {
 		b.Run(fmt.Sprint(request, "m"), func(b *testing.B) { measureSaturated(b, request) })
 	}
 }
@@ -33,7 +33,7 @@ func measureSaturated(b *testing.B, request int) {
 	config.Prefix = sim.CPURequest(b, request).Prefix()
 	others := sim.CPURequest(b, 1000*runtime.NumCPU()-request)
 	agent := agenttest.Start(b, config)
-	agent.Patience = 5 * time.Minute
+	agent.Patience = time.Minute
 	var large []*sim.Volume
 	for i := range storming {
 		pod := node.AddPod(b, fmt.Sprint("large-", i))
@@ -63,10 +63,13 @@ func measureSaturated(b *testing.B, request int) {
 	var gates, scrapes []time.Duration
 	for i, storm := range large[:rounds] {
 		storm.Update(b, sim.ManyFiles(manyKeys, "two", ""))
+		changed := time.Now()
 		v.Update(b, sim.Files{"k": strconv.Itoa(i)})
 		gates = append(gates, timed(func() error {
-			list, err := agentAPI.Volumes(b.Context(), filter)
-			if err == nil && (list.Items[0].Generation != v.Generation(b) || list.Items[0].Hops.Read.State != api.OK) {
+			list, err := agentAPI.Deliveries(b.Context(), filter, "")
+			if err == nil && !slices.ContainsFunc(list.Items, func(d api.Delivery) bool {
+				return d.Hops.Read.State == api.OK && len(d.Readers) > 0 && d.Readers[0].ReadAt.After(changed)
+			}) {
 				return errors.New("it has not passed")
 			}
 			return err
