@@ -139,11 +139,13 @@ func (p *plan) next(n *model.Node) (inspect.Job, bool) {
 	if p.take(n); p.busy || !p.hasJob && !p.overdue(n.Now) {
 		return inspect.Job{}, false
 	}
+	due := p.takeDue(n)
+	if !p.hasJob && len(due) == 0 {
+		return inspect.Job{}, false
+	}
 	job := p.job
 	job.Hurry = !p.listedAll()
 	p.hurried = job.Hurry && p.unseen != nil
-
-	due := p.takeDue(n)
 	switch {
 	case job.Hurry:
 		job.CensusAge = time.Minute // a census for each batch would make start-up quadratic
