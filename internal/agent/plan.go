@@ -183,8 +183,11 @@ func (p *plan) takeDue(n *model.Node) []string {
 	due := light[:min(len(light), maxPodsPerJob)]
 	// Nobody waits for an answer before the first list is done.
 	inTurn := p.turns.mayScan(n.Now) || !p.listedAll() || n.Once
-	if len(heavy) > 0 && inTurn && (len(light) == 0 || n.Now.Sub(p.turns.scanFrom) > longestWait) {
-		due, p.turns.scanning = append(due, slices.MinFunc(heavy, byTime)), true
+	if len(heavy) > 0 && inTurn {
+		first := slices.MinFunc(heavy, byTime)
+		if len(light) == 0 || n.Now.Sub(clock.Later(p.looks[first], p.turns.scanFrom)) > longestWait {
+			due, p.turns.scanning = append(due, first), true
+		}
 	}
 	for _, uid := range due {
 		delete(p.looks, uid)
