@@ -96,7 +96,7 @@ func BenchmarkTracepoint(b *testing.B) {
 	for _, row := range []struct {
 		call  string
 		limit float64
-	}{{"getpid", 1.15}, {"open and close", 1}, {"fork", 1}} {
+	}{{"getpid", 1.15}, {"open and close", 1}, {"open and close of a file that it wrote", 1}, {"fork", 1}} {
 		ratio := ours.least(row.call) / peer.least(row.call)
 		report(
 			"Unrelated "+row.call+", tracepoint",
@@ -161,7 +161,7 @@ func BenchmarkFentry(b *testing.B) {
 	}
 	text, percent := added("open and close")
 	report("Unrelated open and close, fentry", text, "at most 5% more", percent <= 5)
-	for _, call := range []string{"stat", "fork"} {
+	for _, call := range []string{"open and close of a file that it wrote", "stat", "fork"} {
 		text, _ := added(call)
 		fmt.Fprintf(table, "Unrelated %s, fentry\t%s\t\t\n", call, text)
 	}

@@ -35,8 +35,11 @@ func main() {
 func run(path string, calls, batches int) error {
 	runtime.LockOSThread()
 	buffer := []byte{0}
+	// A file that a container has written may be a copy of a key. This one is like a file of its image.
+	unwritten := path + "2"
 	if err := errors.Join(
 		os.MkdirAll(filepath.Dir(path), 0o755), os.WriteFile(path, make([]byte, calls), 0o644),
+		unix.Mknod(unwritten, unix.S_IFREG|0o644, 0),
 	); err != nil {
 		return err
 	}
@@ -47,17 +50,12 @@ func run(path string, calls, batches int) error {
 	var stat unix.Stat_t
 	least := map[string]float64{}
 	timed := map[string]func() error{
-		"getpid": func() error { unix.Getpid(); return nil }, //nolint:unparam // it cannot fail
-		"stat":   func() error { return unix.Stat(path, &stat) },
-		"read":   func() error { _, err := unix.Read(fd, buffer); return err },
-		"write":  func() error { _, err := unix.Write(fd, buffer); return err },
-		"open and close": func() error {
-			fd, err := unix.Open(path, unix.O_RDONLY, 0)
-			if err != nil {
-				return err
-			}
-			return unix.Close(fd)
-		},
+		"getpid":                                 func() error { unix.Getpid(); return nil }, //nolint:unparam // it cannot fail
+		"stat":                                   func() error { return unix.Stat(path, &stat) },
+		"read":                                   func() error { _, err := unix.Read(fd, buffer); return err },
+		"write":                                  func() error { _, err := unix.Write(fd, buffer); return err },
+		"open and close":                         func() error { return openAndClose(unwritten) },
+		"open and close of a file that it wrote": func() error { return openAndClose(path) },
 	}
 	// A fixed order, so that every round does the same.
 	for _, name := range slices.Sorted(maps.Keys(timed)) {
@@ -80,6 +78,14 @@ func run(path string, calls, batches int) error {
 		return err
 	}
 	return json.NewEncoder(os.Stdout).Encode(least)
+}
+
+func openAndClose(path string) error {
+	fd, err := unix.Open(path, unix.O_RDONLY, 0)
+	if err != nil {
+		return err
+	}
+	return unix.Close(fd)
 }
 
 // Together these stay within a container's limit of events, past which a fork would cost less.
