@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/mountsight/mountsight/internal/fact"
+	"github.com/mountsight/mountsight/internal/fact/clock"
 	"github.com/mountsight/mountsight/internal/model/process"
 	"github.com/mountsight/mountsight/pkg/api"
 )
@@ -118,6 +119,7 @@ func (u *use) judgeHolders(key string, r *reading) {
 	if r.isFresh && (len(r.holders)+len(others) > 0 || left.Current) {
 		r.hop = ok(NoReason)
 	}
+	u.dateByLastCurrent(others)
 	for _, s := range others {
 		switch u.partOf(s, r.fresh) {
 		case noPart:
@@ -143,6 +145,26 @@ func (u *use) judgeHolders(key string, r *reading) {
 			false,
 			r,
 		)
+	}
+}
+
+// dateByLastCurrent covers a process whose old version did not matter while others were current, as a
+// supervisor's does not. It has been behind only since they have.
+func (u *use) dateByLastCurrent(all []standing) {
+	var latest time.Time
+	var lastCurrent []Holder
+	for _, s := range all {
+		latest = clock.Later(latest, s.behindSince)
+	}
+	for _, s := range all {
+		if s.behindSince.Equal(latest) {
+			lastCurrent = append(lastCurrent, s.Holder)
+		}
+	}
+	for i, s := range all {
+		if !s.behindSince.IsZero() && s.behindSince.Before(latest) && u.partOf(s, lastCurrent) == noPart {
+			all[i].behindSince = latest
+		}
 	}
 }
 

@@ -93,6 +93,31 @@ func TestScripts(t *testing.T) {
 	})
 }
 
+// A supervisor keeps the version of the last child that ended, however long ago that was replaced.
+func TestASupervisorGetsItsGraceAtEachChange(t *testing.T) {
+	s := newScene()
+	s.c.Exec("supervisord")
+	start := func() *enginetest.Process {
+		server := s.c.Fork("server").Listen()
+		server.Read(s.v, "k")
+		s.Wait(time.Hour)
+		return server
+	}
+	server := start()
+	for _, value := range []string{"two", "three", "four"} {
+		s.swap(enginetest.Files{"k": value})
+		s.Wait(10 * time.Second)
+		if hop := s.Verdict(s.v.Name); hop.State != api.Pending || s.Findings() != "" {
+			t.Fatalf("10 s after the change to %s: %+v, %q", value, hop, s.Findings())
+		}
+		server.Exit()
+		server = start()
+		if hop := s.Verdict(s.v.Name); hop.State != api.OK {
+			t.Fatalf("after the restart with %s: %+v", value, hop)
+		}
+	}
+}
+
 func TestAnExitRaisesNoAlarm(t *testing.T) {
 	s := newScene()
 	poller := s.c.Fork("poller")
