@@ -106,7 +106,7 @@ func pythonRows() []programRow {
 			programRow{
 				id: "sidecar", setUp: "Two workers read the key on import; a sidecar sends SIGHUP",
 				command: runGunicorn, sidecar: onSwap(hangUp),
-				truth: followsBoth,
+				truth: followsBoth, slowStart: true,
 			},
 			programRow{
 				id: "preload", setUp: "The same with `--preload`, so new workers inherit the master's copy",

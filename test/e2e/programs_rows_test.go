@@ -284,7 +284,7 @@ func databaseRows() []programRow {
 				prepare: initdb, command: runPostgres,
 				sidecar: "until pg_isready -h 127.0.0.1; do sleep 0.5; done; " +
 					`psql -h 127.0.0.1 postgres -c '\! ` + onSwap("pg_ctl reload -D /shared/data") + "'",
-				truth: followsBoth,
+				truth: followsBoth, slowStart: true,
 			},
 			programRow{
 				id: "no-reload", setUp: "Nothing reloads it",

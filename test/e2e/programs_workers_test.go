@@ -55,7 +55,7 @@ func rejectedRows() []programRow {
 			programRow{
 				id: "upgrade", setUp: "`--preload`; a sidecar starts a new master with SIGUSR2, and ends the old one",
 				command: gunicorn, sidecar: onSwap(upgrade + "; " + retire),
-				truth: followsBoth,
+				truth: followsBoth, slowStart: true,
 			},
 			programRow{
 				id: "rejected", setUp: "The new master rejects the file and ends, so the old one stays",
