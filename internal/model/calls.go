@@ -42,6 +42,17 @@ func (p *Pod) Awaits() bool { return len(p.waiting.calls) > 0 }
 // HasStranger says whether a container has started that no scan has had the chance to find.
 func (p *Pod) HasStranger() bool { return p.strangerAt.After(p.SeenAt) }
 
+func (p *Pod) hasNewContainerSince(at time.Time) bool {
+	for id, t := range p.Flow.Trees {
+		if p.Containers[id] == nil && t.HeardAt.After(at) {
+			return true
+		}
+	}
+	return slices.ContainsFunc(p.waiting.calls, func(call fact.ContainerCall) bool {
+		return p.Containers[call.By().Container] == nil && call.By().At.After(at)
+	})
+}
+
 func namesVolume(call fact.ContainerCall) bool {
 	switch call.(type) {
 	case fact.Opened, fact.Listed, fact.WatchAdded, fact.WatchRefused:

@@ -171,6 +171,11 @@ func (n *Node) applyPodScan(scan *fact.PodScan) {
 	if pod == nil || scan.At.Before(pod.SeenAt) || !scan.At.After(pod.ShedAt) && !scan.Gone {
 		return
 	}
+	// A static pod comes back under the same UID, and its first reads must not go with the old directory.
+	if scan.Gone && pod.hasNewContainerSince(scan.At) {
+		n.WantLook(scan.UID)
+		return
+	}
 	before := pod.Containers
 	if scan.Gone {
 		pod.Containers = nil

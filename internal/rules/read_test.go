@@ -11,6 +11,7 @@ import (
 	"github.com/mountsight/mountsight/internal/fact/credential"
 	"github.com/mountsight/mountsight/internal/fact/layout"
 	"github.com/mountsight/mountsight/internal/model"
+	"github.com/mountsight/mountsight/pkg/api"
 )
 
 func (s scene) poll(pauses ...time.Duration) {
@@ -284,4 +285,20 @@ func TestCredentialExpiring(t *testing.T) {
 		}, want: "CredentialExpiring/NotReloaded info, ReloadMissed/ReadOnce info"},
 		{name: "young", play: func(s scene) { load(s, credential.Certificate, 11) }},
 	})
+}
+
+// A static pod comes back under the same UID, and can do so while a slow scan finds its directory gone.
+func TestAPodThatIsBackKeepsItsFirstReads(t *testing.T) {
+	s := newScene()
+	s.c.Stop()
+	s.Look()
+	gone := &fact.PodScan{UID: s.pod.UID, At: s.Node.Query(s.pod.UID).At, Gone: true}
+	s.pod.Start("app").Read(s.v, "k")
+	s.Deliver(gone)
+	s.Look()
+	s.swap(second)
+	s.Wait(time.Hour)
+	if hop := s.Verdict(s.v.Name); hop.State != api.Failed {
+		t.Errorf("it has the old bytes, yet: %+v", hop)
+	}
 }
