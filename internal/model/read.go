@@ -35,6 +35,8 @@ type keyOpen struct {
 	at                         time.Time
 	// unprompted has the process and its parent, if nothing is known to have told them of a change.
 	unprompted [2]int
+	// had is what the process held before, or nil.
+	had *process.Holding
 }
 
 func (p *Pod) applyOpen(v *Volume, open fact.Opened) {
@@ -51,8 +53,8 @@ func (p *Pod) record(
 	v *Volume, t *process.Tree, by *process.Process, generation, key string, at time.Time, counter *fact.Counter,
 ) {
 	slot := process.Slot{Volume: v.Name, Key: key}
-	open := keyOpen{container: t.ID, generation: v.intern(generation), key: key, by: by.Named(), at: at}
 	c, before := p.Containers[t.ID], by.Holds(slot)
+	open := keyOpen{container: t.ID, generation: v.intern(generation), key: key, by: by.Named(), at: at, had: before}
 	if c != nil && before != nil && before.Generation != generation && c.use(v).unwatchedAt == generation &&
 		by.SignalledAt.Before(v.SwappedAt) {
 		open.unprompted = [2]int{by.PID, by.Parent}

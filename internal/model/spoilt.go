@@ -87,19 +87,27 @@ func (v *Volume) noteSpoilt(old *fact.Content, oldAt time.Time) {
 
 // olderThan finds, in each container, the version other than good that ends first.
 func (v *Volume) olderThan(key string, good fact.File) (older map[string]*credential.Life) {
-	for id, c := range v.pod.Containers {
+	note := func(c *Container, h *process.Holding) {
+		if c == nil || h == nil || h.File.Digest == good.Digest || h.Generation == v.Content.Generation {
+			return
+		}
+		life := h.File.Credential
+		if earlier := v.Spoilt[key]; earlier.Covers(&h.Version) {
+			life = earlier.Kept(c)
+		}
+		if life != nil && (older[c.ID] == nil || life.End.Before(older[c.ID].End)) {
+			put(&older, c.ID, life)
+		}
+	}
+	for _, c := range v.pod.Containers {
 		for _, p := range c.Tree.Processes {
-			h := p.Holds(process.Slot{Volume: v.Name, Key: key})
-			if h == nil || h.File.Digest == good.Digest || h.Generation == v.Content.Generation {
-				continue
-			}
-			life := h.File.Credential
-			if earlier := v.Spoilt[key]; earlier.Covers(&h.Version) {
-				life = earlier.Kept(c)
-			}
-			if life != nil && (older[id] == nil || life.End.Before(older[id].End)) {
-				put(&older, id, life)
-			}
+			note(c, p.Holds(process.Slot{Volume: v.Name, Key: key}))
+		}
+	}
+	// A process that was quicker than the scan already holds the unusable version.
+	for _, open := range v.unreadOpens {
+		if open.key == key && v.pod.fileOf(v, open.generation, key).Digest != good.Digest {
+			note(v.pod.Containers[open.container], open.had)
 		}
 	}
 	return older

@@ -236,7 +236,19 @@ func TestCredentialExpiring(t *testing.T) {
 		s.swap(second)
 		s.c.Read(s.v, "k")
 	}
+	// spoil follows a renewal that was never read with one that has ended.
+	spoil := func(s scene) {
+		load(s, credential.Certificate, 8)
+		s.swap(third)
+		s.v.Lives["4"] = &credential.Life{Kind: credential.Certificate, End: s.Now().Add(-time.Hour)}
+		s.v.Write(files{"k": "4", "other": "1"})
+	}
+	const keptOlder = "CredentialExpiring/NotRenewed, CredentialInvalid/Expired"
 	run(t, []row{
+		{name: "spoilt, and read after the scan", play: func(s scene) { spoil(s); s.Look(); s.c.Read(s.v, "k") },
+			want: keptOlder, says: "ends on Sat 2 Jan 2027"},
+		{name: "spoilt, and read before the scan", play: func(s scene) { spoil(s); s.c.Read(s.v, "k") },
+			want: keptOlder, says: "ends on Sat 2 Jan 2027"},
 		{name: "renewed on disk", play: func(s scene) { load(s, credential.Certificate, 8); s.swap(third) },
 			want: "CredentialExpiring/NotReloaded, ReloadMissed/ReadOnce info", says: "ends on Sat 2 Jan 2027"},
 		{
