@@ -45,6 +45,10 @@ func TestWaitExitCodes(t *testing.T) {
 	c.Answers["n1"] = agents.Answer{Deliveries: []api.Delivery{fake.Delivery("web-1", fake.Pending, fake.OK)}}
 	c.Run("wait cm/app --timeout=1ms", gate.ExitNotReached, "timed out after 1ms")
 
+	stuck := api.Hop{State: api.Pending, Reason: "it has a copy", Stuck: true}
+	c.Answers["n1"] = agents.Answer{Deliveries: []api.Delivery{fake.Delivery("web-1", fake.OK, stuck)}}
+	c.Run("wait cm/app --timeout=0", gate.ExitNotReached, "is failed at read", "failed at read: web-1/main")
+
 	c.Answers["n1"] = agents.Answer{Err: errors.New("connection refused")}
 	c.Run("wait cm/app --timeout=0", gate.ExitCannotTell, "unknown on node n1", "agents/agent-n1", "connection refused")
 

@@ -67,6 +67,8 @@ type programRow struct {
 	// finding and blames are the "Reason/Cause" and the process that a stale
 	// or draining program's verdict must name, if any.
 	finding, blames string
+	// stuck is set if no waiting can mend it. The gate can then end before the finding opens.
+	stuck bool
 	// says are further words that this verdict must have.
 	says []string
 }

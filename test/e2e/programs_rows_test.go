@@ -112,7 +112,7 @@ func nginxCopyRows() []programRow {
 			id: "init-copy", setUp: "An init container copies the key into an emptyDir", quick: true,
 			keys:    nginxKey,
 			initial: "cp /config/key /shared/conf", command: runNginx + "/shared/conf", copyOnly: true,
-			truth: followsNone, finding: "CopyStale/InitContainer",
+			truth: followsNone, finding: "CopyStale/InitContainer", stuck: true,
 		},
 		programRow{
 			id: "render-reload", setUp: "A sidecar renders the key into an emptyDir and sends SIGHUP", quick: true,

@@ -82,7 +82,11 @@ func (p *programTrial) judgeStale(c programChange) (faults []string) {
 	case strings.Contains(c.first.output, "timed out"):
 		return []string{"timed out"}
 	}
-	if p.row.finding != "" && !strings.Contains(c.first.output, p.row.finding) {
+	named := c.first
+	if p.row.stuck {
+		named = c.second
+	}
+	if p.row.finding != "" && !strings.Contains(named.output, p.row.finding) {
 		faults = append(faults, fmt.Sprintf("no `%s`", p.row.finding))
 	}
 	if p.row.warns != "" && !slices.Contains(p.alarms(), p.row.warns) {

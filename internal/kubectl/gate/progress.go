@@ -115,9 +115,6 @@ func (g Gate) describe(s progress) string {
 	case s.blocker.RollingOut:
 		return words + "; waiting for " + s.blocker.Workload + ", which is replacing its pods"
 	}
-	if s.state == api.Failed {
-		hop.State = api.Failed
-	}
 	words += fmt.Sprintf("; %s is %s at %s", name, hop.State, s.hop)
 	switch {
 	case hop.Finding != "":

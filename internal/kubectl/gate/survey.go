@@ -120,6 +120,7 @@ func (s *survey) conclude(ctx context.Context, reports []status.Report) {
 		for i := range one.Rows {
 			row := &one.Rows[i]
 			s.applyGrace(row)
+			s.failIfStuck(row)
 			if h, troubled := troubles[row.PodUID]; troubled {
 				s.blame(row, h)
 			} else if p := s.watched[row.PodUID]; p != nil {
@@ -139,16 +140,26 @@ func (s *survey) blame(row *status.Row, h hold) {
 	if stopped && !row.Hops.At(name).Unsettled {
 		return
 	}
-	hop := api.Hop{State: h.state, Reason: h.why, Unsettled: true}
-	switch cmp.Or(name, s.goal) {
-	case api.HopDisk:
-		row.Hops.Disk = hop
-	case api.HopContainer:
-		row.Hops.Container = hop
-	default:
-		row.Hops.Read = hop
-	}
+	*hopOf(row, cmp.Or(name, s.goal)) = api.Hop{State: h.state, Reason: h.why, Unsettled: true}
 	row.RollingOut = false
+}
+
+// failIfStuck has a row say what the gate does, which does not wait for the agent's finding.
+func (s *survey) failIfStuck(row *status.Row) {
+	if name, stopped := row.Hops.Stop(s.goal); stopped && gateState(*row, name) == api.Failed {
+		hopOf(row, name).State = api.Failed
+	}
+}
+
+func hopOf(row *status.Row, name api.HopName) *api.Hop {
+	switch name {
+	case api.HopDisk:
+		return &row.Hops.Disk
+	case api.HopContainer:
+		return &row.Hops.Container
+	default:
+		return &row.Hops.Read
+	}
 }
 
 // readOnceGrace is what a process that reads only once gets all the same.
