@@ -156,13 +156,17 @@ func (u *use) dateByLastCurrent(all []standing) {
 	for _, s := range all {
 		latest = clock.Later(latest, s.behindSince)
 	}
+	earlier := func(s standing) bool { return !s.behindSince.IsZero() && s.behindSince.Before(latest) }
+	if !slices.ContainsFunc(all, earlier) {
+		return
+	}
 	for _, s := range all {
 		if s.behindSince.Equal(latest) {
 			lastCurrent = append(lastCurrent, s.Holder)
 		}
 	}
 	for i, s := range all {
-		if !s.behindSince.IsZero() && s.behindSince.Before(latest) && u.partOf(s, lastCurrent) == noPart {
+		if earlier(s) && u.partOf(s, lastCurrent) == noPart {
 			all[i].behindSince = latest
 		}
 	}
