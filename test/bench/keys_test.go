@@ -99,6 +99,10 @@ func BenchmarkManyOpens(b *testing.B) {
 	pod.Start(b, sim.ContainerSpec{Command: sim.App("open-all", "/v/*/..data/*"), Mounts: mounts}).
 		WaitLine(b, "opened 20000")
 	time.Sleep(15 * time.Second) // Its first opens are rationed.
-	percent := percentOfCore(b, agent.PID(), 30*time.Second)
-	report("CPU beside a loop over 20,000 files", fmt.Sprintf("%.1f%% of a core", percent), "at most 5%", percent <= 5)
+	// At first the agent also learns the loop's habits, and saves each.
+	for _, when := range []string{"from its 15th second", "from its 45th"} {
+		percent := percentOfCore(b, agent.PID(), 30*time.Second)
+		report("CPU beside a loop over 20,000 files, "+when, fmt.Sprintf("%.1f%% of a core", percent), "at most 5%",
+			percent <= 5)
+	}
 }
