@@ -48,5 +48,5 @@ test-arm64:
 	test/guest/install qemu-system-aarch64:qemu-system-arm
 	$(call build_for_guest,aarch64,arm64,arm)
 	GOARCH=arm64 go build -buildvcs=false -o bin/guest/aarch64/ ./test/reloader ./test/csidriver ./test/random/actor
-	VMRUN_TIMEOUT=10800 test/guest/vmrun arm64 test/guest/run-tests '$(ARM64_CASES)' \
+	VMRUN_TIMEOUT=10800 test/guest/vmrun arm64 env PARALLEL=2 test/guest/run-tests '$(ARM64_CASES)' \
 		'Quota|Project|Notification|Overflow|Flood|Load|StayInThe|Vanish|Stuck|Memory|Burst|Random|Large|TestCheck/Python'
