@@ -144,10 +144,10 @@ func TestCheck(t *testing.T) {
 			args:     script("cat {}/k | tr a b >$OUT/conf; exec ./app --mode=read-once --file=$OUT/conf"),
 			findings: []string{"ReloadMissed/ReadOnce"},
 		},
-		"keeps an old worker": {
+		"Python keeps an old worker": {
 			args: prefork("keep"), needs: "/usr/bin/python3", findings: []string{"ReloadMissed/OldWorker"},
 		},
-		"replaces its worker": {args: prefork("replace"), needs: "/usr/bin/python3"},
+		"Python replaces its worker": {args: prefork("replace"), needs: "/usr/bin/python3"},
 		"opens a key before it exists": {
 			args:     added("cat {}/l; exec ./app --mode=poll --file={}/k"),
 			findings: []string{"ReloadMissed/KeyAdded"},
