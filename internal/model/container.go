@@ -170,6 +170,9 @@ func (c *Container) applyProcesses(found *fact.ContainerScan, scan *fact.PodScan
 
 // expireProcesses ends those that have gone, once any exit event would have arrived.
 func (c *Container) expireProcesses() {
+	if c.pod.Awaits() {
+		return // their last calls may be among those
+	}
 	env, until := c.pod.env, c.pod.env.Coverage.Until
 	if !env.Traced {
 		until = env.Now.Add(time.Nanosecond)

@@ -67,6 +67,25 @@ func TestCopyStale(t *testing.T) {
 			s.initCopies("tls.crt").ReadFile("tls.crt")
 			s.swap(third)
 		}, want: "CopyStale/InitContainer info, CredentialExpiring/NotReloaded", verdict: api.Failed},
+		{name: "by a writer that ends while its calls wait for a scan", play: func(s scene) {
+			s.c.Mounts = nil
+			sidecar := s.pod.Start("renderer")
+			sed := sidecar.Fork("sed")
+			sed.Read(s.v, "k")
+			s.Look()
+			s.Node.Query(s.pod.UID)
+			slow := s.pod.ScanWithout(sed)
+			sidecar.Read(s.pod.AddVolume("late", first), "k")
+			sed.WriteFile("app.conf")
+			sed.Exit()
+			s.Deliver(slow)
+			s.Deliver(fact.CaughtUp{At: s.Now()})
+			s.Engine.Update()
+			s.c.ReadFile("app.conf")
+			s.Wait(time.Minute)
+			s.swap(second)
+			s.render(sidecar, "app.conf")
+		}, want: "CopyStale/NotRead", verdict: api.Failed},
 		{name: "of a key that did not change", play: func(s scene) {
 			s.initCopies("app.conf").ReadFile("app.conf")
 			s.swap(files{"k": "1", "other": "2"})
