@@ -114,3 +114,15 @@ func TestALostOpenOfALooseFileIsNoPass(t *testing.T) {
 	s.scan()
 	s.require(t, "file/etc-pki", api.Unknown)
 }
+
+// runc forks a container's first process inside its cgroup, and a busy agent can hear of that after a scan.
+func TestAFirstProcessIsNoOutsiderWhenItsForkComesLate(t *testing.T) {
+	s := newStaticPod()
+	runc := fact.Caller{At: s.started, Pod: staticUID, Container: "id", Start: 1, Top: fact.ProcessID{PID: 6, Start: 1}}
+	runc.Process = api.Process{PID: 6, Name: "runc:[1:CHILD]"}
+	s.Deliver(fact.Forked{Caller: runc, Child: staticProcess})
+	s.Deliver(fact.Exited{Caller: runc})
+	s.open()
+	s.scan()
+	s.require(t, "file/etc-pki", api.OK)
+}

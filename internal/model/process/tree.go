@@ -215,7 +215,11 @@ func (t *Tree) fork(forked fact.Forked) {
 		return
 	}
 	child.Born, child.heardAt, child.StartedAt = true, max(child.heardAt, momentOf(forked.At)), forked.At
-	child.Program, child.ForkedBy, child.Parent, child.Origin = parent.Program, parent.Run, parent.PID, parent.Origin
+	child.Program, child.ForkedBy, child.Parent = parent.Program, parent.Run, parent.PID
+	// A scan may have taken it for the container's origin before its fork by the runtime was heard of.
+	if child.ProcessID != t.Origin {
+		child.Origin = parent.Origin
+	}
 	child.Has, child.Descriptors, child.ExecAt = parent.Has.fork(), parent.Descriptors, time.Time{}
 	if child.ScannedAt.IsZero() {
 		child.Name, child.Script = parent.Name, parent.Script
