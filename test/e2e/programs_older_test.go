@@ -70,6 +70,10 @@ func (p *programTrial) auditAndChange() (api.OnChange, int, programTruth) {
 		if slices.ContainsFunc(items, early) {
 			return errors.New("want an answer about the next change")
 		}
+		// The kernel counts repeated opens, and the agent learns of those only at its next scan.
+		if p.row.onDemand && len(items) > 0 && items[0].OnChange != api.Watches {
+			return fmt.Errorf("want the requests to have been counted: %+v", items)
+		}
 		return nil
 	})
 	for _, item := range items {
