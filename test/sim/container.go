@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -120,16 +121,24 @@ func (c *Container) attributes() *syscall.SysProcAttr {
 
 // spawn starts a command from a thread that enter has moved into the container.
 // As under a real runtime, the process waits until it is in its cgroup, so that
-// even its first open counts.
+// even its first open counts. It is moved there only once its shell runs: Go's
+// Start returns before the kernel reports the exec, which would then be the container's.
 func (c *Container) spawn(
 	command []string, attributes *syscall.SysProcAttr, enter func() error,
 ) (*agenttest.Process, error) {
-	script := `read -r _ && exec "$@"`
+	script := `exec 3>&- && read -r _ && exec "$@"`
 	if attributes.Cloneflags&unix.CLONE_NEWUSER != 0 {
 		script = c.Inotify.script() + " && " + script
 	}
 	cmd := exec.Command("/bin/sh", slices.Concat([]string{"-c", script, "sh"}, command)...)
 	cmd.SysProcAttr, cmd.Env = attributes, []string{"PATH=/usr/bin:/bin"}
+	running, theirs, err := os.Pipe()
+	if err != nil {
+		return nil, err
+	}
+	defer running.Close()
+	defer theirs.Close()
+	cmd.ExtraFiles = []*os.File{theirs}
 	gate, err := cmd.StdinPipe()
 	if err != nil {
 		return nil, err
@@ -144,6 +153,10 @@ func (c *Container) spawn(
 	})
 	if err != nil {
 		return nil, fmt.Errorf("start container %s: %w", c.Name, err)
+	}
+	theirs.Close()
+	if _, err := io.Copy(io.Discard, running); err != nil {
+		return nil, err
 	}
 	if err := joinCgroup(c.cgroup(), c.pod.CgroupV1, process.PID()); err != nil {
 		return nil, err // The closed gate ends it.
