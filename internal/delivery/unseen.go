@@ -169,7 +169,8 @@ func (u *use) judgeUnseen(key string, r *reading) {
 	)
 	hop, nobody := Hop{State: api.Unknown, Key: key}, r.hop.State == "" && len(r.lags) == 0
 	gap, unsettled := u.unsettled(u.waysIn(key), key, started)
-	switch changed := unsettled || u.mayDifferUntil(key, gap.Cause).After(started); {
+	changed := unsettled || u.mayDifferUntil(key, gap.Cause).After(started)
+	switch {
 	case !missedAny && !tooDeep && ring < 0:
 		hop = unused(NeverOpened)
 	case !changed || u.pinned(key) && u.reaches(key):
@@ -187,9 +188,23 @@ func (u *use) judgeUnseen(key string, r *reading) {
 	default:
 		hop = u.judgeSuspects(key, r, nobody)
 	}
+	if changed && hop.crossed() && u.hasNoProcess() {
+		hop = pending(CatchingUp, u.Pod.SeenAt)
+	}
 	if nobody || !hop.crossed() {
 		r.hop = worse(r.hop, hop)
 	}
+}
+
+// hasNoProcess says whether none of the container's own processes is known, so that their silence proves nothing.
+func (u *use) hasNoProcess() bool {
+	t := u.Container.Tree
+	for _, p := range t.Processes {
+		if !t.IsOutsider(p) {
+			return false
+		}
+	}
+	return true
 }
 
 // judgeSuspects returns the zero Hop if there is none, or if it has added a lag.

@@ -248,6 +248,19 @@ func TestAContainerThatNoScanHasFoundHoldsUpAPass(t *testing.T) {
 	}
 }
 
+func TestAContainerWhoseProcessesAllSeemOutsidersIsNoPass(t *testing.T) {
+	s := newScene()
+	s.sh.Read(s.v, "k")
+	s.edit()
+	s.Wait(time.Second)
+	for _, c := range s.Node.Pods[s.pod.UID].Containers {
+		c.Tree.Origin.PID++
+	}
+	if hop := s.Verdict("conf"); hop.State != api.Pending {
+		t.Errorf("want pending, have %+v", hop)
+	}
+}
+
 func TestReadHop(t *testing.T) {
 	for _, row := range rows {
 		t.Run(row.name, func(t *testing.T) {
