@@ -66,6 +66,19 @@ func TestCopies(t *testing.T) {
 		blames(s, s.opens(api.CopyStale, api.NotRead, api.Warning), app)
 		s.delivered("sidecar", api.OK)
 		app.Reload(s)
+		mentions(s, s.delivered("app", api.Unknown).Hops.Read.Reason, "may have an older k")
+		s.clears(api.CopyStale)
+	})
+	n.each(t, "a sidecar builds the file anew, by appending", func(s *scene) {
+		v := s.volume(sim.ConfigMap, k("one"))
+		sidecar, app := s.copies(v, "sidecar",
+			onHangup("echo a >/shared/k; echo b >>/shared/k; v=$(cat /config/k); echo $v >>/shared/k"))
+		s.delivered("app", api.OK)
+		s.swap(v, k("two"))
+		sidecar.Signal(s, unix.SIGHUP)
+		sidecar.WaitLine(s, "done 2")
+		s.hop(api.HopRead, api.Pending)
+		app.Reload(s)
 		s.delivered("app", api.OK)
 	})
 }

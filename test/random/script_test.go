@@ -146,8 +146,11 @@ func (p *program) shellCopy(from, to string) string {
 		`while read l; do x=$l; done <FROM; PAUSEecho "$x" >TO`,
 		"(PAUSEcat FROM) >TO",
 		"printf header= >TO; PAUSEcat FROM >>TO",
-		"cat FROM >>TO; PAUSE:", // The last line counts.
+		"cat FROM >>TO; PAUSE:",
 	)
+	if strings.HasPrefix(command, "cat FROM >>") {
+		p.doubt = "a copy keeps its old values: the shell's read takes the first, and other readers the last"
+	}
 	return strings.NewReplacer("FROM", from, "TO", to, "PAUSE", p.shellPause()).Replace(command)
 }
 

@@ -67,6 +67,9 @@ func (t *Tree) write(written fact.Written) {
 	old := f.Copies[cp.File]
 	if old != nil && !written.Empty {
 		cp.Has, cp.Opened, cp.Partial, cp.Appended = old.Has, old.Opened, old.Partial, old.Appended && cp.Appended
+		if written.Appended {
+			f.keepContents(cp)
+		}
 	}
 	delete(f.Copies, cp.File)
 	f.Blanks = slices.DeleteFunc(f.Blanks, func(blank *Copy) bool { return blank.File == cp.File })
@@ -80,6 +83,25 @@ func (t *Tree) write(written fact.Written) {
 	if old == nil && !cp.Has.Empty() || old != nil && written.Empty {
 		f.Log.Changed()
 	}
+}
+
+// keepContents notes what a file that is appended to goes on holding. A process that still runs may
+// only have been writing a heading or its log, so this covers what came from those that have ended.
+func (f *Flow) keepContents(cp *Copy) {
+	for slot, h := range cp.Has.All() {
+		if slot.Kind == Content && !slices.ContainsFunc(h.Trail, Route.isLeftover) && !f.runs(h.Taker.ProcessID) {
+			cp.Has.Put(slot, h.withLeftover(Route{Generation: h.Generation, OpenedAt: h.OpenedAt}))
+		}
+	}
+}
+
+func (f *Flow) runs(id fact.ProcessID) bool {
+	for _, t := range f.Trees {
+		if t.Find(id) != nil {
+			return true
+		}
+	}
+	return false
 }
 
 // writeInto puts what the process holds into a file.
@@ -103,7 +125,7 @@ func (p *Process) writeInto(cp *Copy) {
 			continue
 		}
 		if cp.takes(slot, h) {
-			cp.Has.Put(slot, p.Has.kept(slot, h))
+			cp.put(slot, p.Has.kept(slot, h))
 		}
 		if cp.Partial && !byName {
 			return
@@ -114,8 +136,17 @@ func (p *Process) writeInto(cp *Copy) {
 // carry adds a version to a file.
 func (cp *Copy) carry(slot Slot, h *Holding) {
 	if cp.takes(slot, h) {
-		cp.Has.Put(slot, h)
+		cp.put(slot, h)
 	}
+}
+
+func (cp *Copy) put(slot Slot, h *Holding) {
+	if old := cp.Has.Get(slot); old != nil {
+		if i := slices.IndexFunc(old.Trail, Route.isLeftover); i >= 0 {
+			h = h.withLeftover(old.Trail[i])
+		}
+	}
+	cp.Has.Put(slot, h)
 }
 
 // takes says whether a file is to carry a version, and notes if it has no room. A later one replaces an earlier.

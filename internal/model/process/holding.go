@@ -8,7 +8,7 @@
 //  4. What a process holds goes into each file that it writes, and what it gains into each file and
 //     pipe that it has open. A process that opens the file, or reads the pipe, gains it (copy.go).
 //  5. Nothing that reaches a program in these ways replaces what it has opened itself (Tree.offer).
-//  6. What came by one route is renewed only by that route (trail.go).
+//  6. What came by one route is renewed only by that route, and appending to a file renews nothing (trail.go).
 //
 // The package only observes. Package delivery says who is behind.
 package process

@@ -24,7 +24,8 @@ func (t Trail) with(routes Trail) Trail {
 	renewed := func(old Route) bool {
 		return !slices.ContainsFunc(routes, old.same) && slices.ContainsFunc(routes, func(r Route) bool {
 			return old.File != "" && old.File == r.File ||
-				old.Opener == r.Opener && old.Generation != r.Generation && old.OpenedAt.Before(r.OpenedAt)
+				old.Opener != "" && old.Opener == r.Opener && old.Generation != r.Generation &&
+					old.OpenedAt.Before(r.OpenedAt)
 		})
 	}
 	t = slices.DeleteFunc(slices.Clone(t), renewed)
@@ -38,6 +39,15 @@ func (t Trail) with(routes Trail) Trail {
 
 func (r Route) same(other Route) bool {
 	return r.Opener == other.Opener && r.File == other.File && r.Generation == other.Generation
+}
+
+// isLeftover marks, in what a file carries, an earlier version that the file has as well. No opener renews it.
+func (r Route) isLeftover() bool { return r.Opener == "" && r.File == "" }
+
+func (h *Holding) withLeftover(r Route) *Holding {
+	h = new(*h)
+	h.Trail, h.unpacked = slices.Concat(Trail{r}, h.Trail[:min(len(h.Trail), maxRoutes-1)]), false
+	return h
 }
 
 // routes has all by which a holding came to its taker, the last included.
