@@ -5,7 +5,7 @@
 
 #define BUDGET_WINDOW (4 * SECOND)
 #define OPEN_BUDGET 8192
-#define PROCESS_BUDGET 4096
+#define WORK_BUDGET 4096 // a healthy start takes thousands: initdb alone writes 1,000 files in a second
 #define OTHER_BUDGET 1024
 
 // A container is heavy past this many events in one window, and for the next window too.
@@ -70,7 +70,7 @@ static __always_inline bool has_room(struct budget *budget)
 
 static __always_inline u32 budget_of(enum class class)
 {
-	return class == CLASS_OPEN ? OPEN_BUDGET : class == CLASS_PROCESS ? PROCESS_BUDGET : OTHER_BUDGET;
+	return class == CLASS_OPEN ? OPEN_BUDGET : class == CLASS_PROCESS || class == CLASS_WRITE ? WORK_BUDGET : OTHER_BUDGET;
 }
 
 // within_budget charges the container for the event in slot.

@@ -27,8 +27,11 @@ func TestCopies(t *testing.T) {
 	n := startNode(t)
 
 	for name, command := range map[string]string{
-		"in place":    "sed s/e/E/ /config/k >/shared/k",
-		"by a rename": "cp /config/k /shared/.new && mv /shared/.new /shared/k",
+		"in place":     "sed s/e/E/ /config/k >/shared/k",
+		"by a rename":  "cp /config/k /shared/.new && mv /shared/.new /shared/k",
+		"line by line": "echo a >/shared/k; echo b >>/shared/k; v=$(cat /config/k); echo $v >>/shared/k",
+		// PostgreSQL's initdb makes about as many.
+		"after many files": "[ $n -gt 0 ] || for i in $(seq 1500); do : >/shared/$i; done; cp /config/k /shared/k",
 	} {
 		n.each(t, "a sidecar writes a copy "+name, func(s *scene) {
 			v := s.volume(sim.ConfigMap, k("one"))
@@ -68,17 +71,5 @@ func TestCopies(t *testing.T) {
 		app.Reload(s)
 		mentions(s, s.delivered("app", api.Unknown).Hops.Read.Reason, "may have an older k")
 		s.clears(api.CopyStale)
-	})
-	n.each(t, "a sidecar builds the file anew, by appending", func(s *scene) {
-		v := s.volume(sim.ConfigMap, k("one"))
-		sidecar, app := s.copies(v, "sidecar",
-			onHangup("echo a >/shared/k; echo b >>/shared/k; v=$(cat /config/k); echo $v >>/shared/k"))
-		s.delivered("app", api.OK)
-		s.swap(v, k("two"))
-		sidecar.Signal(s, unix.SIGHUP)
-		sidecar.WaitLine(s, "done 2")
-		s.hop(api.HopRead, api.Pending)
-		app.Reload(s)
-		s.delivered("app", api.OK)
 	})
 }
