@@ -15,7 +15,6 @@ import (
 	"path/filepath"
 	"strconv"
 	"strings"
-	"syscall"
 	"testing"
 	"time"
 
@@ -78,12 +77,11 @@ func BenchmarkHolders(b *testing.B) {
 	cmd.Env = append(os.Environ(), "KUBECONFIG="+filepath.Join(b.TempDir(), "none"))
 	cmd.Stdin = strings.NewReader(oldPassword + "\n")
 	start := time.Now()
-	out, err := cmd.CombinedOutput()
+	out, peak, err := runForPeak(b, cmd)
 	took := time.Since(start)
-	if !strings.Contains(string(out), "not safe: 10 holders of an older value. Searched 10001 objects") {
+	if !strings.Contains(out, "not safe: 10 holders of an older value. Searched 10001 objects") {
 		b.Fatalf("%v: %s", err, out)
 	}
-	peak := cmd.ProcessState.SysUsage().(*syscall.Rusage).Maxrss >> 10
-	report("holders -A, 10,000 Secrets with 190 MiB of values", fmt.Sprintf("%.0f s, %d MiB", took.Seconds(), peak),
+	report("holders -A, 10,000 Secrets with 190 MiB of values", fmt.Sprintf("%.0f s, %.0f MiB", took.Seconds(), peak),
 		"30 s, 200 MiB", took <= 30*time.Second && peak <= 200)
 }

@@ -7,9 +7,11 @@ package bench
 import (
 	"fmt"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"regexp"
 	"strconv"
+	"strings"
 	"testing"
 	"text/tabwriter"
 	"time"
@@ -65,6 +67,24 @@ func residentMiB(b *testing.B, pid int) (now, peak float64) {
 	status, err := process.NewStatus()
 	agenttest.Must(b, err)
 	return float64(status.VmRSS) / (1 << 20), float64(status.VmHWM) / (1 << 20)
+}
+
+// runForPeak returns a command's output, and its peak RSS as of its last 10 ms.
+// The rusage of a child would count this process's peak as well.
+func runForPeak(b *testing.B, cmd *exec.Cmd) (output string, peakMiB float64, err error) {
+	b.Helper()
+	var out strings.Builder
+	cmd.Stdout, cmd.Stderr = &out, &out
+	agenttest.Must(b, cmd.Start())
+	for range time.Tick(10 * time.Millisecond) {
+		_, peak := residentMiB(b, cmd.Process.Pid)
+		if peak == 0 {
+			break // it has ended
+		}
+		peakMiB = peak
+	}
+	err = cmd.Wait()
+	return out.String(), peakMiB, err
 }
 
 var memlock = regexp.MustCompile(`(?m)^memlock:\s+(\d+)`)

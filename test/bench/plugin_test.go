@@ -14,7 +14,6 @@ import (
 	"strconv"
 	"strings"
 	"sync/atomic"
-	"syscall"
 	"testing"
 	"time"
 
@@ -142,12 +141,12 @@ func BenchmarkPlugin(b *testing.B) {
 		"audit -A": "Stale now: 0 of 5500 workloads", "wait configmap/shared": "reached read in 110000 pods",
 	} {
 		cmd, start := (&largeCluster{nodes: 1000}).plugin(b, args), time.Now()
-		out, err := cmd.CombinedOutput()
-		if err != nil || !strings.Contains(string(out), want) {
+		out, peak, err := runForPeak(b, cmd)
+		if err != nil || !strings.Contains(out, want) {
 			b.Fatalf("%s: %v: %.1000s", args, err, out)
 		}
-		took, peak := time.Since(start), cmd.ProcessState.SysUsage().(*syscall.Rusage).Maxrss>>10
-		report(args+", 1,000 nodes of 110 pods", fmt.Sprintf("%.0f s, %d MiB", took.Seconds(), peak), "30 s, 300 MiB",
+		took := time.Since(start)
+		report(args+", 1,000 nodes of 110 pods", fmt.Sprintf("%.0f s, %.0f MiB", took.Seconds(), peak), "30 s, 300 MiB",
 			took <= 30*time.Second && peak <= 300)
 	}
 }
