@@ -175,7 +175,8 @@ func (u *use) judgeRemoval(s *standing) {
 	}
 	d, absence := u.directoryOf(s.Key, removedAt, s.Process), s.Process.Holds(u.slot(s.Key, process.Absence))
 	switch {
-	case absence != nil && absence.OpenedAt.After(removedAt.Add(-renameReturns)):
+	case absence != nil && absence.OpenedAt.After(removedAt.Add(-renameReturns)) &&
+		(s.Holding == nil || absence.OpenedAt.After(s.Holding.OpenedAt)):
 		s.Holding, s.Current = absence, true
 	case d.evidence() != nil && d.lookedSince(removedAt):
 		s.Holding, s.Current = d.evidence(), true

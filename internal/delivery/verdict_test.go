@@ -164,6 +164,15 @@ var rows = []row{
 		s.sh.Fork("server").Listen().Miss(s.v, "late")
 		s.change(enginetest.Files{"k": "1", "late": "1"})
 	}, api.Pending, delivery.NotOpenedYet},
+	{"a key that was missing comes, is read, and goes within a second", func(s scene) {
+		server := s.sh.Fork("server").Listen()
+		server.Miss(s.v, "late")
+		s.v.Write(enginetest.Files{"k": "1", "late": "1"})
+		s.Look()
+		server.Read(s.v, "late")
+		s.v.Write(enginetest.Files{"k": "1"})
+		s.Look()
+	}, api.Pending, delivery.NotListedYet},
 	{"the only reader has ended", func(s scene) {
 		s.sh.Cat(s.v, "k")
 		s.sh.Exec("sleep")
