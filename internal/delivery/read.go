@@ -225,7 +225,10 @@ func (u *use) standing(p *process.Process, key string) standing {
 func (u *use) compare(s *standing) {
 	h, key := s.Holding, s.Key
 	file, _ := u.Volume.File(key)
-	notRenewed := func(r process.Route) bool { return r.Generation != h.Generation && r.OpenedAt.Before(u.changedAt(key)) }
+	notRenewed := func(r process.Route) bool {
+		// What may be a log counts only for a server, which could have loaded it as its settings.
+		return r.Generation != h.Generation && r.OpenedAt.Before(u.changedAt(key)) && (!r.MayBeLog || s.Process.Listens)
+	}
 	switch {
 	case h.Unsure && u.changedAt(key).After(u.podStart()) && (!h.ReplacedAt.IsZero() || h.Copy != nil):
 		s.doubt = unknown(MayHoldOther)

@@ -72,4 +72,29 @@ func TestCopies(t *testing.T) {
 		mentions(s, s.delivered("app", api.Unknown).Hops.Read.Reason, "may have an older k")
 		s.clears(api.CopyStale)
 	})
+	for name, reader := range map[string]struct {
+		start string
+		want  api.State
+	}{
+		"a server loads it":      {"listen tcp; ", api.Unknown},
+		"it is read as a log is": {"", api.OK},
+	} {
+		n.each(t, "one process keeps appending to a file, and "+name, func(s *scene) {
+			s.allow(api.CopyStale)
+			h := s.holding()
+			const add = "read /config/k; append /shared/conf; put; say "
+			sidecar := h.launch(sim.ContainerSpec{Name: "sidecar",
+				Command: actor("trap; " + add + "first; hangup; " + add + "second; idle")})
+			sidecar.WaitLine(s, "first")
+			const load = "read /shared/conf; serve; "
+			app := h.serve(actor("trap; " + reader.start + load + "hangup; " + load + "say reloaded; idle"))
+			h.change()
+			sidecar.Signal(s, unix.SIGHUP)
+			sidecar.WaitLine(s, "second")
+			s.delivered("sidecar", api.OK)
+			app.Signal(s, unix.SIGHUP)
+			app.WaitLine(s, "reloaded")
+			s.delivered("app", reader.want)
+		})
+	}
 }

@@ -26,6 +26,11 @@ type holding struct {
 	actors sim.Mount
 }
 
+func (s *scene) holding() holding {
+	return holding{s, s.volume(sim.Secret, k("one\n")), s.pod.AddEmptyDir(s, "shared"),
+		random.NewCues(s, "copier", "worker"), random.Install(s)}
+}
+
 // twins plays a fault and its healthy twin.
 func (n *node) twins(t *testing.T, name string, play func(h holding, healthy bool)) {
 	for twin, healthy := range map[string]bool{"fault": false, "healthy": true} {
@@ -33,8 +38,7 @@ func (n *node) twins(t *testing.T, name string, play func(h holding, healthy boo
 			if !healthy {
 				s.allow(api.ReloadMissed, api.CopyStale)
 			}
-			play(holding{s, s.volume(sim.Secret, k("one\n")), s.pod.AddEmptyDir(s, "shared"),
-				random.NewCues(s, "copier", "worker"), random.Install(s)}, healthy)
+			play(s.holding(), healthy)
 		})
 	}
 }

@@ -430,4 +430,5 @@ type route struct {
 	File       string    `json:"file,omitempty"`
 	Generation string    `json:"generation"`
 	OpenedAt   time.Time `json:"openedAt"`
+	MayBeLog   bool      `json:"mayBeLog,omitempty"`
 }

@@ -85,12 +85,14 @@ func (t *Tree) write(written fact.Written) {
 	}
 }
 
-// keepContents notes what a file that is appended to goes on holding. A process that still runs may
-// only have been writing a heading or its log, so this covers what came from those that have ended.
+// keepContents notes what a file that is appended to goes on holding. A process that still runs may have been
+// writing its log, or, if it began the file afresh, only a heading.
 func (f *Flow) keepContents(cp *Copy) {
 	for slot, h := range cp.Has.All() {
-		if slot.Kind == Content && !slices.ContainsFunc(h.Trail, Route.isLeftover) && !f.runs(h.Taker.ProcessID) {
-			cp.Has.Put(slot, h.withLeftover(Route{Generation: h.Generation, OpenedAt: h.OpenedAt}))
+		runs := f.runs(h.Taker.ProcessID)
+		noted := func(r Route) bool { return r.isLeftover() && (runs || !r.MayBeLog) }
+		if slot.Kind == Content && (!runs || cp.Appended) && !slices.ContainsFunc(h.Trail, noted) {
+			cp.Has.Put(slot, h.withLeftover(Route{Generation: h.Generation, OpenedAt: h.OpenedAt, MayBeLog: runs}))
 		}
 	}
 }

@@ -13,6 +13,8 @@ type Route struct {
 	Opener, File string
 	Generation   string
 	OpenedAt     time.Time
+	// MayBeLog marks a leftover in a file that one running process has only appended to.
+	MayBeLog bool
 }
 
 // Trail has each route by which a program has a key. A script that took a value with cat, and since then has
