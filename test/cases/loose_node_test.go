@@ -47,6 +47,23 @@ func TestFilesThatTheNodeWrites(t *testing.T) {
 			check()
 		})
 	}
+	// So it is with any process that a scan meets in the middle of an exec, or as it ends.
+	t.Run("a static pod's command line is empty", func(t *testing.T) {
+		t.Parallel()
+		s, pki := n.sceneWith(t, sim.PodSpec{UID: sim.RandomHex(32)}), sim.TempDir(t)
+		text, _ := certificate(s, 0.5)
+		writeFile(s, pki+"/own.crt", text)
+		writeFile(s, pki+"/other.crt", text)
+		check := unopened(s, pki+"/other.crt")
+		const script = `exec -a "" /bin/sh <<<'read x < /config/own.crt ; echo ready; sleep 1000; :'`
+		s.pod.Start(s, sim.ContainerSpec{
+			Command: []string{"/bin/bash", "-c", script},
+			Mounts:  []sim.Mount{{HostPath: pki, Path: "/config", ReadOnly: true}},
+		}).WaitLine(s, "ready")
+		s.delivered("app", api.OK)
+		s.hasKeys("config/own.crt")
+		check()
+	})
 	t.Run("a static pod has a single file", func(t *testing.T) {
 		t.Parallel()
 		s, file := n.sceneWith(t, sim.PodSpec{UID: sim.RandomHex(32)}), sim.TempDir(t)+"/scheduler.conf"

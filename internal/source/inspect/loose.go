@@ -131,10 +131,11 @@ func (l *podLook) readPlace(s *site, place *fact.Place) {
 
 // choose finds the files to follow. Each has one key: that which it had before, or else a link to it.
 func (s *siteLook) choose(listing disk.Listing) map[string]*disk.Entry {
-	known, opened, named := s.query.Loose.Known[s.Origin], s.keysOf(s.query.Loose.Opened), s.named()
+	known, opened := s.query.Loose.Known[s.Origin], s.keysOf(s.query.Loose.Opened)
+	named, unread := s.named()
 	skipped, listed := s.keysOf(s.query.Loose.Skipped), listing.Names
 	// A static pod often mounts every component's certificates, and its arguments say which are its own.
-	if len(named) > 0 {
+	if len(named) > 0 || unread {
 		listed = nil
 	}
 	chosen, keyOf := map[string]*disk.Entry{}, map[uint64]string{}
@@ -183,20 +184,23 @@ func (s *siteLook) keysOf(files map[fact.Origin]bool) (keys []string) {
 }
 
 // named lists the keys that a static pod's containers were given as arguments.
-func (s *siteLook) named() (keys []string) {
+// unread is set if one shows no command line, as in the middle of an exec and as it ends.
+func (s *siteLook) named() (keys []string, unread bool) {
 	if s.only != "" {
-		return []string{s.only}
+		return []string{s.only}, false
 	} else if s.Type != layout.Other || !layout.IsStaticPod(s.query.UID) {
-		return nil
+		return nil, false
 	}
 	for _, m := range s.mounts {
-		for _, word := range s.Proc.Words(m.in.First.PID) {
+		words := s.Proc.Words(m.in.First.PID)
+		unread = unread || len(words) == 0
+		for _, word := range words {
 			if key, inside := strings.CutPrefix(path.Clean(word), m.Point+"/"); inside {
 				keys = append(keys, key)
 			}
 		}
 	}
-	return keys
+	return keys, unread
 }
 
 // mayRead says whether some process of the pod could open the file itself.
